@@ -1,0 +1,12 @@
+file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
+add_executable(samebits ${cli_sources})
+set_target_properties(samebits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(samebits PRIVATE samebits_static external::nettle external::jansson external::utf8proc
+  Threads::Threads m)
+samebits_warnings(samebits)
+
+if(NOT SAMEBITS_PORTABLE)
+  samebits_find(curl curl/curl.h libcurl4-openssl-dev)
+  target_link_libraries(samebits PRIVATE external::curl)
+  target_compile_definitions(samebits PRIVATE SB_DOWNLOADS)
+endif()

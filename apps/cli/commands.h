@@ -1,0 +1,22 @@
+/* One file for each command. False means exit status 1, with the reason in `error`. */
+#ifndef SB_CLI_COMMANDS_H
+#define SB_CLI_COMMANDS_H
+
+#include "options.h"
+
+bool command_run(const cli_options *options, samebits_error *error);
+bool command_chat(const cli_options *options, samebits_error *error);
+bool command_logits(const cli_options *options, samebits_error *error);
+bool command_tokenize(const cli_options *options, samebits_error *error);
+bool command_perplexity(const cli_options *options, samebits_error *error);
+bool command_embed(const cli_options *options, samebits_error *error);
+bool command_rerank(const cli_options *options, samebits_error *error);
+bool command_convert(const cli_options *options, samebits_error *error);
+bool command_info(const cli_options *options, samebits_error *error);
+bool command_devices(const cli_options *options, samebits_error *error);
+bool command_bench(const cli_options *options, samebits_error *error);
+
+/* What `bench --peak` does. */
+bool print_peaks(const cli_options *options, samebits_error *error);
+
+#endif

@@ -1,0 +1,90 @@
+#include "commands.h"
+#include "engine.h"
+#include "failure.h"
+#include "progress.h"
+
+#include <stdio.h>
+
+typedef struct check_tally {
+    progress_bar bar;
+    size_t cases;
+    size_t failures;
+} check_tally;
+
+static void print_timing(const samebits_check_result *result) {
+    printf("  %-56s %10.1f µs", result->name, result->seconds * 1e6);
+    if (result->operations > 0)
+        printf(" %9.3f TOPS", result->operations / result->seconds * 1e-12);
+    if (result->bytes > 0)
+        printf(" %8.1f GB/s", result->bytes / result->seconds * 1e-9);
+    putchar('\n');
+}
+
+static void note_result(void *context, const samebits_check_result *result) {
+    check_tally *tally = context;
+    tally->cases++;
+    tally->failures += result->failure != NULL;
+    if (result->failure || result->seconds > 0)
+        progress_finish(&tally->bar);
+    if (result->failure)
+        printf("  FAILED %s: %s\n", result->name, result->failure);
+    if (result->seconds > 0)
+        print_timing(result);
+    fflush(stdout);
+    progress_update(&tally->bar, tally->cases, 0);
+}
+
+static bool check(samebits_device *device, const cli_options *options, samebits_error *error) {
+    check_tally tally = {.bar.label = "checking"};
+    const samebits_check_options wanted = {.size = sizeof wanted,
+                                           .filter = options->filter,
+                                           .timed = options->timed,
+                                           .report = note_result,
+                                           .context = &tally};
+    fflush(stdout);
+    const bool same = !samebits_device_check(device, &wanted, error);
+    progress_finish(&tally.bar);
+    if (tally.cases || same)
+        printf("  %zu of %zu cases match\n", tally.cases - tally.failures, tally.cases);
+    return same;
+}
+
+static bool visit(samebits_device *device, const cli_options *options, samebits_error *error) {
+    printf("%-7s %s\n", samebits_device_kind(device), samebits_device_description(device));
+    const bool healthy = !options->check || check(device, options, error);
+    samebits_device_close(device);
+    return healthy;
+}
+
+bool command_devices(const cli_options *options, samebits_error *error) {
+    samebits_device *device = NULL;
+    if (options->device)
+        return open_device(options, options->device, &device, error) && visit(device, options, error);
+    bool healthy = true;
+    for (size_t i = 0; samebits_device_name(i); i++) {
+        samebits_error reason;
+        if (!open_device(options, samebits_device_name(i), &device, &reason))
+            printf("%-7s unavailable: %s\n", samebits_device_name(i), reason.message);
+        else if (!visit(device, options, error))
+            healthy = false;
+    }
+    return healthy;
+}
+
+static void note_peak(void *context, const samebits_check_result *result) {
+    (void)context;
+    if (!result->failure)
+        print_timing(result);
+}
+
+bool print_peaks(const cli_options *options, samebits_error *error) {
+    samebits_device *device = NULL;
+    if (!open_device(options, options->device, &device, error))
+        return false;
+    printf("%-7s %s\n", samebits_device_kind(device), samebits_device_description(device));
+    const samebits_check_options wanted = {
+        .size = sizeof wanted, .filter = "peak ", .timed = true, .report = note_peak};
+    const bool measured = !samebits_device_check(device, &wanted, error);
+    samebits_device_close(device);
+    return measured;
+}

@@ -1,0 +1,13 @@
+/* Streams a list of texts through an embedder, in chunks, and tokenizes one while the device runs another. */
+#ifndef SB_CLI_EMBEDDING_H
+#define SB_CLI_EMBEDDING_H
+
+#include "engine.h"
+
+/* Gets the vectors in the order of the texts. */
+typedef bool vector_sink(void *context, const float *vector);
+
+/* Embeds the lines of -f, or else -p. With a query, each text is the second of a pair. */
+bool embed_texts(cli_engine *engine, const char *query, vector_sink *sink, void *context);
+
+#endif

@@ -1,0 +1,151 @@
+#include "engine.h"
+
+#include "failure.h"
+#include "hub.h"
+#include "progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool open_file(cli_engine *engine) {
+    const cli_options *options = engine->options;
+    char *path = NULL;
+    const bool found = options->shape ? !samebits_file_synthesize(options->shape, options->type, 1,
+                                                                  &engine->file, engine->error)
+                                      : hub_resolve(options->model, HUB_MODEL, &path, engine->error);
+    engine->started = seconds_now();
+    const bool opened = found && (engine->file || !samebits_file_open(path, &engine->file, engine->error));
+    free(path);
+    return opened;
+}
+
+static bool open_tokenizer_alone(cli_engine *engine) {
+    char *path = NULL;
+    const bool opened = hub_resolve(engine->options->model, HUB_TOKENIZER, &path, engine->error) &&
+                        !samebits_tokenizer_open_path(path, &engine->tokenizer, engine->error);
+    free(path);
+    return opened;
+}
+
+static bool work_after(engine_task *open, const cli_options *options, engine_task *work,
+                       samebits_error *error) {
+    cli_engine engine = {.options = options, .error = error};
+    const bool done = open(&engine) && work(&engine);
+    samebits_session_free(engine.session);
+    samebits_embedder_free(engine.embedder);
+    samebits_model_free(engine.model);
+    samebits_device_close(engine.device);
+    free(engine.prompt);
+    samebits_tokenizer_close(engine.tokenizer);
+    samebits_file_close(engine.file);
+    return done;
+}
+
+bool with_engine(const cli_options *options, engine_task *work, samebits_error *error) {
+    return work_after(open_file, options, work, error);
+}
+
+bool with_tokenizer(const cli_options *options, engine_task *work, samebits_error *error) {
+    return work_after(open_tokenizer_alone, options, work, error);
+}
+
+bool engine_open_tokenizer(cli_engine *engine) {
+    return engine->tokenizer || !samebits_tokenizer_open(engine->file, &engine->tokenizer, engine->error);
+}
+
+bool open_device(const cli_options *options, const char *name, samebits_device **device,
+                 samebits_error *error) {
+    const samebits_device_options wanted = {.size = sizeof wanted,
+                                            .name = name,
+                                            .isa = options->isa,
+                                            .threads = options->threads > 0 ? (uint32_t)options->threads : 0};
+    return !samebits_device_open(&wanted, device, error);
+}
+
+bool engine_load_model(cli_engine *engine) {
+    if (!open_device(engine->options, engine->options->device, &engine->device, engine->error) ||
+        samebits_model_load(engine->file, engine->device, &engine->model, engine->error))
+        return false;
+    engine->info.size = sizeof engine->info;
+    samebits_model_get_info(engine->model, &engine->info);
+    return true;
+}
+
+uint32_t engine_context_for(const cli_engine *engine, size_t wanted) {
+    if (engine->options->context)
+        return (uint32_t)engine->options->context;
+    return wanted < engine->info.trained_context ? (uint32_t)wanted : engine->info.trained_context;
+}
+
+bool engine_could_hold(const cli_engine *engine, size_t tokens) {
+    return !engine->info.context_is_fixed || tokens <= engine->info.trained_context;
+}
+
+static void print_trace(void *context, const samebits_trace_record *record) {
+    (void)context;
+    fprintf(stderr, "step %" PRIu64 " op %u.%u %-9s %-24s %ux%u hash %016" PRIx64 " largest %.9g\n",
+            record->step, record->index, record->result, record->op, record->label, record->rows,
+            record->width, record->hash, record->largest);
+}
+
+bool engine_open_session(cli_engine *engine, samebits_session_options options) {
+    samebits_session_free(engine->session);
+    engine->context = options.context;
+    options.size = sizeof options;
+    options.batch_rows = (uint32_t)engine->options->batch_rows;
+    options.trace = engine->options->dump ? print_trace : NULL;
+    return !samebits_session_create(engine->model, &options, &engine->session, engine->error);
+}
+
+bool engine_open_embedder(cli_engine *engine, uint32_t max_tokens) {
+    const cli_options *options = engine->options;
+    const samebits_embedder_options wanted = {.size = sizeof wanted,
+                                              .pooling = (samebits_pooling)options->pooling,
+                                              .normalization = (samebits_normalization)options->normalization,
+                                              .max_tokens =
+                                                  max_tokens ? max_tokens : (uint32_t)options->max_tokens,
+                                              .batch_rows = (uint32_t)options->batch_rows};
+    if (samebits_embedder_create(engine->model, &wanted, &engine->embedder, engine->error))
+        return false;
+    engine->embedder_info.size = sizeof engine->embedder_info;
+    samebits_embedder_get_info(engine->embedder, &engine->embedder_info);
+    return true;
+}
+
+samebits_sequence *engine_submit(cli_engine *engine, samebits_request request) {
+    samebits_sequence *sequence = NULL;
+    request.size = sizeof request;
+    samebits_session_submit(engine->session, &request, &sequence, engine->error);
+    if (request.token_count > engine->context && engine_could_hold(engine, request.token_count)) {
+        const samebits_error cause = *engine->error;
+        describe_failure(engine->error, cause.status, "%s, or raise -c", cause.message);
+    }
+    return sequence;
+}
+
+static bool step(cli_engine *engine) {
+    if (interruption_pending())
+        return FAIL(engine->error, CANCELLED, "interrupted");
+    return !samebits_session_step(engine->session, engine->error);
+}
+
+bool engine_advance(cli_engine *engine, samebits_sequence *sequence, samebits_output *output) {
+    *output = (samebits_output){.size = sizeof *output};
+    return step(engine) && !samebits_sequence_read(sequence, output, engine->error);
+}
+
+bool engine_run_until_idle(cli_engine *engine) {
+    while (samebits_session_busy(engine->session))
+        if (!step(engine))
+            return false;
+    return true;
+}
+
+void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *tokens, size_t count) {
+    uint64_t state = seed;
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        tokens[i] = (int32_t)((state >> 33) % engine->info.vocabulary);
+    }
+}

@@ -1,0 +1,67 @@
+/* The library's handles, opened as the flags say. Each call opens what it needs first. */
+#ifndef SB_CLI_ENGINE_H
+#define SB_CLI_ENGINE_H
+
+#include "options.h"
+
+typedef struct cli_engine {
+    const cli_options *options;
+    samebits_error *error;
+    double started; /* when the file was at hand: downloaded or synthesized, but not yet read */
+    samebits_file *file;
+    samebits_tokenizer *tokenizer;
+    int32_t *prompt;
+    size_t prompt_length;
+    samebits_device *device;
+    samebits_model *model;
+    samebits_model_info info;
+    samebits_session *session;
+    uint32_t context;
+    samebits_embedder *embedder;
+    samebits_embedder_info embedder_info;
+} cli_engine;
+
+typedef bool engine_task(cli_engine *engine);
+
+/* Opens the model file, calls `work`, and closes whatever was opened. */
+bool with_engine(const cli_options *options, engine_task *work, samebits_error *error);
+
+/* Likewise, but with no file: it opens only the tokenizer, of a model of any kind. */
+bool with_tokenizer(const cli_options *options, engine_task *work, samebits_error *error);
+
+bool engine_open_tokenizer(cli_engine *engine);
+
+/* From -p, -f or --tokens. `flags` are those of samebits_tokenizer_encode. */
+bool engine_read_prompt(cli_engine *engine, uint32_t flags);
+bool engine_load_model(cli_engine *engine);
+
+/* -c if given; else `wanted`, up to the trained context. */
+uint32_t engine_context_for(const cli_engine *engine, size_t wanted);
+
+/* Whether some -c would hold this many tokens. */
+bool engine_could_hold(const cli_engine *engine, size_t tokens);
+
+/* Replaces any earlier session, and adds -b and --dump to its options. */
+bool engine_open_session(cli_engine *engine, samebits_session_options options);
+
+/* As the flags say. `max_tokens`, if set, replaces --max-tokens. */
+bool engine_open_embedder(cli_engine *engine, uint32_t max_tokens);
+
+/* Sets the request's size. NULL after a failure. */
+samebits_sequence *engine_submit(cli_engine *engine, samebits_request request);
+
+/* One step, and then the news of one sequence. */
+bool engine_advance(cli_engine *engine, samebits_sequence *sequence, samebits_output *output);
+bool engine_run_until_idle(cli_engine *engine);
+
+/* Seeded ids within the vocabulary. */
+void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *tokens, size_t count);
+
+/* The results start as NULL and 0. The text is terminated, and is for free() even after a failure. A path of
+ * - is standard input. */
+bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error);
+
+bool open_device(const cli_options *options, const char *name, samebits_device **device,
+                 samebits_error *error);
+
+#endif

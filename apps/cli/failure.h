@@ -1,0 +1,28 @@
+/* Failures of the command line itself, in the library's form. */
+#ifndef SB_CLI_FAILURE_H
+#define SB_CLI_FAILURE_H
+
+#include "samebits.h"
+
+void describe_failure(samebits_error *error, samebits_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* A macro, so that compilers and analysers see that it is false. */
+#define FAIL(error, kind, ...) (describe_failure(error, SAMEBITS_ERROR_##kind, __VA_ARGS__), false)
+
+/* As realloc, for an array. A failure frees the old one. */
+void *resize_array(void *array, size_t count, size_t size, samebits_error *error);
+
+/* Sends what has been printed, and reports a full disk or a closed pipe. */
+bool flush_results(samebits_error *error);
+
+/* From here on, a first SIGINT, SIGTERM or SIGHUP only sets a flag, so that a half-written file can be
+ * removed. interruption_resume then lets that signal end the process. */
+void interruption_defer(void);
+bool interruption_pending(void);
+void interruption_resume(void);
+
+/* Forgets a pending SIGINT, and defers the next one too. False if none was pending. */
+bool interruption_dismiss(void);
+
+#endif

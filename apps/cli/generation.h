@@ -1,0 +1,25 @@
+/* Sampling as the flags say, streamed to standard output. */
+#ifndef SB_CLI_GENERATION_H
+#define SB_CLI_GENERATION_H
+
+#include "engine.h"
+
+#include <stdio.h>
+
+/* Starts zeroed, and serves any number of prompts with one seed. */
+typedef struct generation {
+    uint64_t seed;
+    bool seeded;
+    FILE *copy;             /* if not NULL, it also gets the text */
+    samebits_output output; /* the last that was read */
+} generation;
+
+/* The context that a prompt and its continuation could need. */
+size_t generation_room(const cli_engine *engine, size_t prompt_length);
+
+bool generate(cli_engine *engine, generation *state, const int32_t *prompt, size_t prompt_length);
+
+/* To end a message about a full context. */
+const char *context_advice(const cli_engine *engine, size_t wanted);
+
+#endif

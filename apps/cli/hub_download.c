@@ -1,0 +1,241 @@
+#include "hub_download.h"
+
+#ifdef SB_DOWNLOADS
+
+#include "hub_http.h"
+#include "progress.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <nettle/sha2.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_LISTING_BYTES (64U << 20)
+#define MAX_ATTEMPTS 5
+#define SHA256_HEX_LENGTH 64
+
+/* ---- The list of files ---- */
+
+typedef struct listing {
+    const hub_repository *repository;
+    char *bytes;
+    size_t size;
+} listing;
+
+static bool receive_listing(void *context, const hub_reply *reply, const char *bytes, size_t size) {
+    (void)reply;
+    listing *body = context;
+    char *grown = body->size + size <= MAX_LISTING_BYTES ? realloc(body->bytes, body->size + size + 1) : NULL;
+    if (!grown)
+        return hub_fail(body->repository, "the hub's list of files is too large");
+    memcpy(grown + body->size, bytes, size);
+    body->bytes = grown;
+    body->size += size;
+    return true;
+}
+
+static bool adopt_listing(hub_repository *repository, const json_t *root) {
+    const char *commit = json_string_value(json_object_get(root, "sha"));
+    const json_t *siblings = json_object_get(root, "siblings");
+    if (!commit || !hub_is_hex(commit, HUB_COMMIT_LENGTH) || !json_is_array(siblings))
+        return hub_fail(repository,
+                        "the server's reply is no list of files; check HF_ENDPOINT and the network");
+    memcpy(repository->commit, commit, sizeof repository->commit);
+    hub_forget_files(repository);
+    for (size_t i = 0; i < json_array_size(siblings); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(siblings, i), "rfilename"));
+        if (name && !hub_add_file(repository, name))
+            return false;
+    }
+    return true;
+}
+
+bool hub_list(hub_repository *repository, bool impatient) {
+    const hub_text path = hub_format("/api/models/%s/revision/main", repository->id);
+    listing body = {.repository = repository};
+    const hub_request request = {.path = path.text,
+                                 .subject = "the list of files",
+                                 .impatient = impatient,
+                                 .receive = receive_listing,
+                                 .context = &body};
+    hub_reply reply;
+    bool fine = hub_http(repository, &request, &reply);
+    if (fine) {
+        json_t *root = json_loadb(body.bytes, body.size, JSON_DECODE_INT_AS_REAL, NULL);
+        fine = adopt_listing(repository, root);
+        json_decref(root);
+    }
+    free(body.bytes);
+    return fine;
+}
+
+/* ---- One file ---- */
+
+typedef struct transfer {
+    const hub_repository *repository;
+    hub_request request;
+    hub_reply expected;
+    hub_text partial_path;
+    int partial;
+    uint64_t size;  /* of the partial file */
+    bool receiving; /* this attempt's body has begun */
+    bool hopeless;  /* another attempt would fail too */
+    progress_bar bar;
+} transfer;
+
+static bool cannot_write(transfer *job) {
+    job->hopeless = true;
+    return hub_fail(job->repository, "cannot write %s: %s; make room, or set HF_HOME to another folder",
+                    job->partial_path.text, strerror(errno));
+}
+
+static bool discard(transfer *job, const char *flaw) {
+    job->hopeless = true;
+    unlink(job->partial_path.text);
+    return hub_fail(job->repository, "the download of %s has the wrong %s and was discarded; run again",
+                    job->request.subject, flaw);
+}
+
+static bool receive_file(void *context, const hub_reply *reply, const char *bytes, size_t size) {
+    transfer *job = context;
+    /* A server may ignore the range and start over. */
+    if (!job->receiving && reply->first_byte != job->size) {
+        if (reply->first_byte > job->size)
+            return discard(job, "range");
+        job->size = reply->first_byte;
+        if (ftruncate(job->partial, (off_t)job->size) != 0)
+            return cannot_write(job);
+    }
+    job->receiving = true;
+    if (job->expected.size && job->size + size > job->expected.size)
+        return discard(job, "size");
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = pwrite(job->partial, bytes + done, size - done, (off_t)job->size);
+        if (written <= 0)
+            return cannot_write(job);
+        done += (size_t)written;
+        job->size += (uint64_t)written;
+    }
+    return progress_update(&job->bar, job->size, job->expected.size);
+}
+
+/* Goes on after a broken connection, for as long as each attempt brings something. */
+static bool receive_rest(transfer *job) {
+    for (int attempt = 1; !job->expected.size || job->size < job->expected.size; attempt++) {
+        hub_reply reply;
+        job->request.first_byte = job->size < job->expected.size ? job->size : 0;
+        job->receiving = false;
+        if (hub_http(job->repository, &job->request, &reply))
+            break;
+        if (job->hopeless || !job->receiving || attempt == MAX_ATTEMPTS)
+            return false;
+    }
+    return true;
+}
+
+static bool matches_sha256(int file, const char *expected) {
+    struct sha256_ctx hash;
+    uint8_t buffer[1 << 16];
+    off_t position = 0;
+    sha256_init(&hash);
+    for (ssize_t size; (size = pread(file, buffer, sizeof buffer, position)) > 0; position += size)
+        sha256_update(&hash, (size_t)size, buffer);
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    char found[SHA256_HEX_LENGTH + 1];
+    sha256_digest(&hash, sizeof digest, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(found + 2 * i, 3, "%02x", digest[i]);
+    return strcmp(found, expected) == 0;
+}
+
+static bool complete_partial(transfer *job) {
+    struct stat status;
+    if (fstat(job->partial, &status) != 0)
+        return cannot_write(job);
+    job->size = (uint64_t)status.st_size;
+    const bool received = receive_rest(job);
+    progress_finish(&job->bar);
+    if (!received)
+        return false;
+    if (job->expected.size && job->size != job->expected.size)
+        return discard(job, "size");
+    /* The tag of a file in large-file storage is its SHA-256. */
+    if (hub_is_hex(job->expected.etag, SHA256_HEX_LENGTH) &&
+        !matches_sha256(job->partial, job->expected.etag))
+        return discard(job, "SHA-256");
+    return fsync(job->partial) == 0 || cannot_write(job);
+}
+
+static bool ensure_blob(transfer *job) {
+    const hub_text blob = hub_format("%s/blobs/%s", job->repository->folder.text, job->expected.etag);
+    if (access(blob.text, F_OK) == 0)
+        return true;
+    if (!hub_make_parents(job->repository, blob.text))
+        return false;
+    job->partial_path = hub_format("%s.incomplete", blob.text);
+    job->partial = open(job->partial_path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (job->partial < 0)
+        return cannot_write(job);
+    const bool complete = complete_partial(job);
+    close(job->partial);
+    return complete && (rename(job->partial_path.text, blob.text) == 0 || cannot_write(job));
+}
+
+/* Holds the lock that huggingface_hub takes, so that two downloads of one file become one. */
+static bool store(transfer *job, const char *name) {
+    const hub_text path = hub_format("%s/%s.lock", job->repository->locks.text, job->expected.etag);
+    if (!hub_make_parents(job->repository, path.text))
+        return false;
+    const int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
+    if (lock < 0)
+        return hub_fail(job->repository, "cannot create %s: %s; set HF_HOME to a writable folder", path.text,
+                        strerror(errno));
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        fprintf(stderr, "waiting for another download of %s\n", name);
+        flock(lock, LOCK_EX);
+    }
+    const bool fine = ensure_blob(job) && hub_cache_link(job->repository, name, job->expected.etag);
+    close(lock);
+    return fine;
+}
+
+bool hub_download(const hub_repository *repository, const char *name) {
+    if (!hub_is_safe_name(name))
+        return hub_fail(repository, "the repository has the unsafe file name %s", name);
+    const hub_text cached = hub_cache_path(repository, name);
+    if (access(cached.text, F_OK) == 0)
+        return true;
+    const hub_text path = hub_format("/%s/resolve/%s/%s", repository->id, repository->commit, name);
+    transfer job = {
+        .repository = repository, .request = {.path = path.text, .subject = name}, .bar = {.label = name}};
+    if (!hub_http(repository, &job.request, &job.expected))
+        return false;
+    if (!hub_is_safe_name(job.expected.etag) || strchr(job.expected.etag, '/'))
+        return hub_fail(repository, "the server gave no usable ETag for %s; check HF_ENDPOINT", name);
+    job.request.receive = receive_file;
+    job.request.context = &job;
+    return store(&job, name);
+}
+
+bool hub_download_indexed(const hub_repository *repository, const char *index_name) {
+    const hub_text path = hub_cache_path(repository, index_name);
+    json_t *index = json_load_file(path.text, 0, NULL);
+    json_t *weight_map = json_object_get(index, "weight_map");
+    const char *tensor;
+    json_t *shard;
+    bool fine = true;
+    /* A damaged index is left for the reader of the folder to describe. */
+    json_object_foreach(weight_map, tensor, shard) {
+        if (fine && json_is_string(shard))
+            fine = hub_download(repository, json_string_value(shard));
+    }
+    json_decref(index);
+    return fine;
+}
+
+#endif

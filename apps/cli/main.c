@@ -1,0 +1,62 @@
+#include "failure.h"
+#include "options.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+static const cli_command *find_command(const char *name) {
+    for (const cli_command *command = cli_commands; command->name; command++)
+        if (!strcmp(command->name, name))
+            return command;
+    return NULL;
+}
+
+static int run_command(const cli_command *command, char **arguments, samebits_error *error) {
+    cli_options options;
+    if (!options_parse(command, arguments, &options, error))
+        return EXIT_USAGE;
+    if (options.help) {
+        help_command(command);
+        return EXIT_DONE;
+    }
+    const bool done = command->run(&options, error);
+    interruption_resume();
+    return done ? EXIT_DONE : EXIT_FAULT;
+}
+
+static int run_without_command(const char *word, const char *topic, samebits_error *error) {
+    if (!strcmp(word, "--version")) {
+        printf("samebits %s (numerics version %u)\n", samebits_version(), samebits_numerics_version());
+        return EXIT_DONE;
+    }
+    if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
+        const cli_command *command = topic ? find_command(topic) : NULL;
+        if (command)
+            help_command(command);
+        else
+            help_overview();
+        return EXIT_DONE;
+    }
+    describe_failure(error, SAMEBITS_ERROR_ARGUMENT, *word ? "unknown command '%.80s'" : "name a command%s",
+                     word);
+    return EXIT_USAGE;
+}
+
+int main(int count, char **arguments) {
+    samebits_error error = {0};
+    const char *word = count > 1 ? arguments[1] : "";
+    const cli_command *command = find_command(word);
+    int status = command ? run_command(command, arguments + 2, &error)
+                         : run_without_command(word, count > 2 ? arguments[2] : NULL, &error);
+    if (status == EXIT_DONE && !flush_results(&error))
+        status = EXIT_FAULT;
+    if (status == EXIT_FAULT)
+        fprintf(stderr, "samebits: %s\n", error.message);
+    else if (status == EXIT_USAGE && command)
+        fprintf(stderr, "samebits: %s; see `samebits %s --help`\n", error.message, command->name);
+    else if (status == EXIT_USAGE)
+        fprintf(stderr, "samebits: %s; see `samebits --help`\n", error.message);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* Writes a NumPy file of f32 rows as they arrive. It gets its name only once it is whole. */
+#ifndef SB_CLI_NPY_H
+#define SB_CLI_NPY_H
+
+#include "samebits.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#define NPY_UNKNOWN_ROWS SIZE_MAX
+
+/* Starts zeroed. */
+typedef struct npy_file {
+    FILE *stream;
+    FILE *pipe; /* if set, `stream` holds the rows until their number is known */
+    size_t width;
+    size_t rows;
+    bool counts_rows;
+    char path[PATH_MAX];
+    char temporary[PATH_MAX + 32]; /* empty for a pipe or a device, which is written in place */
+} npy_file;
+
+bool npy_create(npy_file *file, const char *path, size_t rows, size_t width, samebits_error *error);
+bool npy_append(npy_file *file, const float *row, samebits_error *error);
+bool npy_commit(npy_file *file, samebits_error *error);
+
+/* Removes a file that was not committed. */
+void npy_discard(npy_file *file);
+
+#endif

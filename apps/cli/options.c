@@ -1,0 +1,177 @@
+#include "options.h"
+
+#include "failure.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool has_name(const cli_flag *flag, const char *name, size_t length) {
+    for (const char *at = flag->names; *at; at += strspn(at, ", ")) {
+        const size_t span = strcspn(at, ",");
+        if (span == length && !strncmp(at, name, length))
+            return true;
+        at += span;
+    }
+    return false;
+}
+
+static const cli_flag *find_flag(const cli_command *command, const char *name, size_t length) {
+    for (const cli_flag *flag = cli_flags; flag->names; flag++)
+        if ((flag->commands & command->bit) && has_name(flag, name, length))
+            return flag;
+    return NULL;
+}
+
+/* Reads one integer and moves past it. */
+static bool take_integer(const cli_flag *flag, const char **text, int64_t *value) {
+    char *end;
+    *value = strtoll(*text, &end, 10);
+    const bool found = end != *text;
+    *text = end;
+    return found && (flag->kind == FLAG_IDS || ((double)*value >= flag->low && (double)*value <= flag->high));
+}
+
+/* Without a list to fill, it only checks the form. */
+static bool read_list(const cli_flag *flag, const char *text, number_list *list) {
+    for (size_t count = 0;; text++) {
+        int64_t value;
+        if (!take_integer(flag, &text, &value) || (list && count == MOST_LIST_ITEMS))
+            return false;
+        if (list) {
+            list->items[count] = (uint32_t)value;
+            list->count = ++count;
+        }
+        if (*text != ',')
+            return !*text;
+    }
+}
+
+static bool read_real(const cli_flag *flag, const char *text, double *value) {
+    char *end;
+    *value = strtod(text, &end);
+    return end != text && !*end && *value >= flag->low && *value <= flag->high;
+}
+
+static bool read_seed(const char *text, seed_choice *seed) {
+    char *end;
+    errno = 0;
+    *seed = (seed_choice){.given = strcmp(text, "-1") != 0, .value = strtoull(text, &end, 10)};
+    return !seed->given || (isdigit((unsigned char)*text) && !*end && !errno);
+}
+
+static bool read_choice(const cli_flag *flag, const char *text, int64_t *place) {
+    *place = 1;
+    for (const char *word = flag->value_name; *word; word += strspn(word, "|"), ++*place) {
+        const size_t length = strcspn(word, "|");
+        if (length == strlen(text) && !strncasecmp(word, text, length))
+            return true;
+        word += length;
+    }
+    return false;
+}
+
+static bool store(const cli_flag *flag, const char *text, cli_options *options) {
+    void *field = (char *)options + flag->offset;
+    switch (flag->kind) {
+    case FLAG_SWITCH:
+        *(bool *)field = true;
+        return !text;
+    case FLAG_TEXT:
+    case FLAG_IDS:
+        *(const char **)field = text;
+        return flag->kind == FLAG_TEXT || !*text || read_list(flag, text, NULL);
+    case FLAG_INTEGER:
+        return take_integer(flag, &text, field) && !*text;
+    case FLAG_CHOICE:
+        return read_choice(flag, text, field);
+    case FLAG_REAL:
+        return read_real(flag, text, field);
+    case FLAG_SEED:
+        return read_seed(text, field);
+    case FLAG_LIST:
+        return read_list(flag, text, field);
+    }
+    return false;
+}
+
+static bool refuse_value(const cli_flag *flag, const char *name, const char *text, samebits_error *error) {
+    static const char *const wanted[] = {
+        [FLAG_SWITCH] = "no value",
+        [FLAG_TEXT] = "a text",
+        [FLAG_IDS] = "integers separated by commas",
+        [FLAG_INTEGER] = "an integer",
+        [FLAG_REAL] = "a number",
+        [FLAG_SEED] = "-1 or an unsigned 64-bit integer",
+        [FLAG_LIST] = "a short comma-separated list of integers",
+    };
+    const int length = (int)strcspn(name, "=");
+    if (flag->low == flag->high)
+        return FAIL(error, ARGUMENT, "%.*s takes %s, not '%.80s'", length, name,
+                    flag->kind == FLAG_CHOICE ? flag->value_name : wanted[flag->kind], text);
+    return FAIL(error, ARGUMENT, "%.*s takes %s from %.10g to %.10g, not '%.80s'", length, name,
+                wanted[flag->kind], flag->low, flag->high, text);
+}
+
+/* Reads one flag with its value, and moves past them. */
+static bool take_flag(const cli_command *command, char ***arguments, cli_options *options,
+                      samebits_error *error) {
+    const char *name = *(*arguments)++;
+    const size_t length = strcspn(name, "=");
+    const cli_flag *flag = find_flag(command, name, length);
+    if (!flag)
+        return FAIL(error, ARGUMENT, "unknown flag '%.80s'", name);
+    const char *text = name[length] ? name + length + 1 : NULL;
+    if (!text && flag->kind != FLAG_SWITCH) {
+        text = *(*arguments)++;
+        if (!text)
+            return FAIL(error, ARGUMENT, "%s needs a value", name);
+    }
+    return store(flag, text, options) || refuse_value(flag, name, text, error);
+}
+
+static bool check_combination(unsigned command, const cli_options *options, samebits_error *error) {
+    const int prompts = !!options->prompt + !!options->prompt_file + !!options->token_ids;
+    if (options->peak && (options->model || options->shape || options->json))
+        return FAIL(error, ARGUMENT, "--peak measures the device alone; leave out -m, --shape and --json");
+    if (command == FOR_BENCH && !options->peak && !options->model == !options->shape)
+        return FAIL(error, ARGUMENT, "give either -m MODEL or --shape NAME");
+    if (!(command & (FOR_BENCH | FOR_DEVICES)) && !options->model)
+        return FAIL(error, ARGUMENT, "name a model with -m");
+    if ((command & (FOR_RUN | FOR_LOGITS)) && prompts != 1)
+        return FAIL(error, ARGUMENT, "give one of -p TEXT, -f FILE and --tokens IDS");
+    if (((command & (FOR_TOKENIZE | FOR_EMBED)) && prompts != 1) || (command == FOR_CHAT && prompts > 1))
+        return FAIL(error, ARGUMENT, "give either -p TEXT or -f FILE");
+    if (command == FOR_RERANK && prompts != 2)
+        return FAIL(error, ARGUMENT, "give the query with -p, and the texts, one a line, with -f");
+    if (options->prompt_name && options->prefix)
+        return FAIL(error, ARGUMENT, "give either --prompt-name or --prefix");
+    if (command == FOR_PERPLEXITY && !prompts)
+        return FAIL(error, ARGUMENT, "name a text file with -f");
+    if (command == FOR_CONVERT && !options->output)
+        return FAIL(error, ARGUMENT, "name the output file with -o");
+    if ((options->filter || options->timed) && !options->check)
+        return FAIL(error, ARGUMENT, "--filter and --timed need --check");
+    return true;
+}
+
+bool options_parse(const cli_command *command, char **arguments, cli_options *options,
+                   samebits_error *error) {
+    *options = (cli_options){0};
+    for (const cli_flag *flag = cli_flags; flag->names; flag++)
+        if (flag->preset && (flag->commands & command->bit))
+            store(flag, flag->preset, options);
+    while (*arguments) {
+        if (**arguments == '-') {
+            if (!take_flag(command, &arguments, options, error))
+                return false;
+        } else if ((command->bit & (FOR_CONVERT | FOR_INFO)) && !options->model) {
+            options->model = *arguments++;
+        } else {
+            return FAIL(error, ARGUMENT, "unexpected argument '%.80s'", *arguments);
+        }
+    }
+    return options->help || check_combination(command->bit, options, error);
+}

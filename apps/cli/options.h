@@ -1,0 +1,92 @@
+/* The commands and their flags. One table drives parsing, defaults and help. */
+#ifndef SB_CLI_OPTIONS_H
+#define SB_CLI_OPTIONS_H
+
+#include "samebits.h"
+
+#define MOST_LIST_ITEMS 32
+
+typedef struct number_list {
+    uint32_t items[MOST_LIST_ITEMS];
+    size_t count;
+} number_list;
+
+typedef struct seed_choice {
+    bool given;
+    uint64_t value;
+} seed_choice;
+
+typedef struct cli_options {
+    const char *model, *shape, *type, *output;
+    const char *device, *isa;
+    int64_t threads, batch_rows;
+    const char *prompt, *prompt_file, *token_ids;
+    const char *system, *template_file, *template_variables;
+    int64_t time;
+    const char *prompt_name, *prefix;
+    int64_t pooling, normalization, max_tokens;
+    int64_t context, new_tokens, sequences, chunks;
+    double temperature, top_p, min_p, repeat_penalty;
+    int64_t top_k, repeat_window;
+    seed_choice seed;
+    number_list bench_prompts, bench_depths, bench_sequences;
+    int64_t repetitions;
+    const char *filter;
+    bool ignore_eos, no_special, verbose_prompt, dump, json, peak, check, timed, help;
+} cli_options;
+
+enum {
+    FOR_RUN = 1 << 0,
+    FOR_LOGITS = 1 << 1,
+    FOR_TOKENIZE = 1 << 2,
+    FOR_PERPLEXITY = 1 << 3,
+    FOR_CONVERT = 1 << 4,
+    FOR_INFO = 1 << 5,
+    FOR_DEVICES = 1 << 6,
+    FOR_BENCH = 1 << 7,
+    FOR_CHAT = 1 << 8,
+    FOR_EMBED = 1 << 9,
+    FOR_RERANK = 1 << 10
+};
+
+typedef struct cli_command {
+    const char *name;
+    unsigned bit;
+    bool (*run)(const cli_options *options, samebits_error *error);
+    const char *synopsis;
+    const char *summary;
+} cli_command;
+
+typedef enum flag_kind {
+    FLAG_SWITCH,  /* bool */
+    FLAG_TEXT,    /* const char * */
+    FLAG_IDS,     /* const char *, holding integers and commas */
+    FLAG_INTEGER, /* int64_t */
+    FLAG_CHOICE,  /* int64_t: the place, from 1, among the words of `value_name`, which bars part */
+    FLAG_REAL,    /* double */
+    FLAG_SEED,    /* seed_choice */
+    FLAG_LIST     /* number_list */
+} flag_kind;
+
+typedef struct cli_flag {
+    const char *names; /* separated by ", " */
+    const char *value_name;
+    unsigned commands;
+    flag_kind kind;
+    size_t offset; /* in cli_options */
+    const char *help;
+    const char *preset; /* the default, as a user would type it */
+    double low, high;
+} cli_flag;
+
+/* Each ends with an entry of zeros. */
+extern const cli_command cli_commands[];
+extern const cli_flag cli_flags[];
+
+/* Reads the NULL-terminated arguments that follow the command's name. False is a usage error. */
+bool options_parse(const cli_command *command, char **arguments, cli_options *options, samebits_error *error);
+
+void help_overview(void);
+void help_command(const cli_command *command);
+
+#endif

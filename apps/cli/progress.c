@@ -1,0 +1,48 @@
+#include "progress.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BAR_WIDTH 24
+#define REDRAW_SECONDS 0.2
+#define ERASE_LINE "\r\033[K"
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void draw(const progress_bar *bar, uint64_t done, uint64_t total) {
+    const double elapsed = bar->drawn - bar->started;
+    if (!total) {
+        fprintf(stderr, ERASE_LINE "%.36s %.0f s", bar->label, elapsed);
+        return;
+    }
+    const double fraction = done < total ? (double)done / (double)total : 1.0;
+    char cells[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        cells[i] = i < (int)(fraction * BAR_WIDTH) ? '#' : '-';
+    fprintf(stderr, ERASE_LINE "%.36s [%s] %3d%% %.0f s", bar->label, cells, (int)(100 * fraction), elapsed);
+}
+
+bool progress_update(void *context, uint64_t done, uint64_t total) {
+    progress_bar *bar = context;
+    const double now = seconds_now();
+    if (bar->started == 0)
+        bar->started = now;
+    const double last = bar->drawn > 0 ? bar->drawn : bar->started;
+    if (now - last >= REDRAW_SECONDS && isatty(STDERR_FILENO)) {
+        bar->drawn = now;
+        draw(bar, done, total);
+    }
+    return true;
+}
+
+void progress_finish(progress_bar *bar) {
+    if (bar->drawn > 0)
+        fputs(ERASE_LINE, stderr);
+    bar->started = 0;
+    bar->drawn = 0;
+}

@@ -1,0 +1,86 @@
+/* Turns -p, -f or --tokens into token ids. */
+#include "engine.h"
+#include "failure.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The option parser has checked the form of the list. */
+static bool read_ids(cli_engine *engine, const char *text) {
+    engine->prompt = resize_array(NULL, strlen(text) / 2 + 1, sizeof *engine->prompt, engine->error);
+    if (!engine->prompt)
+        return false;
+    for (char *end; *text; text = end + (*end == ',')) {
+        const long long id = strtoll(text, &end, 10);
+        if (id < INT32_MIN || id > INT32_MAX)
+            return FAIL(engine->error, ARGUMENT,
+                        "unknown token id %.*s in --tokens; use ids of the vocabulary", (int)(end - text),
+                        text);
+        engine->prompt[engine->prompt_length++] = (int32_t)id;
+    }
+    return true;
+}
+
+static bool encode(cli_engine *engine, const char *text, size_t length, uint32_t flags) {
+    int32_t *tokens = NULL;
+    size_t count = 0;
+    if (engine->options->no_special)
+        flags |= SAMEBITS_ENCODE_NO_SPECIAL;
+    if (!engine_open_tokenizer(engine) ||
+        samebits_tokenizer_encode(engine->tokenizer, text, length, flags, &tokens, &count, engine->error))
+        return false;
+    engine->prompt = resize_array(NULL, count, sizeof *tokens, engine->error);
+    if (engine->prompt && count)
+        memcpy(engine->prompt, tokens, count * sizeof *tokens);
+    engine->prompt_length = count;
+    samebits_free(tokens);
+    return engine->prompt != NULL;
+}
+
+static bool cannot_read(const char *path, samebits_error *error) {
+    return FAIL(error, FILE, "%s: cannot read it: %s; name a text file", path, strerror(errno));
+}
+
+static bool read_stream(FILE *stream, const char *path, char **text, size_t *length, samebits_error *error) {
+    for (size_t capacity = 1 << 16;; capacity *= 2) {
+        *text = resize_array(*text, capacity, 1, error);
+        if (!*text)
+            return false;
+        *length += fread(*text + *length, 1, capacity - *length, stream);
+        if (*length < capacity) {
+            (*text)[*length] = '\0';
+            return !ferror(stream) || cannot_read(path, error);
+        }
+    }
+}
+
+bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error) {
+    const bool is_input = !strcmp(path, "-");
+    FILE *stream = is_input ? stdin : fopen(path, "rb");
+    if (!stream)
+        return cannot_read(path, error);
+    const bool done = read_stream(stream, path, text, length, error);
+    if (!is_input)
+        fclose(stream);
+    return done;
+}
+
+static bool encode_file(cli_engine *engine, const char *path, uint32_t flags) {
+    char *text = NULL;
+    size_t length = 0;
+    const bool done =
+        read_text_file(path, &text, &length, engine->error) && encode(engine, text, length, flags);
+    free(text);
+    return done;
+}
+
+bool engine_read_prompt(cli_engine *engine, uint32_t flags) {
+    const cli_options *options = engine->options;
+    if (options->token_ids)
+        return read_ids(engine, options->token_ids);
+    if (options->prompt)
+        return encode(engine, options->prompt, strlen(options->prompt), flags);
+    return encode_file(engine, options->prompt_file, flags);
+}

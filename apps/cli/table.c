@@ -1,0 +1,134 @@
+/* Every command and flag. */
+#include "commands.h"
+
+const cli_command cli_commands[] = {
+    {"run", FOR_RUN, command_run, "-m MODEL -p TEXT", "Continue a text, without a chat template"},
+    {"chat", FOR_CHAT, command_chat, "-m MODEL [-p TEXT]", "Hold a conversation, through the chat template"},
+    {"logits", FOR_LOGITS, command_logits, "-m MODEL -p TEXT [-o OUT.npy]",
+     "Print the SHA-256 of a prompt's logits, and save them"},
+    {"tokenize", FOR_TOKENIZE, command_tokenize, "-m MODEL -p TEXT", "Print a text's token ids as JSON"},
+    {"perplexity", FOR_PERPLEXITY, command_perplexity, "-m MODEL -f FILE",
+     "Measure perplexity by llama.cpp's method"},
+    {"embed", FOR_EMBED, command_embed, "-m MODEL (-p TEXT | -f FILE) [-o OUT.npy]",
+     "Turn texts into vectors"},
+    {"rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
+     "Rank texts for a query, with a cross-encoder"},
+    {"convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"},
+    {"info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"},
+    {"devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"},
+    {"bench", FOR_BENCH, command_bench, "(-m MODEL | --shape NAME)", "Time prefill and decoding"},
+    {0},
+};
+
+#define PROMPTED (FOR_RUN | FOR_LOGITS | FOR_TOKENIZE)
+#define SAMPLING (FOR_RUN | FOR_CHAT)
+#define EMBEDDING (FOR_EMBED | FOR_RERANK)
+#define IN_SESSION (SAMPLING | FOR_LOGITS | FOR_PERPLEXITY)
+#define COMPUTING (IN_SESSION | EMBEDDING | FOR_BENCH)
+#define MOST_TOKENS (1 << 24)
+
+#define FIELD(type, name) .kind = FLAG_##type, .offset = offsetof(cli_options, name)
+#define RANGE(value, least, most) .preset = (value), .low = (least), .high = (most)
+
+/* clang-format off */
+const cli_flag cli_flags[] = {
+    {"-m, --model", "MODEL", ~(unsigned)FOR_DEVICES, FIELD(TEXT, model),
+     .help = "a GGUF file, a Hugging Face folder, or hf:OWNER/NAME[/FILE]"},
+    {"-p, --prompt", "TEXT", PROMPTED | FOR_EMBED, FIELD(TEXT, prompt), .help = "the text"},
+    {"-p, --prompt, --query", "TEXT", FOR_RERANK, FIELD(TEXT, prompt), .help = "the query"},
+    {"-f, --file", "FILE", EMBEDDING, FIELD(TEXT, prompt_file), .help = "one text a line; - is standard input"},
+    {"-p, --prompt", "TEXT", FOR_CHAT, FIELD(TEXT, prompt), .help = "answer this one message, and end"},
+    {"-f, --file", "FILE", PROMPTED | FOR_CHAT | FOR_PERPLEXITY, FIELD(TEXT, prompt_file),
+     .help = "read the text, byte for byte; - is standard input"},
+    {"--tokens", "1,2,3", FOR_RUN | FOR_LOGITS, FIELD(IDS, token_ids), .help = "token ids, taken as given"},
+    {"--no-special, --no-bos", NULL, PROMPTED, FIELD(SWITCH, no_special), .help = "add no BOS, EOS, CLS or SEP token"},
+    {"-o, --output, --outfile", "FILE", FOR_LOGITS | FOR_EMBED | FOR_CONVERT, FIELD(TEXT, output),
+     .help = "the file to write, whole or not at all"},
+    {"-c, --ctx-size", "N", SAMPLING | FOR_LOGITS, FIELD(INTEGER, context),
+     "most tokens in the sequence; 0 fits the request, up to the trained context", RANGE("0", 0, MOST_TOKENS)},
+
+    {"-n, --n-predict, --predict", "N", SAMPLING, FIELD(INTEGER, new_tokens),
+     "most tokens to generate; -1 runs until the text ends or the context is full", RANGE("-1", -1, INT32_MAX)},
+    {"--temp, --temperature", "X", SAMPLING, FIELD(REAL, temperature),
+     "0 takes the likeliest token", RANGE("0.8", 0, 1000)},
+    {"--top-k", "N", SAMPLING, FIELD(INTEGER, top_k),
+     "keep the N likeliest tokens; 0 keeps all", RANGE("40", 0, INT32_MAX)},
+    {"--top-p", "X", SAMPLING, FIELD(REAL, top_p),
+     "keep the likeliest tokens that hold this share of the probability", RANGE("0.95", 0, 1)},
+    {"--min-p", "X", SAMPLING, FIELD(REAL, min_p),
+     "drop tokens below this share of the likeliest one's probability", RANGE("0.05", 0, 1)},
+    {"--repeat-penalty", "X", SAMPLING, FIELD(REAL, repeat_penalty),
+     "above 1, makes recent tokens less likely", RANGE("1", 0.001, 1000)},
+    {"--repeat-last-n", "N", SAMPLING, FIELD(INTEGER, repeat_window),
+     "how many tokens count as recent; -1 means all", RANGE("64", -1, INT32_MAX)},
+    {"-s, --seed", "N", SAMPLING, FIELD(SEED, seed), "-1 draws a seed and reports it", .preset = "-1"},
+    {"--ignore-eos", NULL, SAMPLING, FIELD(SWITCH, ignore_eos), .help = "go on past the end of the text"},
+
+    {"--system, -sys, --system-prompt", "TEXT", FOR_CHAT, FIELD(TEXT, system), .help = "the system message"},
+    {"--chat-template-file", "FILE", FOR_CHAT, FIELD(TEXT, template_file),
+     .help = "a Jinja template to use instead of the model's"},
+    {"--chat-template-kwargs", "JSON", FOR_CHAT, FIELD(TEXT, template_variables),
+     .help = "more variables for the template, such as {\"enable_thinking\": false}"},
+    {"--time", "SECONDS", FOR_CHAT, FIELD(INTEGER, time),
+     "the time since 1970, for templates that print the date; 0 is now", RANGE("0", 0, 9999999999)},
+    {"--verbose-prompt", NULL, FOR_CHAT, FIELD(SWITCH, verbose_prompt),
+     .help = "log each prompt, and how many of its tokens were cached"},
+
+    {"-np, --parallel", "N", FOR_LOGITS, FIELD(INTEGER, sequences),
+     "compute the prompt among N - 1 other sequences", RANGE("1", 1, 4096)},
+    {"--dump", NULL, SAMPLING | FOR_LOGITS, FIELD(SWITCH, dump),
+     .help = "log the hash and largest magnitude of each op's results"},
+
+    {"-c, --ctx-size", "N", FOR_PERPLEXITY, FIELD(INTEGER, context),
+     "tokens in a chunk, whose second half is scored", RANGE("512", 4, MOST_TOKENS)},
+    {"--chunks", "N", FOR_PERPLEXITY, FIELD(INTEGER, chunks),
+     "most chunks to score; -1 means all", RANGE("-1", -1, INT32_MAX)},
+
+    {"--pooling", "mean|cls|last", FOR_EMBED, FIELD(CHOICE, pooling), .help = "in place of the model's own"},
+    {"--normalize", "none|unit", FOR_EMBED, FIELD(CHOICE, normalization), .help = "in place of the model's own"},
+    {"--max-tokens", "N", EMBEDDING, FIELD(INTEGER, max_tokens),
+     "cut longer texts to this; 0 is the model's own limit", RANGE("0", 0, MOST_TOKENS)},
+    {"--prompt-name", "NAME", EMBEDDING, FIELD(TEXT, prompt_name),
+     .help = "put one of the model's prompts, such as query, first"},
+    {"--prefix", "TEXT", EMBEDDING, FIELD(TEXT, prefix), .help = "put this first, in place of a prompt"},
+    {"--top-k, --top-n", "N", FOR_RERANK, FIELD(INTEGER, top_k),
+     "print the N best texts; 0 prints all", RANGE("0", 0, INT32_MAX)},
+
+    {"--type, --outtype", "TYPE", FOR_CONVERT, FIELD(TEXT, type),
+     "f16, bf16, q8_0, q8_row, q8_2f, q6_k, q5_k_m, q4_k_m or q4_0", .preset = "f16"},
+
+    {"--shape", "NAME", FOR_BENCH, FIELD(TEXT, shape), .help = "seeded random weights, such as 8b or bert-base"},
+    {"--type", "TYPE", FOR_BENCH, FIELD(TEXT, type), "the weights of --shape", .preset = "q4_k_m"},
+    {"-p, --n-prompt", "N,...", FOR_BENCH, FIELD(LIST, bench_prompts),
+     "tokens to prefill; 0 skips it", RANGE("512", 0, MOST_TOKENS)},
+    {"-n, --n-gen", "N", FOR_BENCH, FIELD(INTEGER, new_tokens),
+     "tokens to decode; 0 skips it", RANGE("128", 0, MOST_TOKENS)},
+    {"-d, --n-depth", "N,...", FOR_BENCH, FIELD(LIST, bench_depths),
+     "tokens in the cache before timing starts", RANGE("0", 0, MOST_TOKENS)},
+    {"-np, --parallel", "N,...", FOR_BENCH, FIELD(LIST, bench_sequences),
+     "sequences at once; rates are their sum", RANGE("1", 1, 4096)},
+    {"-r, --repetitions", "N", FOR_BENCH, FIELD(INTEGER, repetitions),
+     "timed runs after the warm-up", RANGE("5", 1, 10000)},
+    {"--json", NULL, FOR_BENCH, FIELD(SWITCH, json), .help = "print one JSON object a line"},
+    {"--peak", NULL, FOR_BENCH, FIELD(SWITCH, peak), .help = "measure the device's own limits, with no model"},
+
+    {"--check", NULL, FOR_DEVICES, FIELD(SWITCH, check),
+     .help = "compare every kernel with scalar, and whole runs with the golden hashes"},
+    {"--filter", "TEXT", FOR_DEVICES, FIELD(TEXT, filter), .help = "check only cases whose name contains this"},
+    {"--timed", NULL, FOR_DEVICES, FIELD(SWITCH, timed), .help = "also time the kernels at real sizes"},
+    {"--device, -dev", "NAME", FOR_DEVICES, FIELD(TEXT, device), .help = "only this device"},
+
+    {"--device, -dev", "NAME", COMPUTING, FIELD(TEXT, device),
+     "auto, or a name from `samebits devices`", .preset = "auto"},
+    {"--isa", "NAME", COMPUTING | FOR_DEVICES, FIELD(TEXT, isa),
+     .help = "the newest instruction set to use, such as avx2, or sm80 on a GPU"},
+    {"-t, --threads", "N", COMPUTING | FOR_DEVICES | FOR_CONVERT, FIELD(INTEGER, threads),
+     "0 or -1 uses every core", RANGE("0", -1, 512)},
+    {"-b, --batch-size, -ub, --ubatch-size", "ROWS", IN_SESSION, FIELD(INTEGER, batch_rows),
+     "most rows in one step", RANGE("512", 1, MOST_TOKENS)},
+    {"-b, --batch-size, -ub, --ubatch-size", "ROWS", EMBEDDING | FOR_BENCH, FIELD(INTEGER, batch_rows),
+     "most rows in one step; 0 is 512, or 8192 to embed on a GPU", RANGE("0", 0, MOST_TOKENS)},
+    {"-h, --help", NULL, ~0U, FIELD(SWITCH, help), .help = "show this help"},
+    {0},
+};
+/* clang-format on */

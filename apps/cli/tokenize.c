@@ -1,0 +1,18 @@
+#include "commands.h"
+#include "engine.h"
+
+#include <stdio.h>
+
+static bool print_ids(cli_engine *engine) {
+    if (!engine_read_prompt(engine, 0))
+        return false;
+    putchar('[');
+    for (size_t i = 0; i < engine->prompt_length; i++)
+        printf(i ? ", %d" : "%d", engine->prompt[i]);
+    puts("]");
+    return true;
+}
+
+bool command_tokenize(const cli_options *options, samebits_error *error) {
+    return with_tokenizer(options, print_ids, error);
+}

@@ -1,0 +1,19 @@
+/* Prints a stream of bytes as whole UTF-8 characters, with U+FFFD for each ill-formed part. */
+#ifndef SB_CLI_UTF8_H
+#define SB_CLI_UTF8_H
+
+#include <stdio.h>
+
+/* Set `stream`, and zero the rest. */
+typedef struct utf8_printer {
+    FILE *stream;
+    unsigned char pending[4];
+    size_t count;
+} utf8_printer;
+
+void utf8_print(utf8_printer *printer, const char *bytes, size_t length);
+
+/* Ends a character that was left unfinished. */
+void utf8_finish(utf8_printer *printer);
+
+#endif

@@ -1,0 +1,32 @@
+# The CUDA back end, where there is a toolkit. Its runtime is linked statically and looks for the driver at
+# run time, so the binary also starts on machines without one.
+if(NOT SAMEBITS_CUDA)
+  return()
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "No nvcc found: building without the CUDA back end")
+  return()
+endif()
+
+# Machine code for Ampere, Ada and Hopper, and PTX for what comes after them.
+set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "GPU architectures")
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.3)
+  message(STATUS "nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12.3: building without the CUDA back end")
+  return()
+endif()
+find_package(CUDAToolkit REQUIRED)
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS src/backend/cuda/*.c src/backend/cuda/*.cu)
+target_sources(samebits_objects PRIVATE ${cuda_sources})
+target_compile_definitions(samebits_objects PRIVATE SB_CUDA)
+target_include_directories(samebits_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+set_target_properties(samebits_objects PROPERTIES
+  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+# Without exceptions and guarded statics, the kernels' host stubs need no C++ runtime.
+target_compile_options(samebits_objects PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${SAMEBITS_WERROR}>>:--Werror=all-warnings>")
+list(APPEND library_needs CUDA::cudart_static)

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Usage: install_python.sh VENV REQUIREMENTS...
+# Makes the virtual environment if need be. Needs no network once the requirements are met.
+set -euo pipefail
+
+venv=$1
+shift
+if [[ ! -x $venv/bin/pip ]]; then
+    echo "Installing Python packages into $venv" >&2
+    python3 -m venv "$venv"
+fi
+"$venv/bin/pip" install --quiet --disable-pip-version-check "${@/#/--requirement=}"

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Usage: lint.sh VENV
+# Runs every check, then fails if any did. clang-tidy reads the compile commands in build/.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit 1
+
+venv=$1
+failed=()
+
+step() {
+    echo "== $1"
+    "${@:2}" || failed+=("$1")
+}
+
+# Releases format and warn differently, so one is named.
+format_c() {
+    find include src apps tests \( -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \) -print0 |
+        xargs -0 "${CLANG_FORMAT:-clang-format-14}" --dry-run -Werror
+}
+
+# Only what this machine compiles has the flags that it needs.
+tidy_c() {
+    sed -n 's/^ *"file": "\(.*\.c\)",\{0,1\}$/\1/p' build/compile_commands.json | sort -u |
+        xargs -d '\n' -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-2}" "${CLANG_TIDY:-clang-tidy-14}" -p build --quiet \
+            --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
+}
+
+step clang-format format_c
+step "ruff check" "$venv/bin/ruff" check .
+step "ruff format" "$venv/bin/ruff" format --check .
+step mypy "$venv/bin/mypy" --strict bench scripts
+step includes "$venv/bin/python" scripts/check_includes.py
+step clang-tidy tidy_c
+
+if [[ ${#failed[@]} -gt 0 ]]; then
+    printf 'failed: %s\n' "${failed[@]}" >&2
+    exit 1
+fi

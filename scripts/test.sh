@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Usage: test.sh VENV
+# Runs the unit tests and the Python tests on build/. A skipped test counts as a failure.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+ctest --test-dir build --output-on-failure --no-tests=error --output-junit ctest.xml
+"$1/bin/python" -m pytest tests -q -ra --junitxml=build/pytest.xml
+
+if grep -l -e '<skipped' -e '\[  SKIPPED \]' build/ctest.xml build/pytest.xml build/Testing/Temporary/LastTest.log; then
+    echo "error: the reports above hold skipped tests" >&2
+    exit 1
+fi

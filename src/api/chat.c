@@ -1,0 +1,54 @@
+#include "text/chat.h"
+
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+samebits_status samebits_chat_template_open(const samebits_tokenizer *tokenizer,
+                                            const samebits_chat_template_options *options,
+                                            samebits_chat_template **chat, samebits_error *error) {
+    if (!tokenizer || !chat)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_chat_template_open needs a tokenizer and a place for the result");
+    *chat = NULL;
+    samebits_chat_template_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_chat_template_create(tokenizer, ours.text, chat, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+void samebits_chat_template_close(samebits_chat_template *chat) {
+    sb_chat_template_free(chat);
+}
+
+samebits_status samebits_chat_template_apply(const samebits_chat_template *chat,
+                                             const samebits_chat_request *request,
+                                             samebits_chat_prompt *prompt, samebits_error *error) {
+    if (!prompt || prompt->size < offsetof(samebits_chat_prompt, token_count) + sizeof prompt->token_count)
+        return SB_FAIL(error, ARGUMENT, "the size field of samebits_chat_prompt must be set to its sizeof");
+    sb_write_sized(prompt, &(samebits_chat_prompt){0}, sizeof *prompt);
+    samebits_chat_request ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, request, error));
+    if (!chat || !ours.messages)
+        return SB_FAIL(error, ARGUMENT, "samebits_chat_template_apply needs a template and messages");
+    if ((unsigned)ours.ending > SAMEBITS_CHAT_CONTINUE)
+        return SB_FAIL(error, UNSUPPORTED, "the chat ending %u needs a newer samebits library",
+                       (unsigned)ours.ending);
+    sb_bytes text = {0};
+    sb_ids ids = {0};
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_chat_template_apply(chat, &ours, &text, &ids, error);
+    sb_fpu_leave(&saved);
+    if (status != SAMEBITS_OK) {
+        free(text.items);
+        free(ids.items);
+        return status;
+    }
+    sb_write_sized(prompt, &(samebits_chat_prompt){0, text.items, text.count, ids.items, ids.count},
+                   sizeof *prompt);
+    return SAMEBITS_OK;
+}

@@ -1,0 +1,40 @@
+#include "check/check.h"
+
+#include "base/fpu.h"
+#include "base/memory.h"
+
+static void run_cases(sb_checker *checker) {
+    const fenv_t saved = sb_fpu_enter();
+    sb_check_gather(checker);
+    sb_check_matmul(checker);
+    sb_check_attention(checker);
+    sb_check_norm(checker);
+    sb_check_experts(checker);
+    sb_check_pool(checker);
+    sb_check_argmax(checker);
+    sb_check_golden(checker);
+    if (checker->options.timed)
+        sb_check_peaks(checker);
+    if (checker->options.timed && checker->device->backend != checker->scalar->backend)
+        sb_check_timings(checker);
+    sb_fpu_leave(&saved);
+}
+
+samebits_status samebits_device_check(samebits_device *device, const samebits_check_options *options,
+                                      samebits_error *error) {
+    sb_checker checker = {.device = device};
+    SB_TRY(sb_read_options(&checker.options, sizeof checker.options, options, error));
+    const samebits_device_options scalar = {.size = sizeof scalar, .name = "scalar"};
+    SB_TRY(samebits_device_open(&scalar, &checker.scalar, error));
+    run_cases(&checker);
+    samebits_device_close(checker.scalar);
+    if (checker.cases == 0)
+        return SB_FAIL(error, ARGUMENT,
+                       "no check has \"%s\" in its name: try gather, matmul, attention, norms, experts, "
+                       "pool, argmax or golden",
+                       checker.options.filter);
+    if (checker.failures)
+        return SB_FAIL(error, DEVICE, "%u of %u checks failed on %s, first \"%s\": use another device",
+                       checker.failures, checker.cases, device->backend->name, checker.first_failure);
+    return SAMEBITS_OK;
+}

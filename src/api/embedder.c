@@ -1,0 +1,87 @@
+#include "task/embedder.h"
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+#include "text/frame.h"
+
+#include <stdlib.h>
+
+samebits_status samebits_embedder_create(samebits_model *model, const samebits_embedder_options *options,
+                                         samebits_embedder **embedder, samebits_error *error) {
+    if (!model || !embedder)
+        return SB_FAIL(error, ARGUMENT, "samebits_embedder_create needs a model and a place for the result");
+    *embedder = NULL;
+    samebits_embedder_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    sb_embedder *created = sb_allocate(1, sizeof *created, error);
+    if (!created)
+        return SAMEBITS_ERROR_MEMORY;
+    const sb_status status = sb_embedder_open(created, model, &ours, error);
+    if (status == SAMEBITS_OK)
+        *embedder = created;
+    else
+        samebits_embedder_free(created);
+    return status;
+}
+
+void samebits_embedder_free(samebits_embedder *embedder) {
+    if (embedder)
+        sb_embedder_close(embedder);
+    free(embedder);
+}
+
+void samebits_embedder_get_info(const samebits_embedder *embedder, samebits_embedder_info *info) {
+    static const samebits_pooling poolings[] = {[SB_POOL_MEAN] = SAMEBITS_POOLING_MEAN,
+                                                [SB_POOL_FIRST] = SAMEBITS_POOLING_CLS,
+                                                [SB_POOL_LAST] = SAMEBITS_POOLING_LAST};
+    const sb_embedding *embedding = &embedder->embedding;
+    const samebits_embedder_info ours = {.width = embedding->width,
+                                         .max_tokens = embedding->max_tokens,
+                                         .batch_rows = embedder->batch_rows,
+                                         .pooling = poolings[embedding->pooling],
+                                         .normalized = embedding->unit_length,
+                                         .scores_pairs = embedding->scores};
+    sb_write_sized(info, &ours, sizeof ours);
+}
+
+samebits_status samebits_embedder_encode(const samebits_embedder *embedder,
+                                         const samebits_tokenizer *tokenizer, const samebits_embed_text *text,
+                                         samebits_embed_input *input, samebits_error *error) {
+    samebits_embed_text ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, text, error));
+    if (!embedder || !tokenizer || !input || (!ours.text && ours.length) ||
+        (!ours.second && ours.second_length))
+        return SB_FAIL(
+            error, ARGUMENT,
+            "samebits_embedder_encode needs an embedder, a tokenizer, a text and a place for the result");
+    *input = (samebits_embed_input){0};
+    if (ours.flags & ~(uint32_t)(SAMEBITS_ENCODE_NO_SPECIAL | SAMEBITS_ENCODE_PLAIN_TEXT))
+        return SB_FAIL(error, UNSUPPORTED, "the encoding flags %#x need a newer samebits library",
+                       ours.flags);
+    if (ours.prefix && ours.prompt_name)
+        return SB_FAIL(error, ARGUMENT, "give either a prefix or the name of a prompt");
+    sb_frame_request request = {.first = {ours.text ? ours.text : "", ours.length},
+                                .second = {ours.second, ours.second_length},
+                                .lowercase = embedder->embedding.lowercase,
+                                .flags = ours.flags,
+                                .max_tokens = embedder->embedding.max_tokens};
+    if (ours.prefix)
+        request.prefix = sb_text_of(ours.prefix);
+    else
+        SB_TRY(sb_embedding_prompt(embedder->model->source, ours.prompt_name, &request.prefix, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_frame_encode(tokenizer, &request, input, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_embedder_run(samebits_embedder *embedder, const samebits_embed_input *inputs,
+                                      size_t count, float *vectors, samebits_error *error) {
+    if (!embedder || (count && (!inputs || !vectors)))
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_embedder_run needs an embedder, inputs and room for the vectors");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_embedder_run(embedder, inputs, count, vectors, error);
+    sb_fpu_leave(&saved);
+    return status;
+}

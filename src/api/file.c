@@ -1,0 +1,57 @@
+#include "base/fpu.h"
+#include "base/sizes.h"
+#include "format/gguf.h"
+#include "format/mapping.h"
+#include "format/value.h"
+#include "model/import.h"
+
+#include <string.h>
+
+samebits_status samebits_file_open(const char *path, samebits_file **file, samebits_error *error) {
+    if (!path || !file)
+        return SB_FAIL(error, ARGUMENT, "samebits_file_open needs a path and a place for the file");
+    SB_TRY(sb_source_create(path, file, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status =
+        sb_path_is_folder(path) ? sb_import_folder(*file, error) : sb_gguf_read(*file, error);
+    sb_fpu_leave(&saved);
+    if (status != SAMEBITS_OK) {
+        sb_source_free(*file);
+        *file = NULL;
+    }
+    return status;
+}
+
+void samebits_file_close(samebits_file *file) {
+    sb_source_free(file);
+}
+
+const char *samebits_file_key(const samebits_file *file, size_t index) {
+    const sb_value *value = sb_source_value_at(file, index);
+    return value ? value->key : NULL;
+}
+
+size_t samebits_file_value(const samebits_file *file, size_t index, char *text, size_t capacity) {
+    static const sb_value nothing = {0};
+    const sb_value *value = sb_source_value_at(file, index);
+    return sb_value_describe(value ? value : &nothing, text, capacity);
+}
+
+bool samebits_file_tensor(const samebits_file *file, size_t index, samebits_tensor_info *info) {
+    const sb_tensor *tensor = sb_source_tensor_at(file, index);
+    if (!tensor)
+        return false;
+    const sb_matrix *matrix = &tensor->matrix;
+    const size_t scale_bytes = matrix->row_scales ? sizeof(uint16_t) : 0;
+    samebits_tensor_info full = {
+        .size = info->size,
+        .name = tensor->name,
+        .encoding = matrix->encoding->name,
+        .rank = tensor->rank,
+        .bytes = (uint64_t)matrix->rows * (sb_row_bytes(matrix->encoding, matrix->columns) + scale_bytes) +
+                 (matrix->column_scales ? matrix->columns * sizeof(uint16_t) : 0),
+    };
+    memcpy(full.shape, tensor->shape, sizeof full.shape);
+    memcpy(info, &full, SB_MIN(info->size, sizeof full));
+    return true;
+}

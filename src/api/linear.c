@@ -1,0 +1,120 @@
+#include "task/linear.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+#include "num/half.h"
+#include "task/column_scales.h"
+
+#include <stdlib.h>
+
+size_t samebits_weights_row_bytes(const char *encoding, uint32_t columns) {
+    const sb_encoding *found;
+    return sb_linear_encoding(encoding, columns, &found, NULL) == SAMEBITS_OK ? sb_row_bytes(found, columns)
+                                                                              : 0;
+}
+
+static bool all_finite(const float *values, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        if (!sb_is_finite(values[i]))
+            return false;
+    return true;
+}
+
+/* Decodes the row again, since a weight can be too large for its encoding's half floats. */
+static bool encode_row(const sb_encoding *encoding, float *values, uint32_t columns, uint8_t *blocks,
+                       uint16_t *row_scale, const uint16_t *column_scales) {
+    if (!all_finite(values, columns))
+        return false;
+    for (uint32_t i = 0; encoding->has_column_scales && i < columns; i++)
+        values[i] /= sb_from_half(column_scales[i]);
+    const uint16_t scale = encoding->from_floats(values, columns, blocks);
+    sb_matrix encoded = sb_matrix_of(encoding, 1, columns, blocks);
+    if (row_scale) {
+        *row_scale = scale;
+        encoded.row_scales = (const uint8_t *)row_scale;
+    }
+    sb_matrix_floats(&encoded, 0, values);
+    return all_finite(values, columns);
+}
+
+static sb_status encode_matrix(const sb_encoding *encoding, const sb_matrix *from, uint8_t *weights,
+                               uint16_t *row_scales, uint16_t *column_scales, sb_error *error) {
+    if (encoding->has_column_scales) {
+        uint16_t *halves = sb_column_scales_of(from, error);
+        if (!halves)
+            return SAMEBITS_ERROR_MEMORY;
+        memcpy(column_scales, halves, from->columns * sizeof *halves);
+        free(halves);
+    }
+    float *values = sb_allocate(from->columns, sizeof *values, error);
+    sb_status status = values ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+    for (uint32_t row = 0; status == SAMEBITS_OK && row < from->rows; row++) {
+        sb_matrix_floats(from, row, values);
+        if (!encode_row(encoding, values, from->columns,
+                        weights + row * sb_row_bytes(encoding, from->columns),
+                        row_scales ? row_scales + row : NULL, column_scales))
+            status = SB_FAIL(error, NUMERIC, "row %u holds a NaN, an infinity or a weight too large for %s",
+                             row, encoding->name);
+    }
+    free(values);
+    return status;
+}
+
+samebits_status samebits_weights_encode(const char *encoding, const float *values, uint32_t rows,
+                                        uint32_t columns, void *weights, uint16_t *row_scales,
+                                        uint16_t *column_scales, samebits_error *error) {
+    const sb_encoding *found;
+    SB_TRY(sb_linear_encoding(encoding, columns, &found, error));
+    if (!found->from_floats)
+        return SB_FAIL(error, UNSUPPORTED, "samebits reads %s and does not write it; use q8_0 or q4_k",
+                       found->name);
+    const bool scaled = found->scaling == SB_SCALING_ROW;
+    if (!rows || !values || !weights || (scaled && !row_scales) ||
+        (found->has_column_scales && !column_scales))
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_weights_encode needs rows of values and room for the weights%s",
+                       scaled ? " and their scales" : "");
+    const sb_matrix from = sb_matrix_of(&sb_encoding_f32, rows, columns, values);
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status =
+        encode_matrix(found, &from, weights, scaled ? row_scales : NULL, column_scales, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_linear_create(samebits_device *device, const samebits_linear_options *options,
+                                       samebits_linear **linear, samebits_error *error) {
+    if (!device || !linear)
+        return SB_FAIL(error, ARGUMENT, "samebits_linear_create needs a device and a place for the result");
+    *linear = NULL;
+    samebits_linear_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    sb_linear_layer *created = sb_allocate(1, sizeof *created, error);
+    if (!created)
+        return SAMEBITS_ERROR_MEMORY;
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_linear_open(created, device, ours, error);
+    sb_fpu_leave(&saved);
+    if (status == SAMEBITS_OK)
+        *linear = created;
+    else
+        samebits_linear_free(created);
+    return status;
+}
+
+void samebits_linear_free(samebits_linear *linear) {
+    if (linear)
+        sb_linear_close(linear);
+    free(linear);
+}
+
+samebits_status samebits_linear_run(samebits_linear *linear, const samebits_linear_call *call,
+                                    samebits_error *error) {
+    if (!linear)
+        return SB_FAIL(error, ARGUMENT, "samebits_linear_run needs a layer");
+    samebits_linear_call ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, call, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_linear_run(linear, &ours, error);
+    sb_fpu_leave(&saved);
+    return status;
+}

@@ -1,0 +1,94 @@
+#include "task/session.h"
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+samebits_status samebits_session_create(samebits_model *model, const samebits_session_options *options,
+                                        samebits_session **session, samebits_error *error) {
+    *session = NULL;
+    samebits_session_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    sb_session *created = sb_allocate(1, sizeof *created, error);
+    if (!created)
+        return SAMEBITS_ERROR_MEMORY;
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_session_open(created, model, ours, error);
+    sb_fpu_leave(&saved);
+    if (status == SAMEBITS_OK)
+        *session = created;
+    else
+        samebits_session_free(created);
+    return status;
+}
+
+void samebits_session_free(samebits_session *session) {
+    if (session)
+        sb_session_close(session);
+    free(session);
+}
+
+samebits_status samebits_session_submit(samebits_session *session, const samebits_request *request,
+                                        samebits_sequence **sequence, samebits_error *error) {
+    *sequence = NULL;
+    samebits_request ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, request, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_session_submit(session, &ours, sequence, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+bool samebits_session_busy(const samebits_session *session) {
+    for (const sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
+        if (sb_sequence_ready_rows(sequence))
+            return true;
+    return false;
+}
+
+samebits_status samebits_session_step(samebits_session *session, samebits_error *error) {
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_session_step(session, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_sequence_read(samebits_sequence *sequence, samebits_output *output,
+                                       samebits_error *error) {
+    if (output->size < offsetof(samebits_output, finish) + sizeof output->finish)
+        return SB_FAIL(error, ARGUMENT, "the size field of samebits_output must be set to its sizeof");
+    const samebits_output ours = {.tokens = sequence->tokens + sequence->delivered,
+                                  .token_count = sequence->length - sequence->delivered,
+                                  .computed = sequence->computed,
+                                  .finish = sequence->finish,
+                                  .cached = sequence->cached};
+    sb_write_sized(output, &ours, sizeof ours);
+    sequence->delivered = sequence->length;
+    if (error && sequence->error.status != SAMEBITS_OK)
+        *error = sequence->error;
+    return sequence->error.status;
+}
+
+void samebits_sequence_hold(samebits_sequence *sequence, size_t position) {
+    sequence->held_at = (uint32_t)SB_MIN(position, UINT32_MAX);
+}
+
+void samebits_sequence_cancel(samebits_sequence *sequence) {
+    sb_sequence_finish(sequence, SAMEBITS_FINISH_CANCELLED);
+}
+
+void samebits_sequence_free(samebits_sequence *sequence) {
+    if (sequence)
+        sb_sequence_free(sequence);
+}
+
+double samebits_log_probability(const float *logits, uint32_t vocabulary, int32_t token) {
+    if ((uint32_t)token >= vocabulary)
+        return NAN;
+    const fenv_t saved = sb_fpu_enter();
+    const double result = sb_log_probability(logits, vocabulary, (uint32_t)token);
+    sb_fpu_leave(&saved);
+    return result;
+}

@@ -1,0 +1,81 @@
+#include "text/tokenizer.h"
+
+#include "base/fpu.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+samebits_status samebits_tokenizer_open(const samebits_file *file, samebits_tokenizer **tokenizer,
+                                        samebits_error *error) {
+    if (!file || !tokenizer)
+        return SB_FAIL(error, ARGUMENT, "samebits_tokenizer_open needs a file and a place for the result");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_tokenizer_create(file, tokenizer, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_tokenizer_open_path(const char *path, samebits_tokenizer **tokenizer,
+                                             samebits_error *error) {
+    if (!path || !tokenizer)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_tokenizer_open_path needs a path and a place for the result");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_tokenizer_read(path, tokenizer, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+void samebits_tokenizer_close(samebits_tokenizer *tokenizer) {
+    sb_tokenizer_free(tokenizer);
+}
+
+samebits_status samebits_tokenizer_encode(const samebits_tokenizer *tokenizer, const char *text,
+                                          size_t length, uint32_t flags, int32_t **tokens, size_t *count,
+                                          samebits_error *error) {
+    if (!tokenizer || (!text && length) || !tokens || !count)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_tokenizer_encode needs a tokenizer, a text and places for the result");
+    *tokens = NULL;
+    *count = 0;
+    if (flags & ~(uint32_t)(SAMEBITS_ENCODE_NO_SPECIAL | SAMEBITS_ENCODE_PLAIN_TEXT))
+        return SB_FAIL(error, UNSUPPORTED, "the encoding flags %#x need a newer samebits library", flags);
+    /* Allocated at once, so that success never gives NULL. */
+    sb_ids ids = {0};
+    if (!sb_reserve(&ids.items, &ids.capacity, 1, sizeof(int32_t), error))
+        return SAMEBITS_ERROR_MEMORY;
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status =
+        sb_tokenizer_encode(tokenizer, (sb_text){text ? text : "", length}, NULL, flags, &ids, error);
+    sb_fpu_leave(&saved);
+    if (status != SAMEBITS_OK) {
+        free(ids.items);
+        return status;
+    }
+    *tokens = ids.items;
+    *count = ids.count;
+    return SAMEBITS_OK;
+}
+
+const char *samebits_tokenizer_piece(const samebits_tokenizer *tokenizer, int32_t token, size_t *length) {
+    const sb_vocabulary *vocabulary = &tokenizer->vocabulary;
+    const bool known = token >= 0 && token < vocabulary->count;
+    if (length)
+        *length = known ? vocabulary->tokens[token].piece_length : 0;
+    return known ? vocabulary->pieces.items + vocabulary->tokens[token].piece_start : NULL;
+}
+
+int32_t samebits_tokenizer_start_token(const samebits_tokenizer *tokenizer) {
+    const sb_token_roles *roles = &tokenizer->vocabulary.roles;
+    return roles->add_bos ? roles->bos : SB_NO_TOKEN;
+}
+
+const int32_t *samebits_tokenizer_end_tokens(const samebits_tokenizer *tokenizer, size_t *count) {
+    const sb_ids *ends = &tokenizer->vocabulary.end_tokens;
+    *count = ends->count;
+    return ends->items;
+}
+
+void samebits_free(void *memory) {
+    free(memory);
+}

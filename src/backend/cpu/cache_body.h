@@ -1,0 +1,150 @@
+/* Head norms, rotation, and the layout of the key and value cache. Part of kernels_body.h. */
+
+#define HEAD_VECTORS (SB_MAX_HEAD_WIDTH / SB_LANES)
+#define KEY_VECTORS (SB_BLOCK_KEYS / SB_LANES)
+#define KEY_PANELS (SB_BLOCK_KEYS / PANEL_ROWS)
+
+/* One key head's share of a page. Both products of attention are shaped like a wide matmul:
+ *   keys    [panel of keys][pair of elements]    whose lanes are keys
+ *   values  [panel of elements][pair of keys]    whose lanes are elements
+ * A stale slot holds integers, which a weight of zero cancels, and scales, which are masked. */
+typedef struct key_block {
+    float key_scales[SB_BLOCK_KEYS];
+    float value_scales[SB_BLOCK_KEYS];
+    int16_t codes[][PANEL_ROWS][2];
+} key_block;
+
+static size_t head_panels(size_t width) {
+    return SB_DIVIDE_UP(width, PANEL_ROWS);
+}
+
+static size_t head_pairs(size_t width) {
+    return head_panels(width) * PANEL_ROWS / 2;
+}
+
+static size_t first_value_step(size_t width) {
+    return KEY_PANELS * head_pairs(width);
+}
+
+static size_t block_bytes(uint32_t width) {
+    return sizeof(key_block) + 2 * first_value_step(width) * sizeof(panel_words);
+}
+
+static key_block *block_of(const sb_attention_task *task, size_t row, size_t index, size_t key_head) {
+    const size_t page = task->step->pages[task->step->page_starts[row] + index];
+    return (key_block *)(task->cache +
+                         (page * task->op->key_heads + key_head) * block_bytes(task->op->head_width));
+}
+
+/* For each element of a head at one position. */
+typedef struct rotation {
+    sb_floats cosines[HEAD_VECTORS];
+    sb_floats sines[HEAD_VECTORS]; /* negated for the first of a pair */
+} rotation;
+
+static void find_rotation(const sb_rope *rope, uint32_t position, rotation *turn) {
+    uint32_t phases[SB_MAX_HEAD_WIDTH] = {0};
+    uint32_t signs[SB_MAX_HEAD_WIDTH] = {0};
+    for (size_t pair = 0; pair < rope->pairs; pair++) {
+        const size_t first = rope->split ? pair : 2 * pair;
+        phases[first] = sb_rope_phase(rope->frequencies[pair], position);
+        phases[first + (rope->split ? rope->pairs : 1)] = phases[first];
+        signs[first] = 0x80000000U;
+    }
+    for (size_t i = 0; i * SB_LANES < 2 * (size_t)rope->pairs; i++) {
+        const sb_words phase = sb_v_load_words(phases + i * SB_LANES);
+        turn->cosines[i] = sb_v_cosine(phase) * rope->amplitude;
+        turn->sines[i] = sb_v_from_bits(sb_v_bits(sb_v_sine(phase) * rope->amplitude) ^
+                                        sb_v_load_words(signs + i * SB_LANES));
+    }
+}
+
+/* Returns the count of vectors, which is even. */
+static size_t load_head(const float *head, size_t width, sb_floats *vectors) {
+    const size_t count = 2 * head_panels(width);
+    vectors[count - 2] = vectors[count - 1] = sb_v_splat(0.0f);
+    memcpy(vectors, head, width * sizeof *head);
+    return count;
+}
+
+/* A head fills the first of a norm's lanes, and the zeros in the others change no sum. */
+static void normalize_head(const float *weight, float epsilon, uint32_t width, size_t count,
+                           sb_floats *vectors) {
+    sb_floats squares[HEAD_VECTORS];
+    SB_UNROLLED
+    for (size_t i = 0; i < HEAD_VECTORS; i++)
+        squares[i] = i < count ? vectors[i] * vectors[i] : sb_v_splat(0.0f);
+    const sb_floats factor = sb_v_splat(sb_norm_factor(sb_v_tree_sum(squares, HEAD_VECTORS), width, epsilon));
+    for (size_t i = 0; i < count; i++)
+        vectors[i] = sb_v_normalize(vectors[i], factor, sb_v_load(weight + i * SB_LANES), sb_v_splat(0.0f));
+}
+
+static void rotate_head(const sb_rope *rope, const rotation *turn, sb_floats *vectors) {
+    const float *head = (const float *)vectors;
+    const size_t rotated = 2 * (size_t)rope->pairs;
+    float partners[SB_MAX_HEAD_WIDTH + SB_LANES];
+    sb_v_store(partners + rotated, sb_v_splat(0.0f));
+    if (rope->split) {
+        memcpy(partners, head + rope->pairs, rope->pairs * sizeof *head);
+        memcpy(partners + rope->pairs, head, rope->pairs * sizeof *head);
+    } else {
+        for (size_t i = 0; i < rotated; i += 2) {
+            partners[i] = head[i + 1];
+            partners[i + 1] = head[i];
+        }
+    }
+    for (size_t i = 0; i * SB_LANES < rotated; i++) {
+        const sb_floats turned =
+            sb_v_rotate(vectors[i], sb_v_load(partners + i * SB_LANES), turn->cosines[i], turn->sines[i]);
+        vectors[i] = sb_v_select(sb_v_first_lanes((int32_t)(rotated - i * SB_LANES)), turned, vectors[i]);
+    }
+}
+
+static float encode_rotated(const sb_attention_task *task, bool is_key, const rotation *turn,
+                            const float *head, int16_t *codes) {
+    const sb_attention_op *op = task->op;
+    const float *weight = is_key ? task->key_norm : task->query_norm;
+    sb_floats vectors[HEAD_VECTORS];
+    const size_t count = load_head(head, op->head_width, vectors);
+    if (weight)
+        normalize_head(weight, (is_key ? op->key_norm : op->query_norm).epsilon, op->head_width, count,
+                       vectors);
+    rotate_head(&op->rope, turn, vectors);
+    return encode_wide(vectors, count, codes);
+}
+
+static void store_key(const sb_attention_task *task, const rotation *turn, const float *key, key_block *block,
+                      size_t slot) {
+    int16_t codes[SB_MAX_HEAD_WIDTH];
+    block->key_scales[slot] = encode_rotated(task, true, turn, key, codes);
+    const size_t pairs = head_pairs(task->op->head_width);
+    for (size_t pair = 0; pair < pairs; pair++)
+        memcpy(block->codes[slot / PANEL_ROWS * pairs + pair][slot % PANEL_ROWS], codes + 2 * pair,
+               2 * sizeof *codes);
+}
+
+static void store_value(size_t width, const float *value, key_block *block, size_t slot) {
+    sb_floats vectors[HEAD_VECTORS];
+    int16_t codes[SB_MAX_HEAD_WIDTH];
+    float scale;
+    encode_peaks(vectors, 1, load_head(value, width, vectors), SB_VALUE_TOP, codes, &scale);
+    block->value_scales[slot] = sb_stored_value_scale(block->key_scales[slot], scale);
+    for (size_t panel = 0; panel < head_panels(width); panel++) {
+        const size_t step = first_value_step(width) + panel * SB_BLOCK_KEYS / 2 + slot / 2;
+        for (size_t i = 0; i < PANEL_ROWS; i++)
+            block->codes[step][i][slot % 2] = codes[panel * PANEL_ROWS + i];
+    }
+}
+
+static void store_keys(const sb_attention_task *task, uint32_t row) {
+    const sb_attention_op *op = task->op;
+    const uint32_t position = task->step->positions[row];
+    rotation turn;
+    find_rotation(&op->rope, position, &turn);
+    for (size_t head = 0; head < op->key_heads; head++) {
+        key_block *block = block_of(task, row, position / SB_BLOCK_KEYS, head);
+        const size_t column = head * op->head_width;
+        store_key(task, &turn, sb_row_at(task->keys, row) + column, block, position % SB_BLOCK_KEYS);
+        store_value(op->head_width, sb_row_at(task->values, row) + column, block, position % SB_BLOCK_KEYS);
+    }
+}

@@ -1,0 +1,157 @@
+/* The integer core that adds products of bytes in pairs, to shorts. Part of kernels_body.h. */
+
+#define BYTES_AN_ITEM 2
+
+/* Codes of 8 bits are multiplied as shorts, since two products of full bytes overflow a short. */
+SB_SPECIALISED size_t block_steps(sb_layout layout) {
+    return layout.bits == 8 ? SB_BLOCK / 2 : SB_BLOCK / 4;
+}
+
+SB_SPECIALISED sb_words step_codes(tile_shape shape, const uint8_t *block, size_t step, size_t side) {
+    if (reads_unpacked(shape))
+        return item(block, step, side);
+    if (shape.layout.bits == 8)
+        return sb_v_load_widened(block + (2 * step + side) * sizeof(sb_words) / 2);
+    if (SB_HAS_TABLE(shape.layout.scaling))
+        return biased_codes(shape.layout, block, step, side, SB_HAS_CURVE(shape.layout.scaling) ? 0 : 16);
+    return field(block, shape.layout.bits, step, side);
+}
+
+SB_SPECIALISED void unpack_block(sb_layout layout, const uint8_t *block, panel_words *steps) {
+    SB_UNROLLED
+    for (size_t step = 0; step < block_steps(layout); step++) {
+        const sb_words left = step_codes((tile_shape){.layout = layout}, block, step, 0);
+        const sb_words right = step_codes((tile_shape){.layout = layout}, block, step, 1);
+        steps[step][0] = left;
+        steps[step][1] = right;
+    }
+}
+
+/* A start is two shorts: the first goes with bytes 0 and 1 of each word, the second with 2 and 3. They are
+ * -16 times the sums of those bytes in a block, or -32 times in a half block. */
+static void complete_span(sb_operand operand, const int16_t *codes, narrow_span *span) {
+    memcpy(span->codes, codes, sizeof span->codes);
+    int32_t pairs[SB_SPAN / 2];
+    for (size_t i = 0; i < SB_SPAN; i += PANEL_ROWS) {
+        const sb_words sums = sb_v_dot_shorts(sb_v_load_words(codes + i), sb_v_splat_word(0x00010001));
+        memcpy(pairs + i / 2, &sums, sizeof sums);
+    }
+    int16_t starts[2 * SB_SPAN_BLOCKS][2] = {0};
+    for (size_t block = 0; block < SB_SPAN_BLOCKS; block++) {
+        int32_t halves[2] = {0};
+        for (size_t side = 0; side < 2; side++) {
+            const int32_t *own = pairs + block * SB_BLOCK / 2 + side;
+            const int32_t front = own[0] + own[2] + own[4] + own[6];
+            const int32_t back = own[8] + own[10] + own[12] + own[14];
+            halves[0] += front;
+            halves[1] += back;
+            if (operand == SB_OPERAND_NARROW_BLOCK) {
+                starts[block][side] = (int16_t)(-16 * (front + back));
+            } else {
+                starts[2 * block][side] = (int16_t)(-32 * front);
+                starts[2 * block + 1][side] = (int16_t)(-32 * back);
+            }
+        }
+        span->block_sums[block] = (int16_t)(halves[0] + halves[1]);
+        for (size_t i = 0; operand == SB_OPERAND_NARROW_SPAN && i < 2; i++)
+            span->half_block_sums[2 * block + i] = (int16_t)halves[i];
+    }
+    memcpy(span->starts, starts, sizeof starts);
+}
+
+/* The sums are shorts and may wrap on the way, as long as the last value fits. */
+SB_SPECIALISED void add_byte_products(tile_shape shape, const uint8_t *codes, size_t first, size_t count,
+                                      const int8_t *bytes, tile_words shorts) {
+    SB_UNROLLED
+    for (size_t step = first; step < first + count; step++) {
+        const panel_words sides = {shared_by(shape.tokens, step_codes(shape, codes, step, 0)),
+                                   shared_by(shape.tokens, step_codes(shape, codes, step, 1))};
+        FOR_TILE (i, shape.tokens) {
+            const sb_words quad = sb_v_load_repeated(bytes + i / 2 * sizeof(narrow_span), step);
+            shorts[i] = sb_v_pinned(sb_v_add_shorts(shorts[i], sb_v_dot_bytes(sides[i % 2], quad)));
+        }
+    }
+}
+
+/* Codes from the curve fill a byte, so a short holds only one step. */
+SB_SPECIALISED void add_curve_products(tile_shape shape, const uint8_t *codes, const int8_t *bytes,
+                                       const panel_words multipliers, tile_words dots) {
+    SB_UNROLLED
+    for (size_t step = 0; step < SB_BLOCK / 4; step++) {
+        const panel_words sides = {shared_by(shape.tokens, step_codes(shape, codes, step, 0)),
+                                   shared_by(shape.tokens, step_codes(shape, codes, step, 1))};
+        FOR_TILE (i, shape.tokens) {
+            const sb_words quad = sb_v_load_repeated(bytes + i / 2 * sizeof(narrow_span), step);
+            dots[i] = sb_v_pinned(
+                dots[i] + sb_v_dot_shorts(sb_v_dot_signed_bytes(sides[i % 2], quad), multipliers[i % 2]));
+        }
+    }
+}
+
+SB_SPECIALISED void start_span(tile_shape shape, const narrow_span *x, tile_words dots) {
+    (void)x;
+    clear_tile(shape.tokens, dots);
+}
+
+SB_SPECIALISED void add_block(tile_shape shape, const uint8_t *codes, size_t block, const narrow_span *x,
+                              tile_words dots) {
+    SB_UNROLLED
+    for (size_t step = 0; step < SB_BLOCK / 2; step++)
+        add_short_products(step_codes(shape, codes, step, 0), step_codes(shape, codes, step, 1),
+                           x->codes + block * SB_BLOCK, step, sizeof *x, shape.tokens, dots);
+}
+
+/* With centred codes of 4 or 5 bits, a short ends as 16 products of at most 16 * 127. */
+SB_SPECIALISED void dot_block(tile_shape shape, const uint8_t *codes, size_t block, const narrow_span *x,
+                              tile_words dots) {
+    if (shape.layout.bits == 8) {
+        clear_tile(shape.tokens, dots);
+        add_block(shape, codes, block, x, dots);
+        return;
+    }
+    const sb_scaling scaling = shape.layout.scaling;
+    const sb_words ones = sb_v_splat_word(0x00010001);
+    if (SB_HAS_CURVE(scaling)) {
+        clear_tile(shape.tokens, dots);
+        add_curve_products(shape, codes, x->bytes + block * SB_BLOCK, (panel_words){ones, ones}, dots);
+        return;
+    }
+    const bool by_16 = shape.layout.bits == 5 || scaling == SB_SCALING_BLOCK_FP4;
+    FOR_TILE (i, shape.tokens) {
+        const sb_signed_shorts start = (sb_signed_shorts)sb_v_load_repeated(x[i / 2].starts, block);
+        dots[i] = by_16                         ? (sb_words)start
+                  : scaling == SB_SCALING_BLOCK ? (sb_words)(start >> 1)
+                                                : sb_v_splat_word(0);
+    }
+    add_byte_products(shape, codes, 0, SB_BLOCK / 4, x->bytes + block * SB_BLOCK, dots);
+    FOR_TILE (i, shape.tokens) {
+        dots[i] = sb_v_dot_shorts(dots[i], ones);
+        if (by_16 && scaling == SB_SCALING_BLOCK_MIN) /* centred only so that the shorts hold them */
+            dots[i] -= sb_v_dot_shorts(sb_v_load_repeated(x[i / 2].starts, block), ones);
+    }
+}
+
+/* A short holds 16 products of 15 * 127, 8 of 31 * 127, or, with centred 6-bit codes, 8 of 32 * 127. */
+SB_SPECIALISED void add_scaled_block(tile_shape shape, const uint8_t *codes, size_t block,
+                                     const span_scales *scales, const narrow_span *x, tile_words dots) {
+    if (SB_HAS_CURVE(shape.layout.scaling)) {
+        add_curve_products(shape, codes, x->bytes + block * SB_BLOCK, scales->multipliers[block], dots);
+        return;
+    }
+    const bool centred = shape.layout.scaling == SB_SCALING_SUPER;
+    const size_t runs = shape.layout.bits == 4 ? 1 : 2;
+    const size_t steps = SB_BLOCK / 4 / runs;
+    SB_UNROLLED
+    for (size_t run = 0; run < runs; run++) {
+        const size_t sub_block = SB_SUB_BLOCK(shape.layout.scaling) < SB_BLOCK ? 2 * block + run : block;
+        tile_words shorts;
+        FOR_TILE (i, shape.tokens) {
+            const sb_signed_shorts start = (sb_signed_shorts)sb_v_load_repeated(x[i / 2].starts, sub_block);
+            shorts[i] =
+                centred ? (sb_words)(shape.layout.bits == 3 ? start >> 3 : start) : sb_v_splat_word(0);
+        }
+        add_byte_products(shape, codes, run * steps, steps, x->bytes + block * SB_BLOCK, shorts);
+        FOR_TILE (i, shape.tokens)
+            dots[i] += sb_v_dot_shorts(shorts[i], scales->multipliers[sub_block][i % 2]);
+    }
+}

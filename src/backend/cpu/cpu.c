@@ -1,0 +1,200 @@
+#include "backend/cpu/cpu.h"
+
+#include "backend/cpu/ops.h"
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A thread evicts the source after repacking about this much, which bounds the second copy. */
+#define PACKING_BYTES ((size_t)2 << 20)
+#define MATRIX_ALIGNMENT 64
+
+static sb_status open_device(sb_device *device, const char *isa, sb_error *error) {
+    sb_cpu_device *cpu = device->state = sb_allocate(1, sizeof *cpu, error);
+    if (!cpu)
+        return SAMEBITS_ERROR_MEMORY;
+    const sb_instruction_set *set = NULL;
+    SB_TRY(sb_choose_instruction_set(isa, &set, error));
+    cpu->kernels = set->kernels;
+    cpu->matrix_unit = set->matrix_unit;
+    const char *fault = sb_probe_fault_text(cpu->kernels->probe());
+    if (fault)
+        return SB_FAIL(error, DEVICE, "this build's %s kernels would give other bits: %s", set->name, fault);
+    cpu->threads = device->threads;
+    snprintf(device->description, sizeof device->description, "%s, %u thread%s; probe passed", set->name,
+             cpu->threads, cpu->threads == 1 ? "" : "s");
+    return sb_team_start(cpu->threads, &cpu->team, error);
+}
+
+static void close_device(sb_device *device) {
+    sb_cpu_device *cpu = device->state;
+    if (cpu)
+        sb_team_stop(cpu->team);
+    free(cpu);
+}
+
+static size_t matrix_bytes(const sb_panels *panels) {
+    return SB_ROUND_UP(sb_scales_offset(panels, panels->count), MATRIX_ALIGNMENT);
+}
+
+typedef struct packing {
+    const sb_panels *panels;
+    const sb_matrix *matrix;
+} packing;
+
+static void pack_panels(const void *context, uint32_t first, uint32_t end) {
+    const packing *job = context;
+    const size_t panel_bytes = matrix_bytes(job->panels) / job->panels->count;
+    const uint32_t batch = (uint32_t)SB_DIVIDE_UP(PACKING_BYTES, panel_bytes);
+    for (; first < end; first += batch)
+        sb_panels_pack(job->panels, job->matrix, first, SB_MIN(first + batch, end));
+}
+
+static void pack_matrices(const sb_cpu_weights *loaded, const sb_weights *weights) {
+    uint8_t *next = loaded->memory;
+    for (sb_id id = 1; id <= weights->count; id++) {
+        sb_panels *panels = &loaded->matrices[id];
+        if (matrix_bytes(panels) == 0)
+            continue;
+        panels->data = next;
+        next += matrix_bytes(panels);
+        const packing job = {panels, &sb_weight_of(weights, id)->matrix};
+        sb_team_run(loaded->device->team, panels->count, pack_panels, &job);
+        sb_matrix_evict(job.matrix, 0, job.matrix->rows);
+    }
+}
+
+static sb_status load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error) {
+    sb_cpu_weights *loaded = *handle = sb_allocate(1, sizeof *loaded, error);
+    if (!loaded)
+        return SAMEBITS_ERROR_MEMORY;
+    loaded->device = device->state;
+    loaded->matrices = sb_allocate(weights->count + 1, sizeof *loaded->matrices, error);
+    if (!loaded->matrices)
+        return SAMEBITS_ERROR_MEMORY;
+    for (sb_id id = 1; id <= weights->count; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        if (weight->values || !weight->multiplied)
+            continue;
+        SB_TRY(sb_panels_describe(&weight->matrix, loaded->device->kernels->panel_form, &loaded->matrices[id],
+                                  error));
+        loaded->bytes += matrix_bytes(&loaded->matrices[id]);
+    }
+    loaded->memory = sb_allocate_pages(loaded->bytes, SB_PAGES_DENSE, error);
+    if (!loaded->memory)
+        return SAMEBITS_ERROR_MEMORY;
+    pack_matrices(loaded, weights);
+    return SAMEBITS_OK;
+}
+
+static void unload(void *handle) {
+    sb_cpu_weights *loaded = handle;
+    if (!loaded)
+        return;
+    sb_free_pages(loaded->memory, loaded->bytes);
+    free(loaded->matrices);
+    free(loaded);
+}
+
+static sb_status allocate_caches(sb_cpu_executable *executable, sb_error *error) {
+    const sb_program *program = executable->program;
+    for (size_t i = 0; i < program->op_count; i++) {
+        if (program->ops[i].kind != SB_OP_ATTENTION)
+            continue;
+        const sb_attention_op *op = &program->ops[i].attention;
+        sb_cpu_op_state *state = &executable->states[i];
+        state->cache_bytes =
+            executable->device->kernels->block_bytes(op->head_width) * op->key_heads * program->limits.pages;
+        state->cache = sb_allocate_pages(state->cache_bytes, SB_PAGES_SPARSE, error);
+        if (!state->cache)
+            return SAMEBITS_ERROR_MEMORY;
+        executable->part_count = SB_MAX(executable->part_count, (size_t)op->heads * program->limits.pages);
+    }
+    executable->parts =
+        sb_allocate_pages(executable->part_count * sizeof *executable->parts, SB_PAGES_SPARSE, error);
+    return executable->parts ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+}
+
+static sb_status allocate_order(sb_cpu_executable *executable, sb_error *error) {
+    const sb_program *program = executable->program;
+    size_t most = 0;
+    for (size_t i = 0; i < program->op_count; i++)
+        if (program->ops[i].kind == SB_OP_ROUTE)
+            most = SB_MAX(most, (size_t)program->limits.rows *
+                                    sb_buffer_of(program, program->ops[i].route.output)->width / 2);
+    const size_t bytes = sizeof(sb_choice_order) + most * (sizeof(sb_expert_run) + 2 * sizeof(uint32_t));
+    sb_choice_order *order = executable->order = sb_allocate(1, bytes, error);
+    if (!order)
+        return SAMEBITS_ERROR_MEMORY;
+    order->tokens = (uint32_t *)(order->runs + most);
+    order->rows = order->tokens + most;
+    return SAMEBITS_OK;
+}
+
+static sb_status compile(void *weights, const sb_program *program, void **handle, sb_error *error) {
+    const sb_cpu_weights *loaded = weights;
+    sb_cpu_executable *executable = *handle = sb_allocate(1, sizeof *executable, error);
+    if (!executable)
+        return SAMEBITS_ERROR_MEMORY;
+    executable->device = loaded->device;
+    executable->matrices = loaded->matrices;
+    executable->program = program;
+    SB_TRY(sb_plan_memory(program, loaded->device->kernels->operand_bytes, &executable->plan, error));
+    executable->states = sb_allocate(program->op_count, sizeof *executable->states, error);
+    executable->arena = sb_allocate_pages(executable->plan.bytes, SB_PAGES_DENSE, error);
+    if (!executable->states || !executable->arena)
+        return SAMEBITS_ERROR_MEMORY;
+    SB_TRY(allocate_order(executable, error));
+    return allocate_caches(executable, error);
+}
+
+static void release(void *handle) {
+    sb_cpu_executable *executable = handle;
+    if (!executable)
+        return;
+    for (size_t i = 0; executable->states && i < executable->program->op_count; i++)
+        sb_free_pages(executable->states[i].cache, executable->states[i].cache_bytes);
+    sb_free_pages(executable->parts, executable->part_count * sizeof *executable->parts);
+    sb_free_pages(executable->arena, executable->plan.bytes);
+    free(executable->order);
+    free(executable->states);
+    free(executable->plan.offsets);
+    free(executable);
+}
+
+static sb_status run(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
+    (void)error;
+    for (size_t i = first_op; i < end_op; i++)
+        sb_cpu_run_op(executable, i, step);
+    return SAMEBITS_OK;
+}
+
+static sb_status write_rows(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error) {
+    (void)error;
+    const sb_cpu_executable *executable = handle;
+    memcpy(sb_cpu_buffer(executable, buffer), data,
+           (size_t)rows * sb_buffer_of(executable->program, buffer)->stride * sizeof(float));
+    return SAMEBITS_OK;
+}
+
+static sb_status read_rows(void *executable, sb_id buffer, uint32_t rows, const void **data,
+                           sb_error *error) {
+    (void)rows;
+    (void)error;
+    *data = sb_cpu_buffer(executable, buffer);
+    return SAMEBITS_OK;
+}
+
+const sb_backend sb_backend_cpu = {
+    .name = "cpu",
+    .open = open_device,
+    .close = close_device,
+    .load = load,
+    .unload = unload,
+    .compile = compile,
+    .release = release,
+    .run = run,
+    .write = write_rows,
+    .read = read_rows,
+};

@@ -1,0 +1,40 @@
+/* What the integer cores share. A core gives the exact dot products of a panel's rows with a few tokens, in
+ * steps: a word of codes from each row meets a word from each token. Part of kernels_body.h. */
+
+/* Runs `i` over a tile's vectors, whose token is i / 2 and whose side of the panel is i % 2. */
+#define FOR_TILE(i, tokens)                                                                                  \
+    SB_UNROLLED                                                                                              \
+    for (size_t i = 0; (i) < 2 * (size_t)(tokens); (i)++)
+
+typedef sb_words tile_words[2 * SB_TILE_TOKENS];
+
+/* The constants that a tile kernel is specialised by. */
+typedef struct tile_shape {
+    sb_layout layout;
+    bool shared; /* one of several tiles that share an unpacked span, and its prefetching */
+    size_t tokens;
+} tile_shape;
+
+SB_SPECIALISED bool reads_unpacked(tile_shape shape) {
+    return shape.shared && shape.layout.bits != 16;
+}
+
+SB_SPECIALISED void clear_tile(size_t tokens, tile_words sums) {
+    FOR_TILE (i, tokens)
+        sums[i] = sb_v_splat_word(0);
+}
+
+/* The compiler would load the codes again for each token. */
+SB_SPECIALISED sb_words shared_by(size_t tokens, sb_words codes) {
+    return tokens > 1 ? sb_v_pinned(codes) : codes;
+}
+
+/* One step. The tokens' shorts are `stride` bytes apart. */
+SB_SPECIALISED void add_short_products(sb_words left, sb_words right, const int16_t *shorts, size_t step,
+                                       size_t stride, size_t tokens, tile_words sums) {
+    const uint8_t *run = (const uint8_t *)(shorts + step / STEP_RUN * STEP_RUN * 2);
+    const panel_words sides = {shared_by(tokens, left), shared_by(tokens, right)};
+    FOR_TILE (i, tokens)
+        sums[i] =
+            sb_v_pinned(sb_v_add_short_dots(sums[i], sides[i % 2], run + i / 2 * stride, step % STEP_RUN));
+}

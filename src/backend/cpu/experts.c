@@ -1,0 +1,115 @@
+/* Choosing experts, sorting the choices by expert, and mixing their results. */
+#include "backend/cpu/op_run.h"
+
+static bool all_finite(const float *values, uint32_t count) {
+    uint32_t largest = 0;
+    for (uint32_t i = 0; i < count; i++)
+        largest = SB_MAX(largest, sb_magnitude(values[i]));
+    return sb_is_finite(sb_from_bits(largest));
+}
+
+/* One pass keeps the best so far in order. A later expert must beat an earlier one to pass it. */
+static void find_best(const float *scores, uint32_t experts, uint32_t choices, float *numbers, float *best) {
+    for (uint32_t expert = 0; expert < experts; expert++) {
+        const float score = scores[expert];
+        if (expert >= choices && score <= best[choices - 1])
+            continue;
+        uint32_t place = SB_MIN(expert, choices - 1);
+        for (; place && score > best[place - 1]; place--) {
+            best[place] = best[place - 1];
+            numbers[place] = numbers[place - 1];
+        }
+        best[place] = score;
+        numbers[place] = (float)expert;
+    }
+}
+
+static void route_row(const float *scores, uint32_t experts, uint32_t choices, float *routes) {
+    float *weights = routes + choices;
+    if (!all_finite(scores, experts)) {
+        for (uint32_t choice = 0; choice < choices; choice++) {
+            routes[choice] = (float)choice;
+            weights[choice] = SB_NAN;
+        }
+        return;
+    }
+    find_best(scores, experts, choices, routes, weights);
+    const float best_score = weights[0];
+    float total = 0;
+    for (uint32_t choice = 0; choice < choices; choice++) {
+        weights[choice] = sb_expert_mass(weights[choice], best_score);
+        total += weights[choice];
+    }
+    const float inverse = sb_reciprocal(total);
+    for (uint32_t choice = 0; choice < choices; choice++)
+        weights[choice] *= inverse;
+}
+
+static void route_rows(const void *context, uint32_t first, uint32_t end) {
+    const op_run *run = context;
+    const sb_route_op *op = &run->op->route;
+    for (uint32_t row = first; row < end; row++)
+        route_row(sb_row_at(rows_of(run, op->scores), row), width_of(run, op->scores),
+                  width_of(run, op->output) / 2, sb_row_at(rows_of(run, op->output), row));
+}
+
+/* Cuts an expert's tokens into even runs of whole tiles. */
+static void add_runs(const sb_multiplier *multiplier, sb_expert_run all, sb_choice_order *order) {
+    const uint32_t count = all.tokens.end - all.tokens.first;
+    if (!count)
+        return;
+    const uint32_t size = sb_even_piece(multiplier, count);
+    for (uint32_t first = all.tokens.first; first < all.tokens.end; first += size)
+        order->runs[order->run_count++] =
+            (sb_expert_run){all.expert, {first, SB_MIN(first + size, all.tokens.end)}};
+}
+
+static void sort_choices(const op_run *run, sb_choice_order *order) {
+    const float *routes = sb_cpu_buffer(run->executable, run->op->route.output);
+    const size_t stride = rows_of(run, run->op->route.output).stride;
+    const uint32_t experts = width_of(run, run->op->route.scores),
+                   choices = width_of(run, run->op->route.output) / 2;
+    uint32_t next[SB_MAX_EXPERTS] = {0};
+    for (uint32_t row = 0; row < run->step->rows; row++)
+        for (uint32_t choice = 0; choice < choices; choice++)
+            next[(uint32_t)routes[row * stride + choice]]++;
+    order->run_count = 0;
+    for (uint32_t expert = 0, first = 0; expert < experts; expert++) {
+        const sb_range tokens = {first, first + next[expert]};
+        add_runs(&run->kernels->multiplier, (sb_expert_run){expert, tokens}, order);
+        next[expert] = first;
+        first = tokens.end;
+    }
+    for (uint32_t row = 0; row < run->step->rows; row++) {
+        for (uint32_t choice = 0; choice < choices; choice++) {
+            const uint32_t token = next[(uint32_t)routes[row * stride + choice]]++;
+            order->tokens[row * choices + choice] = token;
+            order->rows[token] = row * choices + choice;
+        }
+    }
+}
+
+void sb_cpu_route(const op_run *run) {
+    share_out(run, run->step->rows, route_rows, run);
+    sort_choices(run, run->executable->order);
+}
+
+static void mix_rows(const void *context, uint32_t first, uint32_t end) {
+    const op_run *run = context;
+    const sb_mix_op *op = &run->op->mix;
+    const sb_rows results = rows_of(run, op->input);
+    const uint32_t choices = width_of(run, op->routes) / 2;
+    for (uint32_t row = first; row < end; row++) {
+        const sb_mix_task task = {.results = {sb_row_at(results, (size_t)row * choices), results.stride},
+                                  .weights = sb_row_at(rows_of(run, op->routes), row) + choices,
+                                  .choices = choices,
+                                  .width = width_of(run, op->output),
+                                  .residual = sb_row_at(rows_of(run, op->residual), row),
+                                  .output = sb_row_at(rows_of(run, op->output), row)};
+        run->kernels->mix(&task);
+    }
+}
+
+void sb_cpu_mix(const op_run *run) {
+    share_out(run, run->step->rows, mix_rows, run);
+}

@@ -1,0 +1,155 @@
+/* What an instruction set supplies. Every kernel gives the bytes that the scalar back end gives. */
+#ifndef SB_BACKEND_CPU_KERNELS_H
+#define SB_BACKEND_CPU_KERNELS_H
+
+#include "backend/cpu/panels.h"
+#include "num/probe.h"
+#include "program/program.h"
+
+/* Rows of floats. `first` is NULL for an optional buffer that is absent. */
+typedef struct sb_rows {
+    float *first;
+    size_t stride;
+} sb_rows;
+
+static inline float *sb_row_at(sb_rows rows, size_t row) {
+    return rows.first ? rows.first + row * rows.stride : NULL;
+}
+
+/* One token's way to an operand. */
+typedef struct sb_quantize_task {
+    const float *values;
+    const float *gate;
+    uint32_t width;
+    sb_norm_kind norm;
+    float epsilon;
+    const float *weight;
+    const float *bias;
+    const float *column_scales;
+    sb_operand operand;
+    void *output;           /* the whole operand */
+    const uint32_t *tokens; /* its places in the operand, which are several if it goes to several experts */
+    uint32_t copies;
+    size_t step_tokens;
+} sb_quantize_task;
+
+/* One row's choices on their way to their weighted sum. */
+typedef struct sb_mix_task {
+    sb_rows results;
+    const float *weights;
+    uint32_t choices;
+    uint32_t width;
+    const float *residual; /* optional */
+    float *output;
+} sb_mix_task;
+
+/* The tokens that share each load of weights. Their sums for a panel fill half of 16 registers. */
+#define SB_TILE_TOKENS 4
+
+typedef struct sb_product_task {
+    const sb_panels *matrix;
+    const void *operand;
+    size_t step_tokens;
+    const float *bias;
+    sb_activation activation;
+    sb_rows residual;
+    sb_rows output;
+    const uint32_t *output_rows; /* optional: by token */
+    size_t first_row;            /* of the matrix, that gives the output's first column */
+} sb_product_task;
+
+typedef struct sb_range {
+    uint32_t first;
+    uint32_t end;
+} sb_range;
+
+typedef struct sb_multiplier {
+    uint32_t tile_tokens; /* a count that is no multiple of this wastes work */
+
+    /* The most that one call takes. Their sums and activations stay in the second-level cache. */
+    uint32_t task_tokens;
+    uint32_t task_panels;
+    void (*multiply)(const sb_product_task *task, sb_range panels, sb_range tokens);
+} sb_multiplier;
+
+/* The size of the fewest even pieces, in whole tiles, that take this many tokens. */
+static inline uint32_t sb_even_piece(const sb_multiplier *multiplier, uint32_t tokens) {
+    const uint32_t pieces = SB_DIVIDE_UP(tokens, multiplier->task_tokens);
+    return SB_ROUND_UP(SB_DIVIDE_UP(tokens, pieces), multiplier->tile_tokens);
+}
+
+/* The most queries that share one pass over the keys. */
+#define SB_TASK_QUERIES 32
+
+/* What one block of keys gives one query, before the fold. */
+typedef struct sb_block_part {
+    _Alignas(64) float sums[SB_MAX_HEAD_WIDTH];
+    float level;
+    float probability_sum;
+    float weight_scale;
+} sb_block_part;
+
+typedef struct sb_attention_task {
+    const sb_attention_op *op;
+    const sb_step *step;
+    const float *query_norm; /* the weights of the op's norms, or NULL */
+    const float *key_norm;
+    sb_rows queries;
+    sb_rows keys;
+    sb_rows values;
+    sb_rows output;
+    uint8_t *cache;       /* [pages][key heads] blocks of `block_bytes` */
+    sb_block_part *parts; /* [rows][heads][part_blocks], from the first block that a row sees */
+    uint32_t part_blocks;
+} sb_attention_task;
+
+static inline sb_range sb_visible_keys(const sb_attention_op *op, const sb_step *step, uint32_t row) {
+    const uint32_t last = op->bidirectional ? sb_last_position(step, row) : step->positions[row];
+    return (sb_range){sb_first_key(step->positions[row], op->window), last + 1};
+}
+
+static inline sb_range sb_blocks_of(sb_range keys) {
+    return (sb_range){keys.first / SB_BLOCK_KEYS, SB_DIVIDE_UP(keys.end, SB_BLOCK_KEYS)};
+}
+
+typedef struct sb_kernels {
+    sb_panel_form panel_form;
+    size_t (*operand_bytes)(sb_operand operand, uint32_t rows, uint32_t width);
+    size_t (*block_bytes)(uint32_t head_width);
+    sb_probe_fault (*probe)(void);
+    void (*quantize)(const sb_quantize_task *task);
+    void (*normalize)(const sb_quantize_task *task, const float *residual, float *output); /* not encoded */
+    void (*mix)(const sb_mix_task *task);
+    sb_multiplier multiplier;
+    int32_t (*argmax)(const float *values, uint32_t count);
+    void (*store_keys)(const sb_attention_task *task, uint32_t row);
+
+    /* A key head's queries are numbered row by row, and within a row head by head. */
+    void (*attend)(const sb_attention_task *task, uint32_t key_head, sb_range queries);
+
+    /* The same in two steps, so that threads can share a sequence. The key head has at most SB_TASK_QUERIES
+     * heads. */
+    void (*find_parts)(const sb_attention_task *task, uint32_t row, uint32_t key_head, sb_range parts);
+    void (*fold_parts)(const sb_attention_task *task, uint32_t row, uint32_t head);
+} sb_kernels;
+
+typedef struct sb_instruction_set {
+    const char *name;
+    bool (*usable)(void); /* NULL if always */
+    const sb_kernels *kernels;
+    const sb_multiplier *matrix_unit; /* optional: for narrow operands of many tokens */
+} sb_instruction_set;
+
+/* The best that this CPU can run, up to the one named `cap`, which may be NULL. */
+sb_status sb_choose_instruction_set(const char *cap, const sb_instruction_set **chosen, sb_error *error);
+
+extern const sb_kernels sb_kernels_generic;
+extern const sb_kernels sb_kernels_avx2;
+extern const sb_kernels sb_kernels_avx_vnni;
+extern const sb_kernels sb_kernels_avx512;
+extern const sb_multiplier sb_multiplier_amx;
+extern const sb_kernels sb_kernels_neon;
+extern const sb_kernels sb_kernels_dotprod;
+extern const sb_kernels sb_kernels_i8mm;
+
+#endif

@@ -1,0 +1,30 @@
+/* The matmul driver. Part of kernels_body.h. It needs a `fold_span`, TASK_TOKENS and TASK_PANELS. */
+
+#define DEFINE_FOLD(scaling, bits)                                                                           \
+    static void fold_span_##scaling##_##bits(const span_job *job) {                                          \
+        fold_span((sb_layout){SB_SCALING_##scaling, bits}, job);                                             \
+    }
+SB_LAYOUTS(DEFINE_FOLD)
+#undef DEFINE_FOLD
+
+#define NAME_FOLD(scaling, bits) fold_span_##scaling##_##bits,
+static void (*const span_folds[])(const span_job *) = {SB_LAYOUTS(NAME_FOLD)};
+#undef NAME_FOLD
+
+/* The panels take turns on each span, so that its activations are fetched once for all of them. */
+static void multiply(const sb_product_task *task, sb_range panels, sb_range tokens) {
+    const size_t panel_count = panels.end - panels.first;
+    span_job job = {.matrix = task->matrix, .alone = panel_count == 1, .tokens = tokens.end - tokens.first};
+    sb_floats sums[TASK_PANELS * TASK_TOKENS * 2];
+    memset(sums, 0, panel_count * job.tokens * sizeof(panel_floats));
+    for (; job.block < job.matrix->blocks; job.block += SB_SPAN_BLOCKS) {
+        const size_t first_span = job.block / SB_SPAN_BLOCKS * task->step_tokens + tokens.first;
+        job.x = (const uint8_t *)task->operand +
+                first_span * span_bytes(job.matrix->layout.scaling == SB_SCALING_WIDE);
+        for (job.panel = panels.first; job.panel < panels.end; job.panel++) {
+            job.sums = sums + 2 * (job.panel - panels.first) * job.tokens;
+            span_folds[job.matrix->layout_index](&job);
+        }
+    }
+    finish_products(task, panels, tokens, sums);
+}

@@ -1,0 +1,43 @@
+/* One run of one op, as the files that cut ops into items see it. */
+#ifndef SB_BACKEND_CPU_OP_RUN_H
+#define SB_BACKEND_CPU_OP_RUN_H
+
+#include "backend/cpu/ops.h"
+
+typedef struct op_run {
+    const sb_cpu_executable *executable;
+    const sb_kernels *kernels;
+    const sb_op *op;
+    const sb_step *step;
+} op_run;
+
+static inline sb_rows rows_of(const op_run *run, sb_id buffer) {
+    if (!buffer)
+        return (sb_rows){0};
+    return (sb_rows){sb_cpu_buffer(run->executable, buffer),
+                     sb_buffer_of(run->executable->program, buffer)->stride};
+}
+
+static inline uint32_t width_of(const op_run *run, sb_id buffer) {
+    return sb_buffer_of(run->executable->program, buffer)->width;
+}
+
+static inline uint32_t live_rows(const op_run *run, sb_id buffer) {
+    return sb_live_rows(run->step, sb_buffer_of(run->executable->program, buffer));
+}
+
+static inline sb_range piece_of(uint32_t index, uint32_t size, uint32_t total) {
+    return (sb_range){index * size, SB_MIN((index + 1) * size, total)};
+}
+
+static inline void share_out(const op_run *run, uint32_t items, sb_team_work work, const void *context) {
+    sb_team_run(run->executable->device->team, items, work, context);
+}
+
+void sb_cpu_matmul(const op_run *run);
+
+/* Also leaves the order of the choices in the executable. */
+void sb_cpu_route(const op_run *run);
+void sb_cpu_mix(const op_run *run);
+
+#endif

@@ -1,0 +1,61 @@
+/* The state of the cpu back end, and the ops, which cut their work into items for the team. */
+#ifndef SB_BACKEND_CPU_OPS_H
+#define SB_BACKEND_CPU_OPS_H
+
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/team.h"
+#include "program/plan.h"
+
+typedef struct sb_cpu_device {
+    const sb_kernels *kernels;
+    const sb_multiplier *matrix_unit; /* optional */
+    sb_team *team;
+    uint32_t threads;
+} sb_cpu_device;
+
+typedef struct sb_cpu_weights {
+    const sb_cpu_device *device;
+    sb_panels *matrices; /* by weight id; only those that are multiplied are filled */
+    uint8_t *memory;
+    size_t bytes;
+} sb_cpu_weights;
+
+typedef struct sb_cpu_op_state {
+    uint8_t *cache;
+    size_t cache_bytes;
+    uint32_t rows_gathered; /* since the table was last evicted */
+} sb_cpu_op_state;
+
+/* Some of an operand's tokens, which one call multiplies by one expert. */
+typedef struct sb_expert_run {
+    uint32_t expert;
+    sb_range tokens;
+} sb_expert_run;
+
+/* An operand holds the choices of the latest routes sorted by expert. */
+typedef struct sb_choice_order {
+    uint32_t *tokens; /* for each choice's row, its place in an operand */
+    uint32_t *rows;   /* and the reverse */
+    uint32_t run_count;
+    sb_expert_run runs[];
+} sb_choice_order;
+
+typedef struct sb_cpu_executable {
+    const sb_cpu_device *device;
+    const sb_panels *matrices;
+    const sb_program *program;
+    sb_plan plan;
+    uint8_t *arena;
+    sb_cpu_op_state *states; /* by op */
+    sb_block_part *parts;    /* shared by the attention ops */
+    size_t part_count;
+    sb_choice_order *order;
+} sb_cpu_executable;
+
+static inline void *sb_cpu_buffer(const sb_cpu_executable *executable, sb_id buffer) {
+    return executable->arena + executable->plan.offsets[buffer];
+}
+
+void sb_cpu_run_op(const sb_cpu_executable *executable, size_t index, const sb_step *step);
+
+#endif

@@ -1,0 +1,118 @@
+/* Weights repacked so that a vector's lanes are rows, at the file's bits per weight.
+ *
+ * A panel is two vectors' worth of rows. Its codes are blocks of 32 columns, and its scales go span by span.
+ * Both are sequences of items, and every item is stored once for each row before the next begins.
+ *
+ * The blocks, numbered through all the panels, are dealt out in turn to SB_PLANES planes. A core that reads
+ * several places at once gets about a third more from memory than one that reads a single stream.
+ *
+ *   scaling      scale items of a span
+ *   BLOCK        a half for each block; so too BLOCK_TABLE
+ *   BLOCK_MIN    the same, then a half offset for each block
+ *   BLOCK_FP4    a word of two bfloat16 for each pair of blocks
+ *   SUPER_MIN    two halves; 3 words with 16 fields of 6 bits: the scales, then minimums 0 2 1 3 4 6 5 7
+ *   FINE_MIN     two halves; 4 words of bytes with a scale (low) and a minimum, these again as 0 2 1 3 ...
+ *   SUPER        a half; 4 words of int8 scales
+ *   SUPER_TABLE  a half; 2 words of int8 scales
+ *   WIDE         a float for each wide group
+ *   ROW          none, but one float for the whole panel
+ *
+ *   bits       items of a block
+ *   2 to 6     that many words, whose fields make 8 words of 4 unsigned codes
+ *   8          signed codes, two or four to an item
+ *   16         16 pairs of signed codes */
+#ifndef SB_BACKEND_CPU_PANELS_H
+#define SB_BACKEND_CPU_PANELS_H
+
+#include "base/sizes.h"
+#include "num/group.h"
+#include "quant/matrix.h"
+
+#define SB_PLANES 4
+#define SB_SPAN_BLOCKS (SB_SPAN / SB_BLOCK)
+#define SB_WIDE_BLOCKS (SB_WIDE_GROUP / SB_BLOCK)
+
+/* The pairs of scaling and code width that have kernels. */
+#define SB_LAYOUTS(X)                                                                                        \
+    X(BLOCK, 4)                                                                                              \
+    X(BLOCK, 5)                                                                                              \
+    X(BLOCK, 8)                                                                                              \
+    X(SUPER_MIN, 4)                                                                                          \
+    X(SUPER_MIN, 5)                                                                                          \
+    X(SUPER, 6)                                                                                              \
+    X(ROW, 8)                                                                                                \
+    X(WIDE, 16)                                                                                              \
+    X(BLOCK_MIN, 4)                                                                                          \
+    X(BLOCK_MIN, 5) X(BLOCK_TABLE, 4) X(BLOCK_FP4, 4) X(FINE_MIN, 2) X(SUPER, 3) X(SUPER_TABLE, 4)
+
+typedef struct sb_layout {
+    sb_scaling scaling;
+    uint32_t bits;
+} sb_layout;
+
+/* What depends on the instruction set. */
+typedef struct sb_panel_form {
+    uint32_t rows;          /* the last panel is filled up with zeros */
+    uint32_t bytes_an_item; /* of 8-bit codes */
+    float (*encode_wide)(const float *group,
+                         int16_t *codes); /* sb_encode_wide of a whole group, but faster */
+} sb_panel_form;
+
+typedef struct sb_panels {
+    sb_panel_form form;
+    sb_layout layout;
+    uint32_t layout_index; /* in SB_LAYOUTS */
+    uint32_t rows;
+    uint32_t blocks; /* in a row */
+    uint32_t count;
+    size_t plane_bytes;
+    size_t scale_bytes; /* of one panel */
+    uint8_t *data;      /* the planes, and then the scales */
+} sb_panels;
+
+/* One row's share of a span's scales. */
+static inline size_t sb_scale_bytes(sb_layout layout, size_t blocks) {
+    switch (layout.scaling) {
+    case SB_SCALING_BLOCK:
+    case SB_SCALING_BLOCK_TABLE:
+        return 2 * blocks;
+    case SB_SCALING_BLOCK_MIN:
+        return 4 * blocks;
+    case SB_SCALING_BLOCK_FP4:
+        return 4 * SB_DIVIDE_UP(blocks, 2);
+    case SB_SCALING_FINE_MIN:
+        return blocks ? 20 : 0;
+    case SB_SCALING_SUPER_TABLE:
+        return blocks ? 10 : 0;
+    case SB_SCALING_SUPER_MIN:
+        return blocks ? 16 : 0;
+    case SB_SCALING_SUPER:
+        return blocks ? 18 : 0;
+    case SB_SCALING_WIDE:
+        return 4 * SB_DIVIDE_UP(blocks, SB_WIDE_BLOCKS);
+    default:
+        return 0;
+    }
+}
+
+/* One row's share of a block. */
+static inline size_t sb_code_bytes(sb_layout layout) {
+    return (size_t)layout.bits * SB_BLOCK / 8;
+}
+
+static inline size_t sb_block_offset(size_t number, size_t block_bytes, size_t plane_bytes) {
+    return number % SB_PLANES * plane_bytes + number / SB_PLANES * block_bytes;
+}
+
+/* With the panel count as `panel`, the size of the whole. */
+static inline size_t sb_scales_offset(const sb_panels *panels, size_t panel) {
+    return SB_PLANES * panels->plane_bytes + panel * panels->scale_bytes;
+}
+
+/* Fills everything but `data`. */
+sb_status sb_panels_describe(const sb_matrix *matrix, sb_panel_form form, sb_panels *panels, sb_error *error);
+
+/* Fills the zeroed panels in [first, end), and evicts their source. */
+void sb_panels_pack(const sb_panels *panels, const sb_matrix *matrix, uint32_t first, uint32_t end);
+
+#endif

@@ -1,0 +1,156 @@
+/* The ops that treat one row at a time: norms, quantizing, mixing and argmax. Part of kernels_body.h. */
+
+#define SPAN_VECTORS (SB_SPAN / SB_LANES)
+#define NORM_VECTORS (SB_NORM_LANES / SB_LANES)
+
+/* What a norm has learnt about its row. */
+typedef struct row_moments {
+    float mean;
+    float factor;
+} row_moments;
+
+SB_SPECIALISED sb_floats within_row(sb_floats values, size_t column, size_t width) {
+    return column + SB_LANES <= width ? values : sb_v_keep_first(values, (int32_t)(width - column));
+}
+
+SB_SPECIALISED sb_floats centred(const sb_quantize_task *task, size_t column, float mean) {
+    const sb_floats values = sb_v_load(task->values + column);
+    return task->norm == SB_NORM_LAYER ? sb_v_flush(values - mean) : values;
+}
+
+static float row_mean(const sb_quantize_task *task) {
+    sb_floats lanes[NORM_VECTORS] = {0};
+    for (size_t column = 0; column < task->width; column += SB_LANES)
+        lanes[column / SB_LANES % NORM_VECTORS] +=
+            within_row(sb_v_load(task->values + column), column, task->width);
+    return sb_mean(sb_v_tree_sum(lanes, NORM_VECTORS), task->width);
+}
+
+static row_moments measure_row(const sb_quantize_task *task) {
+    const float mean = task->norm == SB_NORM_LAYER ? row_mean(task) : 0.0f;
+    sb_floats lanes[NORM_VECTORS] = {0};
+    for (size_t column = 0; column < task->width; column += SB_LANES) {
+        const sb_floats values = within_row(centred(task, column, mean), column, task->width);
+        sb_floats *lane = &lanes[column / SB_LANES % NORM_VECTORS];
+        *lane = sb_v_fma(values, values, *lane);
+    }
+    return (row_moments){mean,
+                         sb_norm_factor(sb_v_tree_sum(lanes, NORM_VECTORS), task->width, task->epsilon)};
+}
+
+static void prepare_span(const sb_quantize_task *task, row_moments moments, size_t first, sb_floats *span) {
+    const sb_quantize_task row = *task;
+    const size_t count = SB_MIN(SPAN_VECTORS, SB_DIVIDE_UP(row.width - first, SB_LANES));
+    if (row.gate) {
+        for (size_t i = 0, column = first; i < count; i++, column += SB_LANES)
+            span[i] = sb_v_load(row.values + column) * sb_v_load(row.gate + column);
+    } else if (row.norm == SB_NORM_NONE) {
+        for (size_t i = 0, column = first; i < count; i++, column += SB_LANES)
+            span[i] = sb_v_load(row.values + column);
+    } else {
+        for (size_t i = 0, column = first; i < count; i++, column += SB_LANES)
+            span[i] = sb_v_normalize(centred(&row, column, moments.mean), sb_v_splat(moments.factor),
+                                     sb_v_load(row.weight + column),
+                                     row.bias ? sb_v_load(row.bias + column) : sb_v_splat(0.0f));
+    }
+    for (size_t i = 0; row.column_scales && i < count; i++)
+        span[i] *= sb_v_load(row.column_scales + first + i * SB_LANES);
+    span[count - 1] = within_row(span[count - 1], first + (count - 1) * SB_LANES, row.width);
+    if (count < SPAN_VECTORS)
+        memset(span + count, 0, (SPAN_VECTORS - count) * sizeof *span);
+}
+
+static void encode_wide_span(const sb_floats *values, wide_span *span) {
+    const size_t count = SB_WIDE_GROUP / SB_LANES;
+    for (size_t i = 0; i < SB_SPAN / SB_WIDE_GROUP; i++)
+        span->scales[i] = encode_wide(values + i * count, count, span->codes + i * SB_WIDE_GROUP);
+}
+
+static void encode_narrow_span(sb_operand operand, const sb_floats *values, narrow_span *span) {
+    _Alignas(sb_words) int16_t codes[SB_SPAN];
+    if (operand == SB_OPERAND_NARROW_BLOCK)
+        encode_peaks(values, SB_SPAN_BLOCKS, SB_BLOCK / SB_LANES, SB_NARROW_TOP, codes, span->scales);
+    else
+        encode_peaks(values, 1, SPAN_VECTORS, SB_NARROW_TOP, codes, &span->scale);
+    for (size_t i = 0; i < SB_SPAN; i += PANEL_ROWS)
+        sb_v_store_bytes(span->bytes + i, sb_v_load_words(codes + i));
+    complete_span(operand, codes, span);
+}
+
+static void quantize(const sb_quantize_task *task) {
+    const row_moments moments = task->norm == SB_NORM_NONE ? (row_moments){0} : measure_row(task);
+    for (size_t first = 0; first < task->width; first += SB_SPAN) {
+        sb_floats values[SPAN_VECTORS];
+        prepare_span(task, moments, first, values);
+        const size_t start = first / SB_SPAN * task->step_tokens;
+        if (task->operand == SB_OPERAND_WIDE) {
+            wide_span *spans = (wide_span *)task->output + start;
+            encode_wide_span(values, spans + task->tokens[0]);
+            for (size_t copy = 1; copy < task->copies; copy++)
+                spans[task->tokens[copy]] = spans[task->tokens[0]];
+        } else {
+            narrow_span *spans = (narrow_span *)task->output + start;
+            encode_narrow_span(task->operand, values, spans + task->tokens[0]);
+            for (size_t copy = 1; copy < task->copies; copy++)
+                spans[task->tokens[copy]] = spans[task->tokens[0]];
+        }
+    }
+}
+
+SB_SPECIALISED void store_sum(sb_floats values, const float *residual, size_t column, size_t width,
+                              float *output) {
+    if (residual)
+        values = sb_v_flush(values + sb_v_load(residual + column));
+    sb_v_store_first(output + column, values, (uint32_t)(width - column));
+}
+
+static void normalize(const sb_quantize_task *task, const float *residual, float *output) {
+    const row_moments moments = task->norm == SB_NORM_NONE ? (row_moments){0} : measure_row(task);
+    const size_t width = task->width;
+    for (size_t first = 0; first < width; first += SB_SPAN) {
+        sb_floats values[SPAN_VECTORS];
+        prepare_span(task, moments, first, values);
+        for (size_t i = 0; i < SPAN_VECTORS && first + i * SB_LANES < width; i++)
+            store_sum(values[i], residual, first + i * SB_LANES, width, output);
+    }
+}
+
+static void mix(const sb_mix_task *task) {
+    const sb_mix_task row = *task;
+    for (size_t column = 0; column < row.width; column += SB_LANES) {
+        sb_floats sum = sb_v_splat(0.0f);
+        for (size_t choice = 0; choice < row.choices; choice++)
+            sum = sb_v_fma(sb_v_load(row.results.first + choice * row.results.stride + column),
+                           sb_v_splat(row.weights[choice]), sum);
+        store_sum(sb_v_flush(sum), row.residual, column, row.width, row.output);
+    }
+}
+
+/* A word that orders as the value does, where the two zeros are equal. */
+SB_SPECIALISED sb_words rank(sb_floats values) {
+    const sb_words negative = (sb_words)((sb_signed_words)values >> 31);
+    return ((sb_v_bits(sb_v_abs(values)) ^ negative) - negative) + 0x80000000U;
+}
+
+static int32_t argmax(const float *values, uint32_t count) {
+    sb_words magnitudes = sb_v_splat_word(0);
+    uint32_t best_rank = 0;
+    size_t best = 0;
+    for (size_t first = 0; first < count; first += SB_SPAN) {
+        sb_words ranks = sb_v_splat_word(0);
+        for (size_t i = first; i < SB_MIN(first + SB_SPAN, count); i += SB_LANES) {
+            const sb_words present = sb_v_first_lanes((int32_t)(count - i));
+            magnitudes = sb_v_larger_word(magnitudes, sb_v_bits(sb_v_abs(sb_v_load(values + i))) & present);
+            ranks = sb_v_larger_word(ranks, rank(sb_v_load(values + i)) & present);
+        }
+        const uint32_t top = sb_v_largest_word(ranks);
+        best = top > best_rank ? first : best;
+        best_rank = SB_MAX(top, best_rank);
+    }
+    if (!sb_is_finite(sb_from_bits(sb_v_largest_word(magnitudes))))
+        return -1;
+    const size_t end = SB_MIN(best + SB_SPAN, count);
+    for (size_t i = best; i < end; i++)
+        best = values[i] > values[best] ? i : best;
+    return (int32_t)best;
+}

@@ -1,0 +1,99 @@
+/* The host side of the CUDA back end. */
+#ifndef SB_BACKEND_CUDA_HOST_H
+#define SB_BACKEND_CUDA_HOST_H
+
+#include "backend/cuda/kernels.h"
+#include "program/backend.h"
+#include "program/plan.h"
+
+sb_status sb_cuda_status(cudaError_t result, sb_error *error);
+#define SB_CUDA_TRY(call) SB_TRY(sb_cuda_status(call, error))
+
+/* `purpose` completes "for ..." in the message when the memory is not there. */
+sb_status sb_cuda_allocate(size_t bytes, const char *purpose, uint8_t **memory, sb_error *error);
+
+sb_status sb_cuda_measure_peak(sb_device *device, sb_peak peak, double *work, double *seconds,
+                               sb_error *error);
+
+/* ---- Weights ---- */
+
+typedef struct sb_cuda_weight {
+    sb_cuda_matrix matrix;
+    const float *vector;
+} sb_cuda_weight;
+
+typedef struct sb_cuda_weights {
+    const sb_cuda_queue *queue;
+    uint8_t *memory;
+    sb_cuda_weight items[]; /* by id; all NULL for SB_NONE */
+} sb_cuda_weights;
+
+sb_status sb_cuda_load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error);
+void sb_cuda_unload(void *handle);
+
+/* Writes the slabs of one tile of rows. */
+void sb_cuda_pack_tile(const sb_matrix *matrix, const sb_cuda_matrix *packed, uint32_t tile, uint8_t *slabs);
+
+/* ---- Steps ---- */
+
+/* Everything about a step that launches depend on. Steps of one shape can replay one graph. */
+typedef struct sb_cuda_shape {
+    uint32_t rows;
+    uint32_t outputs;
+    uint32_t runs;
+    uint32_t deep_rows; /* 0 unless every row is a sequence of its own */
+    uint32_t split_blocks;
+} sb_cuda_shape;
+
+/* Where a step's arrays lie among its words. The page list comes last, as only its length is not in the
+ * shape. */
+typedef struct sb_cuda_step_layout {
+    size_t runs, tokens, positions, token_types, page_starts, output_rows, pages;
+} sb_cuda_step_layout;
+
+sb_cuda_step_layout sb_cuda_lay_out_step(sb_cuda_shape shape);
+
+/* Fills `words`, and returns the shape. */
+sb_cuda_shape sb_cuda_pack_step(const sb_step *step, uint32_t split_capacity, uint32_t *words);
+
+/* The most rows times blocks that decoding may spread out, which sizes its buffer. */
+uint32_t sb_cuda_split_capacity(const sb_limits *limits);
+
+/* ---- Executables ---- */
+
+#define SB_CUDA_GRAPHS 64
+
+typedef struct sb_cuda_graph {
+    sb_cuda_shape shape;
+    cudaGraphExec_t instance;
+} sb_cuda_graph;
+
+typedef struct sb_cuda_executable {
+    const sb_cuda_weights *weights;
+    const sb_program *program;
+    sb_plan plan;
+    uint8_t *memory; /* starts with the planned buffers; the offsets below lead to the rest */
+    size_t step_offset, query_codes_offset, query_scales_offset, partials_offset, candidates_offset,
+        order_offset;
+    size_t most_slots;     /* of any op with routes */
+    size_t *cache_offsets; /* by op; the rotation's frequencies lie just before each cache */
+    uint32_t *step_words;
+    void *readback; /* pinned */
+    size_t readback_bytes;
+    sb_cuda_graph graphs[SB_CUDA_GRAPHS];
+    size_t graphs_made;
+} sb_cuda_executable;
+
+#define SB_CUDA_FREQUENCY_BYTES (SB_MAX_HEAD_WIDTH / 2 * sizeof(uint64_t))
+
+sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle, sb_error *error);
+void sb_cuda_release(void *handle);
+sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op,
+                           sb_error *error);
+sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
+sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+
+/* Queues the kernels of one op. */
+void sb_cuda_launch_op(const sb_cuda_executable *executable, size_t index, sb_cuda_shape shape);
+
+#endif

@@ -1,0 +1,209 @@
+/* The kernels, as the host code in C launches them. A failed launch shows in cudaGetLastError. */
+#ifndef SB_BACKEND_CUDA_KERNELS_H
+#define SB_BACKEND_CUDA_KERNELS_H
+
+#include "backend/cuda/layout.h"
+#include "num/probe.h"
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sb_cuda_queue {
+    cudaStream_t stream;
+    uint32_t multiprocessors;
+    size_t shared_bytes; /* the most that one block may have */
+    bool overlaps;       /* a kernel may start while the one before it still runs */
+    bool warpgroups;     /* wgmma may be used */
+} sb_cuda_queue;
+
+/* Rows of floats. `first` is NULL for an optional buffer that is absent. */
+typedef struct sb_cuda_rows {
+    float *first;
+    size_t stride;
+} sb_cuda_rows;
+
+typedef struct sb_cuda_norm {
+    sb_norm_kind kind;
+    float epsilon;
+    const float *weight;
+    const float *bias;
+} sb_cuda_norm;
+
+/* Adjacent operand rows that meet one expert. */
+typedef struct sb_cuda_task {
+    uint32_t expert;
+    uint32_t first_slot;
+    uint32_t tokens;
+} sb_cuda_task;
+
+/* The choices, ordered by expert. A slot is a row of an operand. All NULL for an op without routes. */
+typedef struct sb_cuda_order {
+    uint32_t *slots;   /* of each choice */
+    uint32_t *choices; /* of each slot */
+    sb_cuda_task *tasks;
+    uint32_t *task_count;
+    uint32_t task_tokens; /* at most */
+} sb_cuda_order;
+
+typedef struct sb_cuda_gather {
+    sb_cuda_matrix table;
+    const float *column_scales;
+    const uint32_t *indices;
+    float scale;
+    sb_cuda_rows addend;
+    sb_cuda_rows output;
+    uint32_t width;
+    uint32_t rows;
+} sb_cuda_gather;
+
+typedef struct sb_cuda_quantize {
+    sb_cuda_rows input;
+    sb_cuda_rows gate;
+    const uint32_t *selection; /* optional: the input row of each row */
+    uint32_t copies;           /* of each input row */
+    const uint32_t *slots;     /* optional: the operand row of each row */
+    uint32_t operand_rows;
+    sb_cuda_norm norm;
+    const float *column_scales;
+    sb_operand kind;
+    uint8_t *operand;
+    uint32_t width;
+    uint32_t rows;
+} sb_cuda_quantize;
+
+typedef struct sb_cuda_normalize {
+    sb_cuda_rows input, residual, output;
+    sb_cuda_norm norm;
+    uint32_t width;
+    uint32_t rows;
+} sb_cuda_normalize;
+
+/* The matmul kernels inline their activations many times, so they have only those that models spend time in.
+ */
+static inline bool sb_cuda_fuses(sb_activation activation) {
+    return activation == SB_IDENTITY || activation == SB_SILU || activation == SB_GELU_TANH ||
+           activation == SB_GELU_ERF;
+}
+
+/* Finishes a product with any other activation, in place. */
+typedef struct sb_cuda_activate {
+    sb_cuda_rows values, residual;
+    sb_activation activation;
+    uint32_t width, rows;
+} sb_cuda_activate;
+
+typedef struct sb_cuda_pool {
+    sb_cuda_rows input, output;
+    sb_pooling pooling;
+    const uint32_t *output_rows, *positions;
+    uint32_t width, outputs;
+} sb_cuda_pool;
+
+typedef struct sb_cuda_product {
+    sb_cuda_matrix matrix;
+    const float *bias;
+    sb_activation activation;
+    sb_cuda_rows residual;
+    sb_cuda_rows output;
+} sb_cuda_product;
+
+typedef struct sb_cuda_matmul {
+    const uint8_t *operand;
+    uint32_t tokens;
+    uint32_t count;
+    sb_cuda_product products[SB_MAX_PRODUCTS];
+    sb_cuda_order order; /* with it, `tokens` counts slots, and each matrix describes the first expert's */
+    uint32_t likely_tasks;
+} sb_cuda_matmul;
+
+typedef struct sb_cuda_route {
+    sb_cuda_rows scores, routes;
+    sb_cuda_order order;
+    uint32_t experts, choices, rows;
+} sb_cuda_route;
+
+typedef struct sb_cuda_mix {
+    sb_cuda_rows input, routes, residual, output;
+    uint32_t choices, width, rows;
+} sb_cuda_mix;
+
+/* Up to SB_RUN_ROWS adjacent rows of one sequence. */
+#define SB_RUN_ROWS 64
+typedef struct sb_cuda_run {
+    uint32_t first_row;
+    uint32_t rows;
+    uint32_t last_position; /* of the sequence, in this step */
+} sb_cuda_run;
+
+typedef struct sb_cuda_attention {
+    sb_cuda_rows queries, keys, values, output;
+    uint32_t heads, key_heads, head_width;
+    float score_scale;
+    uint32_t window;
+    bool bidirectional;
+    sb_cuda_norm query_norm, key_norm;
+    float rope_amplitude;
+    uint32_t rope_pairs;
+    bool rope_split;
+    const uint64_t *rope_frequencies;
+    uint8_t *cache;
+
+    uint32_t rows;
+    const uint32_t *positions, *page_starts, *pages;
+    const sb_cuda_run *runs;
+    uint32_t run_count;
+    uint32_t deep_rows;    /* for decoding: about how many of the deepest row its work amounts to */
+    uint32_t split_blocks; /* if set, no row has more blocks, and they may be spread over the GPU */
+
+    uint16_t *query_codes; /* [row][head][padded head] */
+    float *query_scales;   /* [row][head] */
+    float *partials;       /* [row][head][split_blocks] */
+} sb_cuda_attention;
+
+#define SB_ARGMAX_PIECES 32
+typedef struct sb_cuda_argmax {
+    sb_cuda_rows input;
+    sb_cuda_rows output;
+    uint64_t *candidates; /* [row][SB_ARGMAX_PIECES] */
+    uint32_t width;
+    uint32_t rows;
+} sb_cuda_argmax;
+
+typedef struct sb_cuda_probe {
+    float input;
+    sb_probe_fault float_fault;
+    bool integers_exact;
+    bool halves_exact;
+    bool warpgroups_exact; /* false too where the code that runs was not built for sm_90a */
+    bool waits_for_inputs; /* false where it was built for a GPU on which kernels cannot overlap */
+} sb_cuda_probe;
+
+void sb_cuda_launch_gather(const sb_cuda_queue *queue, const sb_cuda_gather *gather);
+void sb_cuda_launch_quantize(const sb_cuda_queue *queue, const sb_cuda_quantize *quantize);
+void sb_cuda_launch_normalize(const sb_cuda_queue *queue, const sb_cuda_normalize *normalize);
+void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
+void sb_cuda_launch_tiled(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
+void sb_cuda_launch_hopper(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
+void sb_cuda_launch_prefill_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
+void sb_cuda_launch_decode_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
+void sb_cuda_launch_route(const sb_cuda_queue *queue, const sb_cuda_route *route);
+void sb_cuda_launch_mix(const sb_cuda_queue *queue, const sb_cuda_mix *mix);
+void sb_cuda_launch_activate(const sb_cuda_queue *queue, const sb_cuda_activate *activate);
+void sb_cuda_launch_pool(const sb_cuda_queue *queue, const sb_cuda_pool *pool);
+void sb_cuda_launch_argmax(const sb_cuda_queue *queue, const sb_cuda_argmax *argmax);
+void sb_cuda_launch_probe(const sb_cuda_queue *queue, sb_cuda_probe *on_device);
+
+/* How many tokens the few-row kernel takes at once, when it has this many. */
+uint32_t sb_cuda_task_tokens(const sb_cuda_queue *queue, uint32_t tokens);
+
+/* Returns the number of operations. It writes up to 16 KiB for each multiprocessor to `sink`. */
+double sb_cuda_launch_peak(const sb_cuda_queue *queue, bool halves, float *sink);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,127 @@
+/* How weights, operands and the cache lie in GPU memory. A term is 256 narrow or 128 wide values along K:
+ * 256 bytes of codes either way, which the matrix units take in eight steps of 32 bytes. */
+#ifndef SB_BACKEND_CUDA_LAYOUT_H
+#define SB_BACKEND_CUDA_LAYOUT_H
+
+#include "base/sizes.h"
+#include "program/program.h"
+
+#ifdef __CUDACC__
+#define SB_LAYOUT static constexpr __host__ __device__
+#else
+#define SB_LAYOUT static inline
+#endif
+
+/* Every scaling and code width that has kernels. */
+#define SB_CUDA_FORMATS(X)                                                                                   \
+    X(SB_SCALING_BLOCK, 4)                                                                                   \
+    X(SB_SCALING_BLOCK, 5)                                                                                   \
+    X(SB_SCALING_BLOCK, 8)                                                                                   \
+    X(SB_SCALING_BLOCK_MIN, 4)                                                                               \
+    X(SB_SCALING_BLOCK_MIN, 5)                                                                               \
+    X(SB_SCALING_BLOCK_TABLE, 4)                                                                             \
+    X(SB_SCALING_BLOCK_FP4, 4)                                                                               \
+    X(SB_SCALING_FINE_MIN, 2)                                                                                \
+    X(SB_SCALING_SUPER, 3)                                                                                   \
+    X(SB_SCALING_SUPER_TABLE, 4)                                                                             \
+    X(SB_SCALING_SUPER_MIN, 4)                                                                               \
+    X(SB_SCALING_SUPER_MIN, 5)                                                                               \
+    X(SB_SCALING_SUPER, 6)                                                                                   \
+    X(SB_SCALING_ROW, 8)                                                                                     \
+    X(SB_SCALING_WIDE, 8)
+
+SB_LAYOUT uint32_t sb_cuda_format(sb_scaling scaling, uint32_t planes) {
+    return (uint32_t)scaling * 16 + planes;
+}
+
+/* A slab is one term of 16 weight rows: planes of codes, then scales. A matrix is [row tile][term] slabs.
+ *
+ * A plane gives each lane of a warp the 16 bytes of an mma's A fragment. With 8 planes, plane s is step s.
+ * Shorter codes are unpacked to the top of a byte, which keeps their sign and multiplies them by a power of
+ * two. Plane p < 4 then holds the top nibbles of steps 2p (low) and 2p + 1 (high), and the planes after
+ * them the remaining one or two bits of every step, lowest step lowest.
+ *
+ * Codes under 4 bits stay unsigned and at the bottom of a byte. Two planes hold the low two bits of every
+ * step, and a third the top bit. Nibbles that index a table go as prmt takes them: the low half of a word of
+ * plane p has those of step 2p, and the high half those of step 2p + 1. */
+#define SB_SLAB_ROWS 16
+#define SB_PLANE_BYTES 512
+
+/* Where byte `byte` (of 32) of a row lies in a plane. A lane gets adjacent rows, and so stores pairs. */
+SB_LAYOUT uint32_t sb_plane_offset(uint32_t row, uint32_t byte) {
+    return (row / 2 * 4 + byte % 16 / 4) * 16 + (byte / 16 * 2 + row % 2) * 4 + byte % 4;
+}
+
+/* After the planes, each row has a header of 16 bytes:
+ *   BLOCK...   eight halves; with BLOCK_MIN, a second run of headers holds the offsets
+ *   SUPER_MIN  two halves, eight scales, four minimums; minimum 4 + i lies in the top two bits of bytes
+ *              4 + i, 8 + i and 12 + i, lowest first
+ *   FINE_MIN   sixteen bytes of a scale (low) and a minimum
+ *   SUPER      sixteen scales
+ *   SUPER_TABLE  a half, and eight scales from byte 4 on
+ * Then SUPER has a half for each row, FINE_MIN two, and WIDE a float. */
+SB_LAYOUT uint32_t sb_headers_bytes(sb_scaling scaling) {
+    const uint32_t runs = scaling == SB_SCALING_BLOCK_MIN ? 2 : 1;
+    return scaling == SB_SCALING_ROW || scaling == SB_SCALING_WIDE ? 0 : runs * 16 * SB_SLAB_ROWS;
+}
+
+SB_LAYOUT uint32_t sb_trailer_item_bytes(sb_scaling scaling) {
+    return scaling == SB_SCALING_SUPER
+               ? 2
+               : (scaling == SB_SCALING_WIDE || scaling == SB_SCALING_FINE_MIN ? 4 : 0);
+}
+
+SB_LAYOUT uint32_t sb_trailer_offset(sb_scaling scaling, uint32_t planes, uint32_t row) {
+    return planes * SB_PLANE_BYTES + sb_headers_bytes(scaling) + row * sb_trailer_item_bytes(scaling);
+}
+
+SB_LAYOUT uint32_t sb_slab_bytes(sb_scaling scaling, uint32_t planes) {
+    return sb_trailer_offset(scaling, planes, 0) + SB_SLAB_ROWS * sb_trailer_item_bytes(scaling);
+}
+
+typedef struct sb_cuda_matrix {
+    const uint8_t *slabs;
+    const float *row_scales; /* with SB_SCALING_ROW */
+    sb_scaling scaling;
+    uint32_t planes;
+    uint32_t rows;
+    uint32_t terms;
+} sb_cuda_matrix;
+
+/* An operand is [term][tile of 8 tokens], with as many tiles as the step needs. A tile holds:
+ *   codes   [16 chunks][8 tokens][16 bytes]
+ *   extras  for narrow blocks, scales as [4 token pairs][8 steps][2]; for narrow spans, each chunk's sum as
+ *           a half, as [2][8 tokens][8 chunks]
+ *   scales  a float for each token */
+#define SB_TILE_TOKENS 8
+#define SB_TILE_EXTRAS 2048
+#define SB_TILE_SCALES 2304
+#define SB_TILE_BYTES 2432
+
+SB_LAYOUT uint32_t sb_term_count(bool wide, uint32_t width) {
+    return SB_DIVIDE_UP(width, wide ? (uint32_t)SB_WIDE_GROUP : (uint32_t)SB_SPAN);
+}
+
+/* Heads are padded with zeros to one of the widths that have kernels. */
+SB_LAYOUT uint32_t sb_padded_head(uint32_t head_width) {
+    return head_width <= 64 ? 64 : (head_width <= 128 ? 128 : 256);
+}
+
+/* A cache is [page][key head] blocks. A block holds keys, then values, each as halves in
+ * [8 tiles][chunks of 8 dimensions][8 slots][8], then 64 key scales and 64 value scales. */
+SB_LAYOUT uint32_t sb_cache_block_bytes(uint32_t padded_head) {
+    return 2 * SB_BLOCK_KEYS * (2 * padded_head + 4);
+}
+
+/* Gives each lane of an mma the keys with one remainder modulo 4, so that sb_tree_sum stays in its registers
+ * until the last two levels. */
+SB_LAYOUT uint32_t sb_key_slot(uint32_t key) {
+    return key / 8 * 8 + key % 4 * 2 + key % 8 / 4;
+}
+
+/* What decoding keeps of one query and one block: the sums, then level, probability sum and scale. */
+SB_LAYOUT uint32_t sb_partial_floats(uint32_t padded_head) {
+    return padded_head + 4;
+}
+
+#endif

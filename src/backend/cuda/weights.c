@@ -1,0 +1,148 @@
+/* Uploading weights. Threads pack one piece of a matrix while the piece before it is copied. */
+#include "backend/cuda/host.h"
+#include "base/memory.h"
+#include "base/parallel.h"
+
+#include <stdlib.h>
+
+#define STAGE_BYTES ((size_t)32 << 20)
+#define TASK_BYTES ((size_t)256 << 10)
+
+typedef struct uploader {
+    cudaStream_t stream;
+    uint32_t threads;
+    size_t stage_bytes;
+    uint8_t *stages; /* two, pinned */
+    size_t turn;
+} uploader;
+
+typedef struct piece {
+    const sb_matrix *matrix;
+    const sb_cuda_matrix *packed;
+    uint32_t first_tile;
+    uint8_t *stage;
+} piece;
+
+static size_t tile_bytes(const sb_cuda_matrix *packed) {
+    return (size_t)packed->terms * sb_slab_bytes(packed->scaling, packed->planes);
+}
+
+static size_t slabs_bytes(const sb_cuda_matrix *packed) {
+    return SB_ROUND_UP(SB_DIVIDE_UP(packed->rows, SB_SLAB_ROWS) * tile_bytes(packed), SB_PLAN_ALIGNMENT);
+}
+
+static size_t floats_bytes(size_t count) {
+    return SB_ROUND_UP(count, SB_SPAN) * sizeof(float);
+}
+
+static size_t weight_bytes(const sb_weight *weight, const sb_cuda_matrix *packed) {
+    if (weight->values)
+        return floats_bytes(weight->length);
+    return slabs_bytes(packed) + (packed->scaling == SB_SCALING_ROW ? floats_bytes(packed->rows) : 0);
+}
+
+static sb_status describe(const sb_matrix *matrix, sb_cuda_matrix *packed, sb_error *error) {
+    const sb_encoding *encoding = matrix->encoding;
+    *packed = (sb_cuda_matrix){.scaling = encoding->scaling,
+                               .planes = SB_MIN(encoding->code_bits, 8),
+                               .rows = matrix->rows,
+                               .terms = sb_term_count(encoding->scaling == SB_SCALING_WIDE, matrix->columns)};
+#define FORMAT(scaling, planes) sb_cuda_format(scaling, planes),
+    const uint32_t formats[] = {SB_CUDA_FORMATS(FORMAT)};
+    for (size_t i = 0; i < SB_COUNT(formats); i++)
+        if (formats[i] == sb_cuda_format(packed->scaling, packed->planes))
+            return SAMEBITS_OK;
+    return SB_FAIL(error, UNSUPPORTED, "the CUDA back end has no kernels for %s; use --device cpu",
+                   encoding->name);
+}
+
+static void pack_tile(void *context, size_t index) {
+    const piece *work = context;
+    sb_cuda_pack_tile(work->matrix, work->packed, work->first_tile + (uint32_t)index,
+                      work->stage + index * tile_bytes(work->packed));
+}
+
+static sb_status upload_slabs(uploader *up, const sb_matrix *matrix, const sb_cuda_matrix *packed,
+                              uint8_t *target, sb_error *error) {
+    const uint32_t tiles = SB_DIVIDE_UP(matrix->rows, SB_SLAB_ROWS);
+    const uint32_t most = (uint32_t)(up->stage_bytes / tile_bytes(packed));
+    for (uint32_t first = 0; first < tiles; first += most) {
+        const uint32_t count = SB_MIN(most, tiles - first), first_row = first * SB_SLAB_ROWS;
+        const size_t bytes = count * tile_bytes(packed);
+        piece work = {matrix, packed, first, up->stages + up->turn++ % 2 * up->stage_bytes};
+        sb_parallel_for((uint32_t)SB_MIN(up->threads, 1 + bytes / TASK_BYTES), count, pack_tile, &work);
+        sb_matrix_evict(matrix, first_row, SB_MIN(count * SB_SLAB_ROWS, matrix->rows - first_row));
+        SB_CUDA_TRY(cudaStreamSynchronize(up->stream)); /* frees the other stage for the next piece */
+        SB_CUDA_TRY(cudaMemcpyAsync(target + first * tile_bytes(packed), work.stage, bytes,
+                                    cudaMemcpyHostToDevice, up->stream));
+    }
+    return SAMEBITS_OK;
+}
+
+static sb_status upload_row_scales(const uploader *up, const sb_matrix *matrix, uint8_t *target,
+                                   sb_error *error) {
+    float *scales = sb_allocate(matrix->rows, sizeof *scales, error);
+    if (!scales)
+        return SAMEBITS_ERROR_MEMORY;
+    for (uint32_t row = 0; row < matrix->rows; row++)
+        scales[row] = sb_matrix_row_scale(matrix, row);
+    const cudaError_t result =
+        cudaMemcpyAsync(target, scales, matrix->rows * sizeof *scales, cudaMemcpyHostToDevice, up->stream);
+    free(scales); /* a copy from unpinned memory has read it by the time it returns */
+    return sb_cuda_status(result, error);
+}
+
+static sb_status upload_all(uploader *up, const sb_weights *weights, sb_cuda_weights *loaded,
+                            sb_error *error) {
+    uint8_t *target = loaded->memory;
+    for (sb_id id = 1; id <= weights->count; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        sb_cuda_matrix *packed = &loaded->items[id].matrix;
+        if (weight->values) {
+            loaded->items[id].vector = (const float *)target;
+            SB_CUDA_TRY(cudaMemcpyAsync(target, weight->values, floats_bytes(weight->length),
+                                        cudaMemcpyHostToDevice, up->stream));
+        } else {
+            packed->slabs = target;
+            SB_TRY(upload_slabs(up, &weight->matrix, packed, target, error));
+            if (packed->scaling == SB_SCALING_ROW) {
+                packed->row_scales = (const float *)(target + slabs_bytes(packed));
+                SB_TRY(upload_row_scales(up, &weight->matrix, target + slabs_bytes(packed), error));
+            }
+        }
+        target += weight_bytes(weight, packed);
+    }
+    return sb_cuda_status(cudaStreamSynchronize(up->stream), error);
+}
+
+sb_status sb_cuda_load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error) {
+    sb_cuda_weights *loaded = *handle =
+        sb_allocate(1, sizeof *loaded + (weights->count + 1) * sizeof(sb_cuda_weight), error);
+    if (!loaded)
+        return SAMEBITS_ERROR_MEMORY;
+    loaded->queue = device->state;
+    uploader up = {.stream = loaded->queue->stream, .threads = device->threads, .stage_bytes = 1};
+    size_t total = SB_PLAN_ALIGNMENT;
+    for (sb_id id = 1; id <= weights->count; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        sb_cuda_matrix *packed = &loaded->items[id].matrix;
+        if (!weight->values) {
+            SB_TRY(describe(&weight->matrix, packed, error));
+            const size_t wanted = SB_MAX(SB_MIN(slabs_bytes(packed), STAGE_BYTES), tile_bytes(packed));
+            up.stage_bytes = SB_MAX(up.stage_bytes, wanted);
+        }
+        total += weight_bytes(weight, packed);
+    }
+    SB_TRY(sb_cuda_allocate(total, "the weights", &loaded->memory, error));
+    SB_CUDA_TRY(cudaMallocHost((void **)&up.stages, 2 * up.stage_bytes));
+    const sb_status status = upload_all(&up, weights, loaded, error);
+    cudaFreeHost(up.stages);
+    return status;
+}
+
+void sb_cuda_unload(void *handle) {
+    sb_cuda_weights *loaded = handle;
+    if (loaded)
+        cudaFree(loaded->memory);
+    free(loaded);
+}

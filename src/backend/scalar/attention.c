@@ -1,0 +1,133 @@
+#include "backend/scalar/ops.h"
+#include "base/sizes.h"
+
+/* One key head of one sequence. */
+typedef struct key_view {
+    const sb_attention_op *op;
+    const sb_weights *weights;
+    uint8_t *cache;
+    const uint32_t *pages;
+    uint32_t head;
+} key_view;
+
+static size_t slot_bytes(const sb_attention_op *op) {
+    return sizeof(sb_scalar_slot) + 2 * sizeof(int16_t) * op->head_width;
+}
+
+size_t sb_scalar_cache_bytes(const sb_program *program, const sb_attention_op *op) {
+    return (size_t)program->limits.pages * SB_BLOCK_KEYS * op->key_heads * slot_bytes(op);
+}
+
+static sb_scalar_slot *slot_at(const key_view *view, uint32_t position) {
+    const size_t slot =
+        (size_t)view->pages[position / SB_BLOCK_KEYS] * SB_BLOCK_KEYS + position % SB_BLOCK_KEYS;
+    return (sb_scalar_slot *)(view->cache + (slot * view->op->key_heads + view->head) * slot_bytes(view->op));
+}
+
+static float encode_rotated(const key_view *view, const sb_norm *norm, const float *head, uint32_t position,
+                            int16_t *codes) {
+    const sb_attention_op *op = view->op;
+    float values[SB_MAX_HEAD_WIDTH];
+    memcpy(values, head, op->head_width * sizeof *head);
+    sb_scalar_normalize(view->weights, norm, op->head_width, values);
+    for (uint32_t pair = 0; pair < op->rope.pairs; pair++) {
+        const uint32_t first = op->rope.split ? pair : 2 * pair;
+        const uint32_t second = first + (op->rope.split ? op->rope.pairs : 1);
+        const uint32_t phase = sb_rope_phase(op->rope.frequencies[pair], position);
+        const float cosine = sb_cosine(phase) * op->rope.amplitude,
+                    sine = sb_sine(phase) * op->rope.amplitude;
+        const float x = values[first], y = values[second];
+        values[first] = sb_rotate(x, y, cosine, -sine);
+        values[second] = sb_rotate(y, x, cosine, sine);
+    }
+    return sb_encode_wide(values, op->head_width, codes);
+}
+
+static void store(const key_view *view, uint32_t position, const float *key, const float *value) {
+    const uint32_t width = view->op->head_width;
+    sb_scalar_slot *slot = slot_at(view, position);
+    slot->key_scale = encode_rotated(view, &view->op->key_norm, key, position, slot->codes);
+    slot->value_scale = sb_stored_value_scale(
+        slot->key_scale, sb_encode_peak(value, width, SB_VALUE_TOP, slot->codes + width));
+}
+
+typedef struct query_state {
+    int16_t codes[SB_MAX_HEAD_WIDTH];
+    float scale;
+    sb_fold fold;
+    float sums[SB_MAX_HEAD_WIDTH];
+} query_state;
+
+/* The query sees the keys from `start` up to `end` of the block that begins at `first_key`. */
+static void attend_block(const key_view *view, uint32_t first_key, uint32_t start, uint32_t end,
+                         query_state *query) {
+    const uint32_t width = view->op->head_width;
+    float products[SB_BLOCK_KEYS], largest = -SB_INFINITY;
+    for (uint32_t j = start; j < end; j++) {
+        const sb_scalar_slot *slot = slot_at(view, first_key + j);
+        products[j] = (float)sb_scalar_dot(query->codes, slot->codes, width) * slot->key_scale;
+        largest = sb_at_least(products[j], largest);
+    }
+    const float level = sb_block_level(largest * query->scale);
+
+    float probabilities[SB_BLOCK_KEYS] = {0}, masses[SB_BLOCK_KEYS] = {0}, lanes[SB_BLOCK_KEYS];
+    for (uint32_t j = start; j < end; j++) {
+        probabilities[j] = sb_probability(products[j], query->scale, level);
+        masses[j] = probabilities[j] * slot_at(view, first_key + j)->value_scale;
+    }
+    memcpy(lanes, masses, sizeof lanes);
+    const sb_group_scale weighting = sb_weight_scale(sb_tree_sum(lanes, SB_BLOCK_KEYS));
+
+    int32_t block_sums[SB_MAX_HEAD_WIDTH] = {0};
+    for (uint32_t j = start; j < end && weighting.inverse != 0; j++) {
+        const int16_t weight = (int16_t)sb_round_wide(masses[j] * weighting.inverse);
+        const int16_t *value = slot_at(view, first_key + j)->codes + width;
+        for (uint32_t i = 0; i < width; i++)
+            block_sums[i] += weight * value[i];
+    }
+
+    const sb_fold_factors factors =
+        sb_fold_block(&query->fold, level, sb_tree_sum(probabilities, SB_BLOCK_KEYS), weighting.scale);
+    for (uint32_t i = 0; i < width; i++)
+        query->sums[i] =
+            sb_fma((float)block_sums[i], factors.add, sb_fold_rescale(query->sums[i], factors.keep));
+}
+
+static void attend(const key_view *view, uint32_t position, uint32_t last_key, const float *head,
+                   float *output) {
+    query_state query = {.fold = sb_fold_start()};
+    query.scale =
+        encode_rotated(view, &view->op->query_norm, head, position, query.codes) * view->op->score_scale;
+    for (uint32_t key = sb_first_key(position, view->op->window); key <= last_key;) {
+        const uint32_t block_start = key - key % SB_BLOCK_KEYS;
+        attend_block(view, block_start, key - block_start, SB_MIN(SB_BLOCK_KEYS, last_key + 1 - block_start),
+                     &query);
+        key = block_start + SB_BLOCK_KEYS;
+    }
+    const float inverse = sb_reciprocal(query.fold.denominator);
+    for (uint32_t i = 0; i < view->op->head_width; i++)
+        output[i] = sb_flush(query.sums[i] * inverse);
+}
+
+void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op, uint8_t *cache,
+                         const sb_step *step) {
+    const uint32_t heads_per_key = op->heads / op->key_heads;
+    const size_t width = op->head_width;
+    key_view view = {.op = op, .weights = executable->program->weights, .cache = cache};
+    for (uint32_t row = 0; row < step->rows; row++) {
+        view.pages = step->pages + step->page_starts[row];
+        for (view.head = 0; view.head < op->key_heads; view.head++)
+            store(&view, step->positions[row], sb_scalar_row(executable, op->keys, row) + view.head * width,
+                  sb_scalar_row(executable, op->values, row) + view.head * width);
+    }
+    for (uint32_t row = 0; row < step->rows; row++) {
+        const uint32_t last_key = op->bidirectional ? sb_last_position(step, row) : step->positions[row];
+        view.pages = step->pages + step->page_starts[row];
+        for (uint32_t head = 0; head < op->heads; head++) {
+            view.head = head / heads_per_key;
+            attend(&view, step->positions[row], last_key,
+                   sb_scalar_row(executable, op->queries, row) + head * width,
+                   sb_scalar_row(executable, op->output, row) + head * width);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+#include "backend/scalar/ops.h"
+#include "base/sizes.h"
+#include "program/epilogue.h"
+
+/* One span of one weight row, or one group of a wide one, as integers and the floats that scale them. */
+typedef struct term_weights {
+    int16_t codes[SB_SPAN];    /* times their sub-block's scale */
+    int16_t minimums[SB_SPAN]; /* each weight's sub-block's, or 1 where blocks have a float offset */
+    float scales[16];
+} term_weights;
+
+static void read_weights(const sb_matrix *matrix, uint32_t row, uint32_t index, term_weights *weights) {
+    const sb_encoding *encoding = matrix->encoding;
+    if (encoding->scaling == SB_SCALING_WIDE) {
+        weights->scales[0] = sb_matrix_wide_group(matrix, row, index, weights->codes);
+        return;
+    }
+    sb_span span = {0};
+    sb_matrix_span(matrix, row, index, &span);
+    sb_span_integers(encoding, &span, weights->codes);
+    for (size_t i = 0; i < SB_COUNT(span.halves); i++)
+        weights->scales[i] = sb_span_half(encoding, &span, i);
+    const sb_scaling scaling = encoding->scaling;
+    const bool scaled = !SB_SCALES_BLOCKS(scaling) && scaling != SB_SCALING_ROW;
+    for (size_t first = 0; first < SB_SPAN; first += 16) {
+        const size_t block = first / SB_SUB_BLOCK(scaling);
+        for (size_t i = first; i < first + 16; i++) {
+            weights->codes[i] = (int16_t)(weights->codes[i] * (scaled ? span.scales[block] : 1));
+            weights->minimums[i] = (int16_t)(scaled ? span.minimums[block] : 1);
+        }
+    }
+}
+
+static float dot(const int16_t *a, const int16_t *b, uint32_t count) {
+    return (float)sb_scalar_dot(a, b, count);
+}
+
+static float fold_term(float sum, sb_scaling scaling, const term_weights *weights, sb_scalar_operand operand,
+                       size_t index) {
+    if (scaling == SB_SCALING_WIDE) {
+        const float product = dot(weights->codes, operand.codes + index * SB_WIDE_GROUP, SB_WIDE_GROUP);
+        return sb_fma(product * weights->scales[0], operand.scales[index], sum);
+    }
+    const int16_t *codes = operand.codes + index * SB_SPAN;
+    if (SB_SCALES_BLOCKS(scaling)) {
+        float chain = 0;
+        for (size_t b = 0; b < SB_SPAN / SB_BLOCK; b++) {
+            const size_t first = b * SB_BLOCK;
+            float term = dot(weights->codes + first, codes + first, SB_BLOCK) * weights->scales[b];
+            if (scaling == SB_SCALING_BLOCK_MIN)
+                term = sb_fma(dot(weights->minimums + first, codes + first, SB_BLOCK), weights->scales[8 + b],
+                              term);
+            chain = sb_fma(term, operand.scales[index * 8 + b], chain);
+        }
+        return sum + chain;
+    }
+    float term = dot(weights->codes, codes, SB_SPAN);
+    if (scaling != SB_SCALING_ROW)
+        term *= weights->scales[0];
+    if (SB_HAS_MINIMUMS(scaling))
+        term = sb_fma(dot(weights->minimums, codes, SB_SPAN), -weights->scales[1], term);
+    return sb_fma(term, operand.scales[index], sum);
+}
+
+static void multiply(const sb_scalar_executable *executable, sb_id operand, const sb_product *product,
+                     const sb_matrix *matrix, uint32_t first_row, uint32_t rows) {
+    const float *bias = sb_vector_of(executable->program->weights, product->bias);
+    const sb_scaling scaling = matrix->encoding->scaling;
+    const uint32_t term_width = scaling == SB_SCALING_WIDE ? SB_WIDE_GROUP : SB_SPAN;
+    float *sums = executable->scratch;
+    for (uint32_t column = 0; column < matrix->rows; column++) {
+        memset(sums, 0, rows * sizeof *sums);
+        for (uint32_t index = 0; index < SB_DIVIDE_UP(matrix->columns, term_width); index++) {
+            term_weights weights;
+            read_weights(matrix, column, index, &weights);
+            for (uint32_t row = 0; row < rows; row++)
+                sums[row] = fold_term(sums[row], scaling, &weights,
+                                      sb_scalar_operand_row(executable, operand, first_row + row), index);
+        }
+        const float row_scale = sb_matrix_row_scale(matrix, column);
+        for (uint32_t row = 0; row < rows; row++) {
+            const float residual = product->residual
+                                       ? sb_scalar_row(executable, product->residual, first_row + row)[column]
+                                       : 0.0f;
+            sb_scalar_row(executable, product->output, first_row + row)[column] =
+                sb_epilogue(sums[row] * row_scale, bias ? bias[column] : 0.0f, product->activation, residual);
+        }
+    }
+}
+
+void sb_scalar_matmul(const sb_scalar_executable *executable, const sb_matmul_op *op, const sb_step *step) {
+    const sb_buffer *operand = sb_buffer_of(executable->program, op->operand);
+    const uint32_t rows = sb_live_rows(step, operand);
+    for (uint32_t i = 0; rows && i < op->count; i++) {
+        const sb_product *product = &op->products[i];
+        const sb_matrix *matrix = &sb_weight_of(executable->program->weights, product->matrix)->matrix;
+        if (!op->routes)
+            multiply(executable, op->operand, product, matrix, 0, rows);
+        for (uint32_t row = 0; op->routes && row < rows; row++) {
+            const float expert =
+                sb_scalar_row(executable, op->routes, row / operand->choices)[row % operand->choices];
+            const uint32_t height = matrix->rows / operand->experts;
+            const sb_matrix own = sb_matrix_slice(matrix, (uint32_t)expert * height, height);
+            multiply(executable, op->operand, product, &own, row, 1);
+        }
+    }
+}

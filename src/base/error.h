@@ -1,0 +1,30 @@
+/* Failures travel up as a status, with one line of text written where the cause is known. */
+#ifndef SB_BASE_ERROR_H
+#define SB_BASE_ERROR_H
+
+#include "samebits.h"
+
+typedef samebits_status sb_status;
+typedef samebits_error sb_error;
+
+void sb_error_set(sb_error *error, sb_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Puts "context: " before the message. */
+void sb_error_prefix(sb_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* A macro, so that compilers and analysers see which status it yields. */
+#define SB_FAIL(error, kind, ...)                                                                            \
+    (sb_error_set(error, SAMEBITS_ERROR_##kind, __VA_ARGS__), SAMEBITS_ERROR_##kind)
+
+#define SB_TRY(call)                                                                                         \
+    do {                                                                                                     \
+        const sb_status tried = (call);                                                                      \
+        if (tried != SAMEBITS_OK)                                                                            \
+            return tried;                                                                                    \
+    } while (0)
+
+/* Appends a name to a comma-separated list, for messages that say what is supported. */
+void sb_list_append(char *list, size_t capacity, const char *name);
+
+#endif

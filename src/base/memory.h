@@ -1,0 +1,31 @@
+/* Allocation that reports exhaustion. After NULL or false, return SAMEBITS_ERROR_MEMORY. */
+#ifndef SB_BASE_MEMORY_H
+#define SB_BASE_MEMORY_H
+
+#include "base/error.h"
+
+/* Zeroed memory for free(). A count of zero is allowed. */
+void *sb_allocate(size_t count, size_t size, sb_error *error);
+
+/* Makes room for `needed` items in the array whose pointer is at `array`. New items are not zeroed. */
+bool sb_reserve(void *array, size_t *capacity, size_t needed, size_t size, sb_error *error);
+
+/* A terminated copy for free(). */
+char *sb_copy_text(const char *text, size_t length, sb_error *error);
+
+typedef enum sb_page_use {
+    SB_PAGES_SPARSE, /* only the parts that get written should become resident */
+    SB_PAGES_DENSE   /* all of it will be written, so huge pages cost nothing */
+} sb_page_use;
+
+/* Zeroed whole pages, straight from the system. */
+void *sb_allocate_pages(size_t bytes, sb_page_use use, sb_error *error);
+void sb_free_pages(void *pages, size_t bytes);
+
+/* Takes a range of a read-only file mapping out of resident memory. It stays readable. */
+void sb_evict_mapped(const void *start, size_t bytes);
+
+/* Copies a caller's struct that starts with its size, or NULL, into ours. Missing fields become zero. */
+sb_status sb_read_options(void *ours, size_t our_size, const void *theirs, sb_error *error);
+
+#endif

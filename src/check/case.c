@@ -1,0 +1,202 @@
+#include "check/case.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define GUARD_ROWS 3
+#define GUARD_COLUMNS 32
+
+void *sb_case_allocate(sb_case *check, size_t count, size_t size) {
+    void *memory = NULL;
+    if (!sb_case_ok(check))
+        return NULL;
+    if (sb_reserve((void *)&check->owned, &check->owned_capacity, check->owned_count + 1, sizeof(void *),
+                   &check->error))
+        memory = sb_allocate(count, size, &check->error);
+    if (memory)
+        check->owned[check->owned_count++] = memory;
+    else
+        check->builder.status = SAMEBITS_ERROR_MEMORY;
+    return memory;
+}
+
+static void allocate_step(sb_case *check, sb_limits limits) {
+    check->step.tokens = check->tokens = sb_case_allocate(check, limits.rows, sizeof(int32_t));
+    check->step.positions = check->positions = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.token_types = check->token_types = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.page_starts = check->page_starts = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.output_rows = check->output_rows = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.pages = check->pages = sb_case_allocate(check, limits.pages, sizeof(uint32_t));
+    check->shuffled_pages = sb_case_allocate(check, limits.pages, sizeof(uint32_t));
+    for (uint32_t page = 0; check->shuffled_pages && page < limits.pages; page++) {
+        const uint32_t other = sb_random_below(&check->random, page + 1);
+        check->shuffled_pages[page] = check->shuffled_pages[other];
+        check->shuffled_pages[other] = page;
+    }
+}
+
+void sb_case_start(sb_case *check, sb_checker *checker, uint32_t rows, uint32_t pages, const char *name) {
+    const uint32_t page_count = pages ? pages : SB_DIVIDE_UP(rows, SB_BLOCK_KEYS);
+    const sb_limits limits = {rows, rows, page_count, page_count};
+    *check = (sb_case){.checker = checker,
+                       .random = sb_check_hash(SB_CHECK_HASH_START, name, strlen(name)),
+                       .program = {.weights = &check->weights, .limits = limits},
+                       .builder = {.program = &check->program, .error = &check->error},
+                       .scalar.device = checker->scalar,
+                       .tested.device = checker->device,
+                       .token_limit = 1};
+    snprintf(check->name, sizeof check->name, "%s", name);
+    allocate_step(check, limits);
+}
+
+bool sb_case_begin(sb_case *check, sb_checker *checker, uint32_t rows, uint32_t pages, const char *format,
+                   ...) {
+    char name[sizeof check->name];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name, sizeof name, format, arguments);
+    va_end(arguments);
+    if (!sb_check_wanted(checker, name))
+        return false;
+    sb_case_start(check, checker, rows + GUARD_ROWS, pages, name);
+    check->builder.guard_columns = GUARD_COLUMNS;
+    return true;
+}
+
+static void release_side(const sb_case_side *side) {
+    side->device->backend->release(side->executable);
+    side->device->backend->unload(side->loaded);
+}
+
+void sb_case_release(sb_case *check) {
+    release_side(&check->tested);
+    release_side(&check->scalar);
+    sb_program_free(&check->program);
+    sb_weights_free(&check->weights);
+    for (size_t i = 0; i < check->owned_count; i++)
+        free(check->owned[i]);
+    free((void *)check->owned);
+}
+
+void sb_case_end(sb_case *check) {
+    samebits_check_result result = {.name = check->name};
+    if (!sb_case_ok(check)) {
+        sb_error_prefix(&check->error, "step %u (%u rows)", check->steps_run, check->step.rows);
+        result.failure = check->error.message;
+    } else if (check->difference[0]) {
+        result.failure = check->difference;
+    }
+    sb_check_report(check->checker, &result);
+    sb_case_release(check);
+}
+
+sb_id sb_case_add_matrix(sb_case *check, const sb_matrix *matrix, bool multiplied) {
+    sb_id id = SB_NONE;
+    if (sb_case_ok(check))
+        check->builder.status =
+            sb_weights_add_matrix(&check->weights, matrix, multiplied, &id, &check->error);
+    return id;
+}
+
+sb_id sb_case_matrix(sb_case *check, const sb_encoding *encoding, uint32_t rows, uint32_t columns,
+                     sb_weight_kind kind, bool multiplied) {
+    uint8_t *memory = sb_case_allocate(check, sb_random_matrix_bytes(encoding, rows, columns), 1);
+    if (!memory)
+        return SB_NONE;
+    const sb_matrix matrix = sb_random_matrix(&check->random, encoding, rows, columns, kind, memory);
+    check->may_overflow |= kind == SB_WEIGHTS_DAMAGED;
+    return sb_case_add_matrix(check, &matrix, multiplied);
+}
+
+sb_id sb_case_vector(sb_case *check, uint32_t length) {
+    sb_id id = SB_NONE;
+    float *values = sb_case_allocate(check, length, sizeof *values);
+    if (!values)
+        return SB_NONE;
+    sb_fill_row(&check->random, SB_ROWS_NORMAL, 0, 0, length, values);
+    const sb_matrix row = sb_matrix_of(&sb_encoding_f32, 1, length, values);
+    check->builder.status = sb_weights_add_vector(&check->weights, &row, &id, &check->error);
+    return id;
+}
+
+sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind) {
+    const sb_id buffer = sb_host_rows(&check->builder, width);
+    check->inputs[check->input_count++] = (sb_case_input){buffer, kind};
+    check->may_overflow |= kind == SB_ROWS_OVERFLOW || kind == SB_ROWS_RARE_NAN;
+    return buffer;
+}
+
+void sb_case_add_rows(sb_case *check, uint32_t first_page, uint32_t position, uint32_t count) {
+    sb_step *step = &check->step;
+    if (!sb_case_ok(check))
+        return;
+    for (uint32_t i = 0; i < count; i++, step->rows++) {
+        const uint32_t limit = check->token_limit;
+        check->tokens[step->rows] = (int32_t)(i == 0 ? limit - 1 : sb_random_below(&check->random, limit));
+        check->positions[step->rows] = position + i;
+        check->token_types[step->rows] = i > count / 3;
+        check->page_starts[step->rows] = step->page_entries;
+    }
+    for (uint32_t i = 0; i < SB_DIVIDE_UP(position + count, SB_BLOCK_KEYS); i++)
+        check->pages[step->page_entries++] = check->shuffled_pages[first_page + i];
+}
+
+void sb_case_pick_outputs(sb_case *check, uint32_t count) {
+    sb_step *step = &check->step;
+    for (uint32_t row = 0; sb_case_ok(check) && row < step->rows; row++)
+        if (sb_random_below(&check->random, step->rows - row) < count - step->outputs)
+            check->output_rows[step->outputs++] = row;
+}
+
+static const sb_case_input *input_of(const sb_case *check, sb_id id) {
+    for (uint32_t i = 0; i < check->input_count; i++)
+        if (check->inputs[i].buffer == id)
+            return &check->inputs[i];
+    return NULL;
+}
+
+/* The padding of an input is NaN, so that a kernel which lets it into a sum is caught. */
+static sb_status write_buffer(sb_case *check, const sb_case_side *side, sb_id id, sb_random *random) {
+    const sb_buffer *buffer = sb_buffer_of(&check->program, id);
+    const sb_case_input *input = input_of(check, id);
+    const uint32_t rows = sb_row_capacity(&check->program, buffer);
+    const size_t count = (size_t)rows * buffer->stride;
+    float *values = sb_allocate(count, sizeof *values, &check->error);
+    if (!values)
+        return SAMEBITS_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        values[i] = input ? SB_NAN : sb_from_bits(SB_POISON);
+    for (uint32_t row = 0; input && row < check->step.rows; row++)
+        sb_fill_row(random, input->kind, check->rows_run + row, check->positions[row], buffer->width,
+                    values + (size_t)row * buffer->stride);
+    const sb_status status = side->device->backend->write(side->executable, id, rows, values, &check->error);
+    free(values);
+    return status;
+}
+
+sb_status sb_case_prepare(sb_case *check, sb_case_side *side) {
+    const sb_backend *backend = side->device->backend;
+    SB_TRY(check->builder.status);
+    if (!side->executable) {
+        SB_TRY(backend->load(side->device, &check->weights, &side->loaded, &check->error));
+        SB_TRY(backend->compile(side->loaded, &check->program, &side->executable, &check->error));
+    }
+    sb_random same_for_both_sides = check->random;
+    for (sb_id id = 1; id <= check->program.buffer_count; id++)
+        if (sb_buffer_of(&check->program, id)->kept)
+            SB_TRY(write_buffer(check, side, id, &same_for_both_sides));
+    return SAMEBITS_OK;
+}
+
+void sb_case_next_step(sb_case *check) {
+    if (!sb_case_ok(check))
+        return;
+    check->random = sb_random_next(&check->random);
+    check->steps_run++;
+    check->rows_run += check->step.rows;
+    check->step.rows = check->step.page_entries = check->step.outputs = 0;
+}

@@ -1,0 +1,110 @@
+/* One check: a small program, run step by step on the scalar back end and on the device.
+ * After an error the calls do nothing, and sb_case_end reports it. */
+#ifndef SB_CHECK_CASE_H
+#define SB_CHECK_CASE_H
+
+#include "check/check.h"
+#include "check/rows.h"
+#include "program/builder.h"
+
+#define SB_CASE_INPUTS 6
+
+/* Fills every row and column that no op may write. It is no NaN, since any NaN matches any other. */
+#define SB_POISON 0xdeadbeefU
+
+typedef struct sb_case_side {
+    sb_device *device;
+    void *loaded;
+    void *executable;
+} sb_case_side;
+
+typedef struct sb_case_input {
+    sb_id buffer;
+    sb_row_kind kind;
+} sb_case_input;
+
+typedef struct sb_case {
+    sb_checker *checker;
+    char name[128];
+    sb_random random; /* seeded by the name, so that a filter changes no case */
+    sb_error error;
+    sb_weights weights;
+    sb_program program;
+    sb_builder builder; /* its status is the case's */
+    sb_case_side scalar;
+    sb_case_side tested;
+
+    sb_case_input inputs[SB_CASE_INPUTS];
+    uint32_t input_count;
+    uint32_t token_limit;
+    bool may_overflow; /* otherwise a NaN or an infinity is a failure, even from scalar */
+
+    sb_step step; /* the next one, whose arrays follow */
+    int32_t *tokens;
+    uint32_t *positions;
+    uint32_t *token_types;
+    uint32_t *page_starts;
+    uint32_t *pages;
+    uint32_t *output_rows;
+    uint32_t *shuffled_pages;
+    uint32_t steps_run;
+    uint32_t rows_run;
+
+    char difference[768];
+    void **owned;
+    size_t owned_count;
+    size_t owned_capacity;
+} sb_case;
+
+/* For steps of up to `rows` rows. `pages` may be 0 without attention. False if the filter skips the case. */
+bool sb_case_begin(sb_case *check, sb_checker *checker, uint32_t rows, uint32_t pages, const char *format,
+                   ...) __attribute__((format(printf, 5, 6)));
+
+/* The same whatever the filter, for a case that reports its own results and ends with sb_case_release. */
+void sb_case_start(sb_case *check, sb_checker *checker, uint32_t rows, uint32_t pages, const char *name);
+
+/* Reports the case and releases it. */
+void sb_case_end(sb_case *check);
+void sb_case_release(sb_case *check);
+
+static inline bool sb_case_ok(const sb_case *check) {
+    return check->builder.status == SAMEBITS_OK;
+}
+
+/* Zeroed memory that lives as long as the case. */
+void *sb_case_allocate(sb_case *check, size_t count, size_t size);
+
+sb_id sb_case_add_matrix(sb_case *check, const sb_matrix *matrix, bool multiplied);
+sb_id sb_case_matrix(sb_case *check, const sb_encoding *encoding, uint32_t rows, uint32_t columns,
+                     sb_weight_kind kind, bool multiplied);
+sb_id sb_case_vector(sb_case *check, uint32_t length);
+sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind);
+
+/* Adds rows of the sequence that owns the shuffled pages from `first_page` on to the next step. */
+void sb_case_add_rows(sb_case *check, uint32_t first_page, uint32_t position, uint32_t count);
+
+/* Makes a random choice of the next step's rows its outputs. */
+void sb_case_pick_outputs(sb_case *check, uint32_t count);
+
+/* Loads and compiles on first use. Then writes fresh inputs, and poison to all other kept buffers. */
+sb_status sb_case_prepare(sb_case *check, sb_case_side *side);
+
+/* Starts an empty step. */
+void sb_case_next_step(sb_case *check);
+
+/* Runs the step on both sides, notes any difference, and starts the next. */
+void sb_case_compare(sb_case *check);
+
+/* Compares a step of one sequence for each count, up to a zero, with all rows as outputs. */
+void sb_case_compare_rows(sb_case *check, const uint32_t *counts);
+
+static inline uint32_t sb_largest_count(const uint32_t *counts) {
+    uint32_t largest = 0;
+    for (; *counts; counts++)
+        largest = *counts > largest ? *counts : largest;
+    return largest;
+}
+
+#define SB_COUNTS(...) ((const uint32_t[]){__VA_ARGS__, 0})
+
+#endif

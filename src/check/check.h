@@ -1,0 +1,34 @@
+/* The checks that hold a back end to the scalar one. */
+#ifndef SB_CHECK_CHECK_H
+#define SB_CHECK_CHECK_H
+
+#include "program/backend.h"
+
+typedef struct sb_checker {
+    sb_device *device;
+    sb_device *scalar;
+    samebits_check_options options;
+    uint32_t cases;
+    uint32_t failures;
+    char first_failure[128];
+} sb_checker;
+
+bool sb_check_wanted(const sb_checker *checker, const char *name);
+void sb_check_report(sb_checker *checker, const samebits_check_result *result);
+
+/* FNV-1a. */
+#define SB_CHECK_HASH_START 0xcbf29ce484222325U
+uint64_t sb_check_hash(uint64_t hash, const void *data, size_t bytes);
+
+void sb_check_gather(sb_checker *checker);
+void sb_check_matmul(sb_checker *checker);
+void sb_check_attention(sb_checker *checker);
+void sb_check_norm(sb_checker *checker);
+void sb_check_experts(sb_checker *checker);
+void sb_check_pool(sb_checker *checker);
+void sb_check_argmax(sb_checker *checker);
+void sb_check_golden(sb_checker *checker);
+void sb_check_peaks(sb_checker *checker);
+void sb_check_timings(sb_checker *checker);
+
+#endif

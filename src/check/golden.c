@@ -1,0 +1,144 @@
+/* Whole runs of tiny seeded models, through the public interface, whose hashes every back end must give.
+ * When the arithmetic changes, raise SB_NUMERICS_VERSION and run scripts/refresh_golden.py. */
+#include "check/check.h"
+
+#include "base/sizes.h"
+#include "quant/random.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define LONG_PROMPT (SB_BLOCK_KEYS + 3)
+#define SHORT_PROMPT 5
+#define NEW_TOKENS 6
+#define TINY_WIDTH 256
+
+typedef struct golden_hash {
+    const char *shape;
+    const char *type;
+    uint64_t hash;
+} golden_hash;
+
+static const golden_hash golden_hashes[] = {
+    {"tiny-llama", "f32", 0x0440eb238475159bU},         {"tiny-llama", "f16", 0xe549c13bc17df967U},
+    {"tiny-llama", "bf16", 0x7640e97812c1d835U},        {"tiny-llama", "q8_0", 0xc218ccae85320592U},
+    {"tiny-llama", "q4_0", 0x57db817e25478b50U},        {"tiny-llama", "q5_0", 0x14553936a0d59188U},
+    {"tiny-llama", "q4_k", 0xf5e346f088644fb9U},        {"tiny-llama", "q5_k", 0x29f2c8b2fe251f93U},
+    {"tiny-llama", "q6_k", 0x4152543d3568dbf3U},        {"tiny-llama", "q8_row", 0x87fe09f9f32ec4a0U},
+    {"tiny-llama", "q4_k_m", 0x5ef7393d076e57f2U},      {"tiny-llama", "mixed", 0x92e6e52afd99a9f0U},
+    {"tiny-llama", "q8_2f", 0x6f3adf451f42dbe2U},       {"tiny-llama", "q4_1", 0xb7dd5e8413f9b1d7U},
+    {"tiny-llama", "q5_1", 0x38aa5197736dc81fU},        {"tiny-llama", "q2_k", 0x8ef027a05f1f45c0U},
+    {"tiny-llama", "q3_k", 0xfb6dd8ef8f5dd5eaU},        {"tiny-llama", "iq4_nl", 0x3aa923c663864063U},
+    {"tiny-llama", "iq4_xs", 0xc625ea5aae86441bU},      {"tiny-llama", "mxfp4", 0x47f4b7e3fd4ce1ebU},
+    {"tiny-gpt2", "q8_2f", 0x18ee62d2612392afU},        {"tiny-gpt2", "f32", 0xbd019bf9252a56e4U},
+    {"tiny-gpt2", "f16", 0x0642e6e9629fb846U},          {"tiny-gpt2", "bf16", 0x3f939da523e679fbU},
+    {"tiny-gpt2", "q8_0", 0xc932b5162cf390d7U},         {"tiny-gpt2", "q4_0", 0x8fbfea340529a5e0U},
+    {"tiny-gpt2", "q5_0", 0x5c146f2c2c7ceae5U},         {"tiny-gpt2", "q4_k", 0x653b7d77bb875fa6U},
+    {"tiny-gpt2", "q5_k", 0x04b8c6cfc62e3f33U},         {"tiny-gpt2", "q6_k", 0x521986afabbefbdfU},
+    {"tiny-gpt2", "q8_row", 0x2d0c3fcb713b9c9cU},       {"tiny-gpt2", "q4_k_m", 0x8c84362a5ee458d0U},
+    {"tiny-gpt2", "mixed", 0xff1857dac172633dU},        {"tiny-qwen2", "bf16", 0x49da517ef4e0f1beU},
+    {"tiny-qwen2", "q4_k_m", 0x412aebbd8613f2d9U},      {"tiny-phi3", "bf16", 0xf4aaabb71961e09aU},
+    {"tiny-phi3", "q4_k_m", 0x32edd8b351921402U},       {"tiny-qwen3", "bf16", 0x39ed5334814940c1U},
+    {"tiny-qwen3", "q4_k_m", 0xfe9ea8ab3a90db47U},      {"tiny-qwen3moe", "bf16", 0x445f6cde36ae1aaaU},
+    {"tiny-qwen3moe", "q8_0", 0x01fb64ae046a4c4fU},     {"tiny-qwen3moe", "q4_k_m", 0x770871a277fab53fU},
+    {"tiny-mixtral", "bf16", 0x7a92494833f898efU},      {"tiny-mixtral", "q4_k_m", 0xd46a52132459f401U},
+    {"tiny-gemma3", "bf16", 0x2a60ffa979ed18f3U},       {"tiny-gemma3", "q4_k_m", 0x8fc7cc095b088f34U},
+    {"tiny-bert", "f32", 0x239f8f4171763698U},          {"tiny-bert", "q8_0", 0xb90a8c72c2b444aaU},
+    {"tiny-bert", "mixed", 0x2ff904a4c757da6bU},        {"tiny-nomic-bert", "f16", 0x8d229476da5826c6U},
+    {"tiny-nomic-bert", "q4_k_m", 0x7e12fb0b7046c335U}, {"tiny-bert", "q8_2f", 0x3b8efec043a9a163U},
+};
+
+typedef struct golden_run {
+    samebits_file *file;
+    samebits_model *model;
+    samebits_session *session;
+    samebits_embedder *embedder;
+    samebits_model_info info;
+    uint64_t hash;
+    sb_error error;
+} golden_run;
+
+static bool hash_logits(void *context, size_t position, const float *logits) {
+    golden_run *run = context;
+    (void)position;
+    run->hash = sb_check_hash(run->hash, logits, run->info.vocabulary * sizeof *logits);
+    return true;
+}
+
+static void invent_tokens(const golden_run *run, int32_t *tokens, size_t count) {
+    sb_random random = count;
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = (int32_t)sb_random_below(&random, run->info.vocabulary);
+}
+
+static sb_status embed(golden_run *run) {
+    int32_t tokens[LONG_PROMPT];
+    invent_tokens(run, tokens, LONG_PROMPT);
+    const samebits_embed_input inputs[] = {
+        {tokens, SHORT_PROMPT, 0, 0}, {tokens, LONG_PROMPT, SHORT_PROMPT, 0}, {tokens + 1, 1, 0, 0}};
+    float vectors[SB_COUNT(inputs) * TINY_WIDTH];
+    SB_TRY(samebits_embedder_create(run->model, NULL, &run->embedder, &run->error));
+    SB_TRY(samebits_embedder_run(run->embedder, inputs, SB_COUNT(inputs), vectors, &run->error));
+    run->hash = sb_check_hash(run->hash, vectors, sizeof vectors);
+    return SAMEBITS_OK;
+}
+
+static sb_status generate(golden_run *run, samebits_request request) {
+    int32_t prompt[LONG_PROMPT];
+    invent_tokens(run, prompt, request.token_count);
+    request.size = sizeof request;
+    request.tokens = prompt;
+    request.max_new_tokens = NEW_TOKENS;
+    request.logits_context = run;
+
+    samebits_sequence *sequence = NULL;
+    SB_TRY(samebits_session_submit(run->session, &request, &sequence, &run->error));
+    while (samebits_session_busy(run->session))
+        SB_TRY(samebits_session_step(run->session, &run->error));
+    samebits_output output = {.size = sizeof output};
+    SB_TRY(samebits_sequence_read(sequence, &output, &run->error));
+    run->hash = sb_check_hash(run->hash, output.tokens, output.token_count * sizeof *output.tokens);
+    return SAMEBITS_OK;
+}
+
+static sb_status hash_model(golden_run *run, sb_device *device, const golden_hash *golden) {
+    const samebits_session_options options = {.size = sizeof options, .context = 2 * SB_BLOCK_KEYS};
+    SB_TRY(samebits_file_synthesize(golden->shape, golden->type, 1, &run->file, &run->error));
+    SB_TRY(samebits_model_load(run->file, device, &run->model, &run->error));
+    samebits_model_get_info(run->model, &run->info);
+    if (run->info.is_encoder)
+        return embed(run);
+    SB_TRY(samebits_session_create(run->model, &options, &run->session, &run->error));
+    SB_TRY(generate(run, (samebits_request){.token_count = LONG_PROMPT, .on_logits = hash_logits}));
+    return generate(run, (samebits_request){.token_count = SHORT_PROMPT,
+                                            .on_logits = hash_logits,
+                                            .seed = 7,
+                                            .temperature = 1.3f,
+                                            .top_k = 200,
+                                            .top_p = 0.95f,
+                                            .min_p = 0.001f,
+                                            .repeat_penalty = 1.1f});
+}
+
+static void check_hash(sb_checker *checker, const golden_hash *golden) {
+    char name[64];
+    snprintf(name, sizeof name, "golden %s %s", golden->shape, golden->type);
+    if (!sb_check_wanted(checker, name))
+        return;
+    golden_run run = {.info.size = sizeof run.info, .hash = SB_CHECK_HASH_START};
+    sb_status status = hash_model(&run, checker->device, golden);
+    if (status == SAMEBITS_OK && run.hash != golden->hash)
+        status = SB_FAIL(&run.error, DEVICE, "the hash is 0x%016" PRIx64 " and should be 0x%016" PRIx64,
+                         run.hash, golden->hash);
+    sb_check_report(checker, &(samebits_check_result){
+                                 .name = name, .failure = status == SAMEBITS_OK ? NULL : run.error.message});
+    samebits_session_free(run.session);
+    samebits_embedder_free(run.embedder);
+    samebits_model_free(run.model);
+    samebits_file_close(run.file);
+}
+
+void sb_check_golden(sb_checker *checker) {
+    for (size_t i = 0; i < SB_COUNT(golden_hashes); i++)
+        check_hash(checker, &golden_hashes[i]);
+}

@@ -1,0 +1,180 @@
+/* Times ops at the sizes of real models. Each program repeats its op over enough memory to defeat the
+ * caches and hide the cost of a launch. */
+#include "check/attention_cases.h"
+
+#include "base/clock.h"
+#include "base/sizes.h"
+
+#include <stdio.h>
+
+#define BATCH_SECONDS 0.02
+#define BATCHES 3
+#define FILL_ROWS 512
+
+typedef struct attention_load {
+    uint32_t sequences;
+    uint32_t depth;
+    uint32_t rows; /* of each sequence */
+    uint32_t ops;
+    bool bidirectional;
+} attention_load;
+
+typedef struct sizes {
+    uint32_t width;
+    uint32_t feed_forward;
+    size_t weight_bytes; /* of one program */
+    uint32_t row_counts[6];
+    sb_attention_shape attention;
+    attention_load loads[7];
+} sizes;
+
+static const sizes gpu_sizes = {4096,
+                                14336,
+                                (size_t)256 << 20,
+                                {1, 8, 32, 512, 4096},
+                                {32, 8, 128, .rope = SB_ROPE_ADJACENT},
+                                {{1, 0, 4096, 2, false},
+                                 {1, 0, 4096, 2, true},
+                                 {1, 0, 512, 16, false},
+                                 {1, 8192, 1, 8, false},
+                                 {1, 128, 1, 32, false},
+                                 {32, 256, 1, 8, false}}};
+
+static const sizes cpu_sizes = {2048,
+                                8192,
+                                (size_t)64 << 20,
+                                {1, 8, 32, 128},
+                                {32, 8, 64, .rope = SB_ROPE_ADJACENT},
+                                {{1, 0, 512, 1, false}, {1, 1024, 1, 4, false}, {8, 128, 1, 4, false}}};
+
+/* Reading the result waits for the device. */
+static sb_status run_batch(sb_case *check, sb_id result, uint32_t runs, double *seconds_each) {
+    const sb_backend *backend = check->tested.device->backend;
+    void *executable = check->tested.executable;
+    const double start = sb_seconds();
+    for (uint32_t i = 0; i < runs; i++)
+        SB_TRY(backend->run(executable, &check->step, 0, check->program.op_count, &check->error));
+    const void *row = NULL;
+    SB_TRY(backend->read(executable, result, 1, &row, &check->error));
+    *seconds_each = (sb_seconds() - start) / runs;
+    return SAMEBITS_OK;
+}
+
+static sb_status run_once(sb_case *check, sb_id result, double *seconds) {
+    SB_TRY(sb_case_prepare(check, &check->tested));
+    return run_batch(check, result, 1, seconds);
+}
+
+static sb_status best_time(sb_case *check, sb_id result, double *best) {
+    SB_TRY(run_once(check, result, best));
+    for (int batch = 0; batch < BATCHES; batch++) {
+        double seconds = 0.0;
+        SB_TRY(run_batch(check, result, 1 + (uint32_t)(BATCH_SECONDS / (*best + 1e-6)), &seconds));
+        *best = SB_MIN(*best, seconds);
+    }
+    return SAMEBITS_OK;
+}
+
+static void report_step(sb_case *check, sb_id result, uint32_t ops, samebits_check_result report) {
+    check->builder.status = best_time(check, result, &report.seconds);
+    report.seconds = sb_case_ok(check) ? report.seconds / ops : 0.0;
+    report.failure = sb_case_ok(check) ? NULL : check->error.message;
+    sb_check_report(check->checker, &report);
+    sb_case_next_step(check);
+}
+
+static sb_id record_products(sb_case *check, const sb_encoding *encoding, uint32_t height, uint32_t width,
+                             uint32_t count) {
+    uint8_t *memory = sb_case_allocate(check, sb_pool_bytes(encoding, height, width), 1);
+    if (!memory)
+        return SB_NONE;
+    const sb_pool pool = sb_pool_fill(&check->random, encoding, height, width, 0.02f, memory);
+    const sb_input input = {.rows = sb_case_rows(check, width, SB_ROWS_NORMAL)};
+    sb_id result = SB_NONE;
+    for (uint32_t i = 0; i < count; i++) {
+        const sb_matrix matrix = sb_pool_view(&pool, &check->random, height, width);
+        result = sb_linear(&check->builder, input,
+                           (sb_product){.matrix = sb_case_add_matrix(check, &matrix, true)});
+    }
+    return sb_keep(&check->builder, result);
+}
+
+/* A product's time includes the quantizing of its input. */
+static void time_products(sb_checker *checker, const sizes *all, const sb_encoding *encoding, uint32_t height,
+                          uint32_t width) {
+    const sb_encoding *as_loaded = encoding->scaling == SB_SCALING_WIDE ? &sb_encoding_f16 : encoding;
+    const size_t bytes = height * sb_row_bytes(as_loaded, width);
+    const uint32_t count = (uint32_t)SB_DIVIDE_UP(all->weight_bytes, bytes);
+    sb_case check;
+    sb_case_start(&check, checker, sb_largest_count(all->row_counts), 0, encoding->name);
+    sb_id result = SB_NONE;
+    for (const uint32_t *rows = all->row_counts; *rows; rows++) {
+        snprintf(check.name, sizeof check.name, "time matmul %s %ux%u rows=%u", encoding->name, height, width,
+                 *rows);
+        if (!sb_check_wanted(checker, check.name))
+            continue;
+        if (!result)
+            result = record_products(&check, encoding, height, width, count);
+        sb_case_add_rows(&check, 0, 0, *rows);
+        report_step(&check, result, count,
+                    (samebits_check_result){.name = check.name,
+                                            .operations = 2.0 * height * width * *rows,
+                                            .bytes = (double)bytes});
+    }
+    sb_case_release(&check);
+}
+
+static void fill_cache(sb_case *check, sb_id result, uint32_t first_page, uint32_t depth) {
+    for (uint32_t position = 0; position < depth; position += FILL_ROWS) {
+        double seconds = 0.0;
+        sb_case_add_rows(check, first_page, position, SB_MIN(FILL_ROWS, depth - position));
+        check->builder.status = run_once(check, result, &seconds);
+        sb_case_next_step(check);
+    }
+}
+
+static void time_attention(sb_checker *checker, sb_attention_shape shape, attention_load load) {
+    char name[96];
+    snprintf(name, sizeof name, "time attention heads=%u/%u width=%u depth=%u rows=%ux%u%s", shape.heads,
+             shape.key_heads, shape.head_width, load.depth, load.sequences, load.rows,
+             load.bidirectional ? " bidirectional" : "");
+    shape.bidirectional = load.bidirectional;
+    if (!sb_check_wanted(checker, name))
+        return;
+    const uint32_t pages = SB_DIVIDE_UP(load.depth + load.rows, SB_BLOCK_KEYS);
+    sb_case check;
+    sb_case_start(&check, checker, SB_MAX(FILL_ROWS, load.sequences * load.rows), load.sequences * pages,
+                  name);
+    const sb_attention_op op =
+        sb_case_attention(&check, shape, SB_ROWS_NORMAL, SB_ROWS_NORMAL, SB_ROWS_NORMAL);
+    sb_id result = SB_NONE;
+    for (uint32_t i = 0; i < load.ops; i++)
+        result = sb_attention(&check.builder, op);
+    sb_keep(&check.builder, result);
+    for (uint32_t sequence = 0; sequence < load.sequences; sequence++)
+        fill_cache(&check, result, sequence * pages, load.depth);
+    for (uint32_t sequence = 0; sequence < load.sequences; sequence++)
+        sb_case_add_rows(&check, sequence * pages, load.depth, load.rows);
+    const double keys_and_values = 2.0 * load.sequences * shape.head_width;
+    const double pairs = load.rows * (load.depth + (load.bidirectional ? load.rows : (load.rows + 1) / 2.0));
+    report_step(&check, result, load.ops,
+                (samebits_check_result){.name = name,
+                                        .operations = 2.0 * keys_and_values * shape.heads * pairs,
+                                        .bytes = keys_and_values * shape.key_heads *
+                                                 (load.depth + load.rows) * sizeof(int16_t)});
+    sb_case_release(&check);
+}
+
+void sb_check_timings(sb_checker *checker) {
+    const sizes *all = strcmp(checker->device->backend->name, "cpu") == 0 ? &cpu_sizes : &gpu_sizes;
+    for (size_t i = 0; sb_encoding_at(i); i++) {
+        const sb_encoding *encoding = sb_encoding_at(i);
+        time_products(checker, all, encoding, all->feed_forward, all->width);
+        if (encoding == &sb_encoding_q4_k || encoding == &sb_encoding_q6_k || encoding == &sb_encoding_q8_0) {
+            time_products(checker, all, encoding, all->width, all->width);
+            time_products(checker, all, encoding, all->width, all->feed_forward);
+        }
+    }
+    for (const attention_load *load = all->loads; load->ops; load++)
+        time_attention(checker, all->attention, *load);
+}

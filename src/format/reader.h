@@ -1,0 +1,24 @@
+/* What the readers of file formats need to fill a source. */
+#ifndef SB_FORMAT_READER_H
+#define SB_FORMAT_READER_H
+
+#include "format/mapping.h"
+#include "format/source.h"
+
+/* Says that the source's path is a Hugging Face folder. */
+void sb_source_mark_folder(sb_source *source);
+
+/* The mapping lives as long as the source. */
+sb_status sb_source_map(sb_source *source, const char *path, sb_mapping *mapping, sb_error *error);
+
+/* A terminated copy that lives as long as the source. */
+char *sb_source_copy_text(sb_source *source, sb_text text, sb_error *error);
+
+/* As sb_source_set, for a key and items that already live as long as the source. */
+sb_status sb_source_adopt(sb_source *source, const sb_value *value, sb_error *error);
+
+/* Makes the matrix of a tensor whose name and shape are set, all but its data, and gives its size. */
+sb_status sb_tensor_lay_out(const char *path, sb_tensor *tensor, const sb_encoding *encoding, uint64_t *bytes,
+                            sb_error *error);
+
+#endif

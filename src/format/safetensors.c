@@ -1,0 +1,169 @@
+#include "format/safetensors.h"
+
+#include "base/sizes.h"
+#include "format/json.h"
+#include "format/reader.h"
+#include "format/value.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WHOLE_NAME "model.safetensors"
+#define INDEX_NAME "model.safetensors.index.json"
+#define MAX_HEADER_BYTES 100000000 /* the format's own limit */
+
+typedef struct reader {
+    sb_source *source;
+    sb_names *tensors;
+    sb_error *error;
+    const char *path; /* from here on: of the file being read */
+    sb_mapping file;
+    size_t data_start;
+    uint64_t claimed_bytes;
+} reader;
+
+static sb_status damaged(const reader *in, const char *tensor, const char *part) {
+    return SB_FAIL(in->error, FILE, "%s is damaged: the tensor %s has a wrong %s; download it again",
+                   in->path, tensor, part);
+}
+
+static bool read_size(const json_t *array, size_t index, uint64_t *size) {
+    const json_t *item = json_array_get(array, index);
+    *size = (uint64_t)json_integer_value(item);
+    return json_is_integer(item) && json_integer_value(item) >= 0;
+}
+
+static sb_status read_shape(const reader *in, const json_t *shape, sb_tensor *tensor) {
+    if (!json_is_array(shape) || json_array_size(shape) > SB_COUNT(tensor->shape))
+        return damaged(in, tensor->name, "shape");
+    tensor->rank = (uint32_t)json_array_size(shape);
+    for (uint32_t i = 0; i < tensor->rank; i++)
+        if (!read_size(shape, tensor->rank - 1 - i, &tensor->shape[i]))
+            return damaged(in, tensor->name, "shape");
+    return SAMEBITS_OK;
+}
+
+static sb_status locate(reader *in, const json_t *entry, sb_safetensor *stored) {
+    sb_tensor *tensor = &stored->tensor;
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    uint64_t begin;
+    uint64_t end;
+    if (!read_size(offsets, 0, &begin) || !read_size(offsets, 1, &end) || begin > end)
+        return damaged(in, tensor->name, "offset");
+    if (end > in->file.size - in->data_start)
+        return sb_fail_truncated(in->path, &in->file, tensor->name, in->error);
+    in->claimed_bytes += end - begin;
+
+    const sb_encoding *encoding = sb_encoding_named(stored->dtype);
+    if (!encoding || !encoding->to_floats)
+        return SAMEBITS_OK;
+    uint64_t bytes;
+    SB_TRY(read_shape(in, json_object_get(entry, "shape"), tensor));
+    SB_TRY(sb_tensor_lay_out(in->path, tensor, encoding, &bytes, in->error));
+    if (bytes != end - begin)
+        return damaged(in, tensor->name, "size");
+    tensor->matrix.data = in->file.bytes + in->data_start + begin;
+    return SAMEBITS_OK;
+}
+
+static sb_status read_entry(reader *in, const char *name, const json_t *entry) {
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    if (!dtype)
+        return damaged(in, name, "dtype");
+    if (sb_names_find(in->tensors, name))
+        return SB_FAIL(in->error, FILE, "%s repeats the tensor %s of another shard", in->path, name);
+    sb_safetensor *stored = sb_source_allocate(in->source, sizeof *stored, in->error);
+    if (!stored)
+        return SAMEBITS_ERROR_MEMORY;
+    stored->tensor.name = sb_source_copy_text(in->source, sb_text_of(name), in->error);
+    stored->dtype = sb_source_copy_text(in->source, sb_text_of(dtype), in->error);
+    if (!stored->tensor.name || !stored->dtype)
+        return SAMEBITS_ERROR_MEMORY;
+    SB_TRY(locate(in, entry, stored));
+    return sb_names_add(in->tensors, stored->tensor.name, stored, in->error);
+}
+
+static sb_status read_entries(reader *in, json_t *header) {
+    const char *name;
+    json_t *entry;
+    in->claimed_bytes = 0;
+    json_object_foreach(header, name, entry) {
+        if (strcmp(name, "__metadata__") != 0)
+            SB_TRY(read_entry(in, name, entry));
+    }
+    /* The format allows no gap, so this also catches a header length that would shift every tensor. */
+    if (in->claimed_bytes != in->file.size - in->data_start)
+        return SB_FAIL(in->error, FILE, "%s is damaged: its tensors do not fill it; download it again",
+                       in->path);
+    return SAMEBITS_OK;
+}
+
+static sb_status read_mapped(reader *in) {
+    uint64_t length = 0;
+    memcpy(&length, in->file.bytes, SB_MIN(sizeof length, in->file.size));
+    if (length == 0 || length > MAX_HEADER_BYTES)
+        return sb_fail_wrong_kind(in->path, &in->file, "a safetensors file", in->error);
+    in->data_start = sizeof length + length;
+    if (in->data_start > in->file.size)
+        return sb_fail_truncated(in->path, &in->file, "its header", in->error);
+    json_t *header;
+    const sb_text text = {(const char *)in->file.bytes + sizeof length, length};
+    SB_TRY(sb_json_parse(in->path, text, JSON_REJECT_DUPLICATES, &header, in->error));
+    const sb_status status = read_entries(in, header);
+    json_decref(header);
+    return status;
+}
+
+static sb_status read_file(reader *in, const char *name) {
+    char *path = sb_join_path(sb_source_path(in->source), name, in->error);
+    if (!path)
+        return SAMEBITS_ERROR_MEMORY;
+    in->path = path;
+    sb_status status = sb_source_map(in->source, path, &in->file, in->error);
+    if (status == SAMEBITS_OK)
+        status = read_mapped(in);
+    free(path);
+    in->path = NULL;
+    return status;
+}
+
+/* A shard is read when the first of its tensors comes up. */
+static sb_status read_shards(reader *in, json_t *weight_map, sb_names *shards) {
+    const char *folder = sb_source_path(in->source);
+    const char *tensor;
+    json_t *entry;
+    if (!json_object_size(weight_map))
+        return SB_FAIL(in->error, FILE, "%s: " INDEX_NAME " has no weight_map; download it again", folder);
+    json_object_foreach(weight_map, tensor, entry) {
+        const char *shard = json_string_value(entry);
+        if (!shard || strchr(shard, '/'))
+            return SB_FAIL(in->error, FILE, "%s: " INDEX_NAME " must name a file in this folder for %s",
+                           folder, tensor);
+        if (!sb_names_find(shards, shard)) {
+            SB_TRY(sb_names_add(shards, shard, entry, in->error));
+            SB_TRY(read_file(in, shard));
+        }
+        if (!sb_names_find(in->tensors, tensor))
+            return SB_FAIL(in->error, FILE, "%s: the shard %s lacks the tensor %s; download it again", folder,
+                           shard, tensor);
+    }
+    return SAMEBITS_OK;
+}
+
+sb_status sb_safetensors_read(sb_source *source, sb_names *tensors, sb_error *error) {
+    reader in = {.source = source, .tensors = tensors, .error = error};
+    const char *folder = sb_source_path(source);
+    if (sb_folder_has(folder, WHOLE_NAME))
+        return read_file(&in, WHOLE_NAME);
+    json_t *index;
+    SB_TRY(sb_json_read(folder, INDEX_NAME, SB_OPTIONAL, &index, error));
+    if (!index)
+        return SB_FAIL(error, FILE,
+                       "%s has neither " WHOLE_NAME " nor " INDEX_NAME "; save the weights as safetensors",
+                       folder);
+    sb_names shards = {0};
+    const sb_status status = read_shards(&in, json_object_get(index, "weight_map"), &shards);
+    sb_names_free(&shards);
+    json_decref(index);
+    return status;
+}

@@ -1,0 +1,203 @@
+#include "format/value.h"
+
+#include "base/sizes.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SHOWN_ITEMS 6
+
+size_t sb_value_item_size(uint32_t type) {
+    static const size_t sizes[] = {
+        [SB_VALUE_U8] = 1,  [SB_VALUE_I8] = 1,  [SB_VALUE_U16] = 2, [SB_VALUE_I16] = 2,
+        [SB_VALUE_U32] = 4, [SB_VALUE_I32] = 4, [SB_VALUE_F32] = 4, [SB_VALUE_BOOL] = 1,
+        [SB_VALUE_U64] = 8, [SB_VALUE_I64] = 8, [SB_VALUE_F64] = 8, [SB_VALUE_TEXT] = sizeof(sb_text),
+    };
+    return type < SB_COUNT(sizes) ? sizes[type] : 0;
+}
+
+static uint64_t item_bits(const sb_value *value, size_t index) {
+    const size_t size = sb_value_item_size(value->type);
+    uint64_t bits = 0;
+    memcpy(&bits, (const uint8_t *)value->items + index * size, size);
+    return bits;
+}
+
+bool sb_value_integer(const sb_value *value, size_t index, int64_t *result) {
+    switch (value->type) {
+    case SB_VALUE_U8:
+    case SB_VALUE_U16:
+    case SB_VALUE_U32:
+    case SB_VALUE_U64:
+        *result = (int64_t)item_bits(value, index);
+        return *result >= 0;
+    case SB_VALUE_I8:
+    case SB_VALUE_I16:
+    case SB_VALUE_I32:
+    case SB_VALUE_I64: {
+        const uint64_t sign = UINT64_C(1) << (8 * sb_value_item_size(value->type) - 1);
+        *result = (int64_t)((item_bits(value, index) ^ sign) - sign);
+        return true;
+    }
+    default:
+        return false;
+    }
+}
+
+static bool read_real(const sb_value *value, size_t index, double *result) {
+    float single;
+    if (value->type == SB_VALUE_F64) {
+        memcpy(result, (const uint8_t *)value->items + index * sizeof *result, sizeof *result);
+    } else if (value->type == SB_VALUE_F32) {
+        memcpy(&single, (const uint8_t *)value->items + index * sizeof single, sizeof single);
+        *result = single;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+sb_text sb_text_of(const char *terminated) {
+    return (sb_text){terminated, strlen(terminated)};
+}
+
+bool sb_text_equals(sb_text text, const char *other) {
+    return strlen(other) == text.length && (!text.length || memcmp(text.bytes, other, text.length) == 0);
+}
+
+/* ---- Typed look-ups ---- */
+
+/* Gives NULL for a missing optional key. */
+static sb_status find(const sb_source *source, const char *key, sb_need need, const sb_value **value,
+                      sb_error *error) {
+    *value = sb_source_value(source, key);
+    if (!*value && need == SB_REQUIRED)
+        return SB_FAIL(error, FILE, "%s lacks the key %s; convert the model again", sb_source_path(source),
+                       key);
+    return SAMEBITS_OK;
+}
+
+static sb_status mismatch(const sb_source *source, const sb_value *value, const char *expected,
+                          sb_error *error) {
+    char found[80];
+    sb_value_describe(value, found, sizeof found);
+    return SB_FAIL(error, FILE, "%s: the key %s must be %s, not %s", sb_source_path(source), value->key,
+                   expected, found);
+}
+
+sb_status sb_source_u32(const sb_source *source, const char *key, sb_need need, uint32_t *result,
+                        sb_error *error) {
+    const sb_value *value;
+    SB_TRY(find(source, key, need, &value, error));
+    if (!value)
+        return SAMEBITS_OK;
+    int64_t number;
+    if (value->is_array || !sb_value_integer(value, 0, &number) || number < 0 || number > UINT32_MAX)
+        return mismatch(source, value, "an integer from 0 to 4294967295", error);
+    *result = (uint32_t)number;
+    return SAMEBITS_OK;
+}
+
+sb_status sb_source_f32(const sb_source *source, const char *key, sb_need need, float *result,
+                        sb_error *error) {
+    const sb_value *value;
+    SB_TRY(find(source, key, need, &value, error));
+    if (!value)
+        return SAMEBITS_OK;
+    double number;
+    if (value->is_array || !read_real(value, 0, &number) || !(number >= -FLT_MAX && number <= FLT_MAX))
+        return mismatch(source, value, "a finite float", error);
+    *result = (float)number;
+    return SAMEBITS_OK;
+}
+
+sb_status sb_source_bool(const sb_source *source, const char *key, sb_need need, bool *result,
+                         sb_error *error) {
+    const sb_value *value;
+    SB_TRY(find(source, key, need, &value, error));
+    if (!value)
+        return SAMEBITS_OK;
+    if (value->is_array || value->type != SB_VALUE_BOOL)
+        return mismatch(source, value, "true or false", error);
+    *result = item_bits(value, 0) != 0;
+    return SAMEBITS_OK;
+}
+
+sb_status sb_source_text(const sb_source *source, const char *key, sb_need need, sb_text *result,
+                         sb_error *error) {
+    const sb_value *value;
+    SB_TRY(find(source, key, need, &value, error));
+    if (!value)
+        return SAMEBITS_OK;
+    if (value->is_array || value->type != SB_VALUE_TEXT)
+        return mismatch(source, value, "a string", error);
+    *result = *(const sb_text *)value->items;
+    return SAMEBITS_OK;
+}
+
+/* ---- Description ---- */
+
+typedef struct line {
+    char *text;
+    size_t capacity;
+    size_t length; /* goes on counting past the capacity */
+} line;
+
+static void put(line *out, const char *piece) {
+    for (; *piece; piece++, out->length++)
+        if (out->length + 1 < out->capacity)
+            out->text[out->length] = *piece;
+}
+
+static void put_text(line *out, sb_text text, bool quoted) {
+    put(out, quoted ? "\"" : "");
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t byte = (uint8_t)text.bytes[i];
+        char piece[8] = {text.bytes[i]};
+        if (byte == '\n')
+            snprintf(piece, sizeof piece, "\\n");
+        else if (byte < ' ' || byte == 0x7f)
+            snprintf(piece, sizeof piece, "\\x%02x", byte);
+        else if (byte == '\\' || (quoted && byte == '"'))
+            put(out, "\\");
+        put(out, piece);
+    }
+    put(out, quoted ? "\"" : "");
+}
+
+static void put_item(line *out, const sb_value *value, size_t index) {
+    char piece[32] = "";
+    int64_t integer;
+    double real;
+    if (value->type == SB_VALUE_TEXT)
+        put_text(out, ((const sb_text *)value->items)[index], value->is_array);
+    else if (value->type == SB_VALUE_BOOL)
+        put(out, item_bits(value, index) ? "true" : "false");
+    else if (read_real(value, index, &real))
+        snprintf(piece, sizeof piece, "%.*g", value->type == SB_VALUE_F32 ? 7 : 15, real);
+    else if (sb_value_integer(value, index, &integer))
+        snprintf(piece, sizeof piece, "%" PRId64, integer);
+    else
+        snprintf(piece, sizeof piece, "%" PRIu64, item_bits(value, index));
+    put(out, piece);
+}
+
+size_t sb_value_describe(const sb_value *value, char *text, size_t capacity) {
+    line out = {text, capacity, 0};
+    put(&out, value->is_array ? "[" : "");
+    for (size_t i = 0; i < SB_MIN(value->count, SHOWN_ITEMS); i++) {
+        put(&out, i ? ", " : "");
+        put_item(&out, value, i);
+    }
+    if (value->count > SHOWN_ITEMS) {
+        char rest[48];
+        snprintf(rest, sizeof rest, ", ... %zu items", value->count);
+        put(&out, rest);
+    }
+    put(&out, value->is_array ? "]" : "");
+    if (capacity)
+        text[SB_MIN(out.length, capacity - 1)] = '\0';
+    return out.length;
+}

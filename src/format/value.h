@@ -1,0 +1,19 @@
+/* The items of a metadata value. */
+#ifndef SB_FORMAT_VALUE_H
+#define SB_FORMAT_VALUE_H
+
+#include "format/source.h"
+
+/* The bytes of one item in memory, or 0 if the number is no sb_value_type. */
+size_t sb_value_item_size(uint32_t type);
+
+/* False if the value holds no integers, or this one is beyond int64_t. */
+bool sb_value_integer(const sb_value *value, size_t index, int64_t *result);
+
+/* One line of text, with long arrays shortened. Returns the length that it needs, as snprintf does. */
+size_t sb_value_describe(const sb_value *value, char *text, size_t capacity);
+
+sb_text sb_text_of(const char *terminated);
+bool sb_text_equals(sb_text text, const char *other);
+
+#endif

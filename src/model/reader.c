@@ -1,0 +1,206 @@
+#include "model/reader.h"
+
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct full_name {
+    char text[128];
+} full_name;
+
+static full_name key_of(const sb_reader *reader, const char *key) {
+    full_name name;
+    snprintf(name.text, sizeof name.text, "%s.%s", reader->architecture, key);
+    return name;
+}
+
+void sb_require(sb_reader *reader, bool condition, sb_status status, const char *format, ...) {
+    if (condition || reader->status != SAMEBITS_OK)
+        return;
+    char message[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    sb_error_set(reader->error, status, "%s: %s", sb_source_path(reader->source), message);
+    reader->status = status;
+}
+
+static uint32_t read_u32(sb_reader *reader, const char *key, sb_need need, uint32_t value) {
+    const full_name name = key_of(reader, key);
+    if (reader->status == SAMEBITS_OK)
+        reader->status = sb_source_u32(reader->source, name.text, need, &value, reader->error);
+    return value;
+}
+
+uint32_t sb_read_number(sb_reader *reader, const char *key, uint32_t fallback) {
+    return read_u32(reader, key, SB_OPTIONAL, fallback);
+}
+
+uint32_t sb_read_count(sb_reader *reader, const char *key, uint32_t fallback, uint32_t most) {
+    const uint32_t count = read_u32(reader, key, fallback ? SB_OPTIONAL : SB_REQUIRED, fallback);
+    sb_require(reader, count >= 1 && count <= most, count ? SAMEBITS_ERROR_UNSUPPORTED : SAMEBITS_ERROR_FILE,
+               "%s.%s is %u; it must be from 1 to %u", reader->architecture, key, count, most);
+    return reader->status == SAMEBITS_OK ? count : 1;
+}
+
+float sb_read_float(sb_reader *reader, const char *key, sb_need need, float fallback) {
+    const full_name name = key_of(reader, key);
+    float value = fallback;
+    if (reader->status == SAMEBITS_OK)
+        reader->status = sb_source_f32(reader->source, name.text, need, &value, reader->error);
+    sb_require(reader, value >= 0 && value < 0x1p60f, SAMEBITS_ERROR_FILE,
+               "%s is %g; it must be finite and not negative", name.text, (double)value);
+    return reader->status == SAMEBITS_OK ? sb_flush(value) : fallback;
+}
+
+sb_text sb_read_text(sb_reader *reader, const char *key) {
+    const full_name name = key_of(reader, key);
+    sb_text text = {"", 0};
+    if (reader->status == SAMEBITS_OK)
+        reader->status = sb_source_text(reader->source, name.text, SB_OPTIONAL, &text, reader->error);
+    return text;
+}
+
+bool sb_read_flag(sb_reader *reader, const char *key, bool fallback) {
+    const full_name name = key_of(reader, key);
+    if (reader->status == SAMEBITS_OK)
+        reader->status = sb_source_bool(reader->source, name.text, SB_OPTIONAL, &fallback, reader->error);
+    return fallback;
+}
+
+const sb_value *sb_read_value(const sb_reader *reader, const char *key) {
+    const full_name name = key_of(reader, key);
+    return sb_source_value(reader->source, name.text);
+}
+
+void *sb_read_layout(sb_reader *reader, sb_text_model *model, size_t bytes) {
+    if (reader->status != SAMEBITS_OK)
+        return NULL;
+    model->layout = sb_allocate(1, bytes, reader->error);
+    if (!model->layout)
+        reader->status = SAMEBITS_ERROR_MEMORY;
+    return model->layout;
+}
+
+void sb_enter_layer(sb_reader *reader, uint32_t layer) {
+    snprintf(reader->scope, sizeof reader->scope, "blk.%u.", layer);
+}
+
+const sb_matrix *sb_read_tensor(sb_reader *reader, const char *name, const char *suffix, sb_need need,
+                                uint32_t rows, uint32_t columns) {
+    full_name full;
+    snprintf(full.text, sizeof full.text, "%s%s.%s", reader->scope, name, suffix);
+    const sb_tensor *tensor = sb_source_tensor(reader->source, full.text);
+    sb_require(reader, tensor || need == SB_OPTIONAL, SAMEBITS_ERROR_FILE, "tensor %s is missing", full.text);
+    if (!tensor)
+        return NULL;
+    const sb_matrix *matrix = &tensor->matrix;
+    const bool rows_fit = rows ? matrix->rows == rows : matrix->rows >= 1 && matrix->rows <= SB_MAX_ROWS;
+    sb_require(reader, rows_fit && matrix->columns == columns, SAMEBITS_ERROR_FILE,
+               "tensor %s has %u rows of %u, where the model's sizes need %u rows of %u", full.text,
+               matrix->rows, matrix->columns, rows ? rows : matrix->rows, columns);
+    if (reader->status != SAMEBITS_OK)
+        return NULL;
+    reader->used[reader->used_count++] = tensor;
+    return matrix;
+}
+
+static sb_id add_matrix(sb_reader *reader, const sb_matrix *matrix, bool multiplied) {
+    sb_id id = SB_NONE;
+    if (matrix && reader->status == SAMEBITS_OK)
+        reader->status = sb_weights_add_matrix(reader->weights, matrix, multiplied, &id, reader->error);
+    return id;
+}
+
+static sb_id add_vector(sb_reader *reader, const sb_matrix *row) {
+    sb_id id = SB_NONE;
+    if (row && reader->status == SAMEBITS_OK)
+        reader->status = sb_weights_add_vector(reader->weights, row, &id, reader->error);
+    return id;
+}
+
+static sb_id add_part_of_bias(sb_reader *reader, const char *name, sb_matrix bias, uint32_t first,
+                              uint32_t length) {
+    sb_require(reader, length % bias.encoding->block_weights == 0, SAMEBITS_ERROR_UNSUPPORTED,
+               "tensor %s%s.bias must be stored as floats", reader->scope, name);
+    bias.columns = length;
+    bias.data += sb_row_bytes(bias.encoding, first);
+    bias.row_stride = sb_row_bytes(bias.encoding, length);
+    return add_vector(reader, &bias);
+}
+
+void sb_read_fused_linears(sb_reader *reader, const char *name, const uint32_t *rows, uint32_t columns,
+                           sb_product *products, uint32_t count) {
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < count; i++)
+        total += rows[i];
+    const sb_matrix *matrix = sb_read_tensor(reader, name, "weight", SB_REQUIRED, total, columns);
+    const sb_matrix *bias = sb_read_tensor(reader, name, "bias", SB_OPTIONAL, 1, total);
+    for (uint32_t i = 0, first = 0; i < count && matrix; first += rows[i++]) {
+        const sb_matrix slice = sb_matrix_slice(matrix, first, rows[i]);
+        products[i].matrix = add_matrix(reader, &slice, true);
+        if (bias)
+            products[i].bias = add_part_of_bias(reader, name, *bias, first, rows[i]);
+    }
+}
+
+sb_product sb_read_linear(sb_reader *reader, const char *name, uint32_t rows, uint32_t columns) {
+    sb_product product = {0};
+    sb_read_fused_linears(reader, name, &rows, columns, &product, 1);
+    return product;
+}
+
+sb_product sb_read_stack(sb_reader *reader, const char *name, uint32_t count, uint32_t rows,
+                         uint32_t columns) {
+    const sb_matrix *stack = sb_read_tensor(reader, name, "weight", SB_REQUIRED, count * rows, columns);
+    return (sb_product){.matrix = add_matrix(reader, stack, true)};
+}
+
+sb_norm sb_read_norm(sb_reader *reader, const char *name, sb_norm_kind kind, float epsilon, uint32_t width) {
+    sb_norm norm = {.kind = kind, .epsilon = epsilon};
+    norm.weight = add_vector(reader, sb_read_tensor(reader, name, "weight", SB_REQUIRED, 1, width));
+    norm.bias = add_vector(reader, sb_read_tensor(reader, name, "bias", SB_OPTIONAL, 1, width));
+    return norm;
+}
+
+sb_id sb_read_table(sb_reader *reader, const char *name, uint32_t columns, uint32_t *rows) {
+    const sb_matrix *table = sb_read_tensor(reader, name, "weight", SB_REQUIRED, 0, columns);
+    *rows = table ? table->rows : 1;
+    return add_matrix(reader, table, false);
+}
+
+sb_product sb_read_output(sb_reader *reader, sb_id token_table, uint32_t vocabulary, uint32_t width) {
+    if (sb_source_tensor(reader->source, "output.weight"))
+        return sb_read_linear(reader, "output", vocabulary, width);
+    if (token_table)
+        reader->weights->items[token_table - 1].multiplied = true;
+    return (sb_product){.matrix = token_table};
+}
+
+void sb_skip_tensors(sb_reader *reader, const char *prefix) {
+    const sb_tensor *tensor;
+    for (size_t i = 0; (tensor = sb_source_tensor_at(reader->source, i)) != NULL; i++)
+        if (strncmp(tensor->name, prefix, strlen(prefix)) == 0)
+            reader->used[reader->used_count++] = tensor;
+}
+
+static int by_address(const void *left, const void *right) {
+    const uintptr_t a = (uintptr_t) * (const sb_tensor *const *)left;
+    const uintptr_t b = (uintptr_t) * (const sb_tensor *const *)right;
+    return (a > b) - (a < b);
+}
+
+void sb_require_all_read(sb_reader *reader) {
+    qsort(reader->used, reader->used_count, sizeof(const sb_tensor *), by_address);
+    const sb_tensor *tensor;
+    for (size_t i = 0; (tensor = sb_source_tensor_at(reader->source, i)) != NULL; i++) {
+        const bool read =
+            bsearch(&tensor, reader->used, reader->used_count, sizeof(const sb_tensor *), by_address);
+        sb_require(reader, read, SAMEBITS_ERROR_UNSUPPORTED, "tensor %s has no place in this %s model",
+                   tensor->name, reader->architecture);
+    }
+}

@@ -1,0 +1,69 @@
+/* Reads a model's keys and tensors and checks their shapes. After a failure the calls do nothing and
+ * return harmless values, so a family reads straight through. */
+#ifndef SB_MODEL_READER_H
+#define SB_MODEL_READER_H
+
+#include "model/text_model.h"
+
+#define SB_MAX_LAYERS 1024
+#define SB_MAX_WIDTH (1U << 20)
+#define SB_MAX_ROWS (1U << 24)
+
+typedef struct sb_reader {
+    const sb_source *source;
+    const char *architecture;
+    sb_weights *weights;
+    const sb_tensor **used;
+    size_t used_count;
+    char scope[24]; /* put before tensor names */
+    sb_status status;
+    sb_error *error;
+} sb_reader;
+
+/* Fails with this message unless `condition` holds. */
+void sb_require(sb_reader *reader, bool condition, sb_status status, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+/* Keys follow the architecture's name. A fallback of 0 makes a count required. */
+uint32_t sb_read_count(sb_reader *reader, const char *key, uint32_t fallback, uint32_t most);
+uint32_t sb_read_number(sb_reader *reader, const char *key, uint32_t fallback);
+float sb_read_float(sb_reader *reader, const char *key, sb_need need, float fallback);
+sb_text sb_read_text(sb_reader *reader, const char *key);
+bool sb_read_flag(sb_reader *reader, const char *key, bool fallback);
+const sb_value *sb_read_value(const sb_reader *reader, const char *key); /* NULL when it is missing */
+
+/* Zeroed memory for a family's layout, which the model frees. */
+void *sb_read_layout(sb_reader *reader, sb_text_model *model, size_t bytes);
+
+/* Scopes the names that follow to a layer. */
+void sb_enter_layer(sb_reader *reader, uint32_t layer);
+
+/* NULL when it is missing. With `rows` 0, any number of rows fits. */
+const sb_matrix *sb_read_tensor(sb_reader *reader, const char *name, const char *suffix, sb_need need,
+                                uint32_t rows, uint32_t columns);
+
+/* NAME.weight and, where the file has it, NAME.bias. */
+sb_product sb_read_linear(sb_reader *reader, const char *name, uint32_t rows, uint32_t columns);
+sb_norm sb_read_norm(sb_reader *reader, const char *name, sb_norm_kind kind, float epsilon, uint32_t width);
+
+/* One stored layer that is `count` products, with these numbers of rows. */
+void sb_read_fused_linears(sb_reader *reader, const char *name, const uint32_t *rows, uint32_t columns,
+                           sb_product *products, uint32_t count);
+
+/* NAME.weight, which stacks `count` matrices of this shape. */
+sb_product sb_read_stack(sb_reader *reader, const char *name, uint32_t count, uint32_t rows,
+                         uint32_t columns);
+
+/* NAME.weight, a table to gather from. Returns its number of rows in `rows`. */
+sb_id sb_read_table(sb_reader *reader, const char *name, uint32_t columns, uint32_t *rows);
+
+/* The output layer, which is the token table where the file has no other. */
+sb_product sb_read_output(sb_reader *reader, sb_id token_table, uint32_t vocabulary, uint32_t width);
+
+/* Passes over the tensors with this prefix, which belong to another part of the model. */
+void sb_skip_tensors(sb_reader *reader, const char *prefix);
+
+/* Fails for a tensor that nothing read, since ignoring it would give wrong results. */
+void sb_require_all_read(sb_reader *reader);
+
+#endif

@@ -1,0 +1,91 @@
+/* The steps of attention that happen once for a query and a block of keys. */
+#ifndef SB_NUM_ATTENTION_H
+#define SB_NUM_ATTENTION_H
+
+#include "num/group.h"
+
+/* A cache page holds one block. */
+#define SB_BLOCK_KEYS 64
+#define SB_MAX_HEAD_WIDTH (2 * SB_WIDE_GROUP)
+
+/* Value codes reach SB_VALUE_TOP and a block's weights add up to about SB_WEIGHT_SUM. Their product is
+ * under 2^24 with room for rounding, so weighted sums are exact in f32. */
+#define SB_VALUE_TOP 1023.0f
+#define SB_WEIGHT_SUM 16320.0f
+
+/* In log2 units: how far below its block's level a score counts, and the largest level. */
+#define SB_SCORE_FLOOR (-40.0f)
+#define SB_LEVEL_LIMIT 0x1p22f
+
+/* The first key that a query sees. A window counts the query's own key, and 0 is none. */
+SB_INLINE uint32_t sb_first_key(uint32_t position, uint32_t window) {
+    return window && position >= window ? position + 1 - window : 0;
+}
+
+/* `frequency` counts 2^64 to a turn. */
+SB_INLINE uint32_t sb_rope_phase(uint64_t frequency, uint32_t position) {
+    return (uint32_t)(frequency * position >> 32);
+}
+
+/* A maximum may lose a NaN and a sum cannot, so an overflowed key is carried by its value's scale. */
+SB_INLINE float sb_stored_value_scale(float key_scale, float value_scale) {
+    return sb_is_finite(key_scale) ? value_scale : SB_NAN;
+}
+
+/* The block's largest score rounded up, or NaN when that is out of range. */
+SB_INLINE float sb_block_level(float largest_score) {
+    const float nearest = sb_round(largest_score);
+    const float level = sb_if_less(nearest, largest_score, nearest + 1.0f, nearest);
+    return sb_if_less(sb_abs(largest_score), SB_LEVEL_LIMIT, level, SB_NAN);
+}
+
+/* `product` is the integer dot product times the key's scale. */
+SB_INLINE float sb_probability(float product, float query_scale, float level) {
+    return sb_exp2_coarse(sb_at_least(sb_fma(product, query_scale, -level), SB_SCORE_FLOOR));
+}
+
+/* `mass` is the sum of the block's probabilities times their values' scales. Codes use sb_round_wide. */
+SB_INLINE sb_group_scale sb_weight_scale(float mass) {
+    const bool ordinary = mass >= SB_TINY && mass < 0x1p100f;
+    const sb_group_scale group = {ordinary ? mass * (1.0f / SB_WEIGHT_SUM) : (mass < SB_TINY ? 0.0f : SB_NAN),
+                                  ordinary ? SB_WEIGHT_SUM * sb_reciprocal(mass) : 0.0f};
+    return group;
+}
+
+/* 2^difference for a whole difference of levels, which is never positive. */
+SB_INLINE float sb_level_factor(float difference) {
+    return sb_if_less(difference, SB_SCORE_FLOOR, 0.0f, sb_shift_exponent(1.0f, difference + SB_ROUNDER));
+}
+
+typedef struct sb_fold {
+    float level;
+    float denominator;
+} sb_fold;
+
+/* Each sum becomes fma(block sum, add, sb_fold_rescale(sum, keep)). */
+typedef struct sb_fold_factors {
+    float keep;
+    float add;
+} sb_fold_factors;
+
+SB_INLINE float sb_fold_rescale(float sum, float keep) {
+    return keep == 1.0f ? sum : sb_flush(sum * keep);
+}
+
+SB_INLINE sb_fold sb_fold_start(void) {
+    const sb_fold fold = {-SB_LEVEL_LIMIT, 0.0f};
+    return fold;
+}
+
+/* Takes in a block of which the query sees at least one key. */
+SB_INLINE sb_fold_factors sb_fold_block(sb_fold *fold, float level, float probability_sum,
+                                        float weight_scale) {
+    const float top = sb_at_least(level, fold->level);
+    const float share = sb_is_finite(level) ? sb_level_factor(level - top) : SB_NAN;
+    const sb_fold_factors factors = {sb_level_factor(fold->level - top), sb_flush(weight_scale * share)};
+    fold->denominator = sb_fma(probability_sum, share, fold->denominator * factors.keep);
+    fold->level = top;
+    return factors;
+}
+
+#endif

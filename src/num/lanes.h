@@ -1,0 +1,225 @@
+/* The lane vocabulary of lane.h for vectors, and the maths over it. Include it through the header of one
+ * instruction set (lanes_*.h), which sets SB_LANES and defines the functions that are only declared here.
+ * It also sets SB_QUAD_BIAS if it can add four products of bytes to a word. */
+#ifndef SB_NUM_LANES_H
+#define SB_NUM_LANES_H
+
+#include "num/maths.h"
+
+#include <stddef.h>
+
+#ifndef SB_LANES
+#define SB_LANES 4
+#endif
+
+typedef float sb_floats __attribute__((vector_size(4 * SB_LANES)));
+typedef uint32_t sb_words __attribute__((vector_size(4 * SB_LANES)));
+typedef int32_t sb_signed_words __attribute__((vector_size(4 * SB_LANES)));
+typedef uint16_t sb_shorts __attribute__((vector_size(4 * SB_LANES)));
+typedef int16_t sb_signed_shorts __attribute__((vector_size(4 * SB_LANES)));
+typedef uint8_t sb_bytes __attribute__((vector_size(4 * SB_LANES)));
+typedef int8_t sb_table __attribute__((vector_size(16)));
+
+/* For kernels that are specialised by constant arguments, and whose arrays must end up in registers.
+ * With sanitizers that takes minutes to compile. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
+#define SB_SPECIALISED static inline __attribute__((always_inline))
+#else
+#define SB_SPECIALISED static inline
+#endif
+
+/* Given a count, clang unrolls before it inlines, when it does not yet know the loop's length. */
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(SB_KEEP_LOOPS)
+#define SB_UNROLLED
+#elif defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" /* sanitizers hide the lengths */
+#define SB_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define SB_UNROLLED _Pragma("GCC unroll 16")
+#endif
+#define SB_NOT_UNROLLED _Pragma("GCC unroll 1")
+
+/* GCC keeps only volatile statements in order, and clang repeats every load after one. */
+#ifdef __clang__
+#define SB_PIN(value, constraint) __asm__("" : constraint(value))
+#else
+#define SB_PIN(value, constraint) __asm__ volatile("" : constraint(value))
+#endif
+
+SB_INLINE sb_floats sb_v_fma(sb_floats a, sb_floats b, sb_floats c);
+SB_INLINE sb_words sb_v_larger_word(sb_words a, sb_words b);
+SB_INLINE sb_floats sb_v_load_halves(const void *halves);
+
+/* These store the words of `low` and then of `high`, which must fit, as int16, and shorts as int8. */
+SB_INLINE void sb_v_store_shorts(int16_t *shorts, sb_words low, sb_words high);
+SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts);
+
+/* Each byte, which is under 16, becomes that entry of the table. */
+SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices);
+
+/* Each word becomes a sum of two products of signed shorts. */
+SB_INLINE sb_words sb_v_dot_shorts(sb_words a, sb_words b);
+
+/* Adds the dot products of each word's signed shorts with word `index` of the four at `run`. */
+SB_SPECIALISED sb_words sb_v_add_short_dots(sb_words sums, sb_words pairs, const void *run, size_t index);
+
+#ifdef SB_QUAD_BIAS
+/* The same for bytes. Those of `quads` are unsigned if SB_QUAD_BIAS is 128, and signed if it is 0. */
+SB_SPECIALISED sb_words sb_v_add_byte_dots(sb_words sums, sb_words quads, const void *run, size_t index);
+#else
+/* Each short becomes a sum of two products of bytes, which must fit it. */
+SB_INLINE sb_words sb_v_dot_bytes(sb_words unsigned_bytes, sb_words signed_bytes);
+
+/* The same for signed bytes, none of which is -128. */
+SB_INLINE sb_words sb_v_dot_signed_bytes(sb_words a, sb_words b);
+
+/* Loads 2 * SB_LANES int8 as int16. */
+SB_INLINE sb_words sb_v_load_widened(const void *bytes);
+
+/* Each word's short number `index`, in both of its halves. */
+SB_INLINE sb_words sb_v_repeat_short(sb_words pairs, uint32_t index);
+#endif
+
+/* Holds a value in a register. This also stops the compiler from reordering a running sum, which makes it
+ * run out of them. */
+SB_INLINE sb_words sb_v_pinned(sb_words value);
+
+SB_INLINE sb_words sb_v_splat_word(uint32_t word) {
+    const sb_words zero = {0};
+    return zero + word;
+}
+
+SB_INLINE sb_words sb_v_bits(sb_floats values) {
+    return (sb_words)values;
+}
+
+SB_INLINE sb_floats sb_v_from_bits(sb_words bits) {
+    return (sb_floats)bits;
+}
+
+SB_INLINE sb_floats sb_v_splat(float value) {
+    return sb_v_from_bits(sb_v_splat_word(sb_bits(value)));
+}
+
+SB_INLINE sb_floats sb_v_from_integer(sb_words words) {
+    return __builtin_convertvector((sb_signed_words)words, sb_floats);
+}
+
+SB_INLINE sb_floats sb_v_abs(sb_floats values) {
+    return sb_v_from_bits(sb_v_bits(values) & 0x7fffffffU);
+}
+
+SB_INLINE sb_floats sb_v_select(sb_words mask, sb_floats then, sb_floats otherwise) {
+    return sb_v_from_bits((sb_v_bits(then) & mask) | (sb_v_bits(otherwise) & ~mask));
+}
+
+SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_floats otherwise) {
+    return sb_v_select((sb_words)(a < b), then, otherwise);
+}
+
+#define FLOAT sb_floats
+#define WORD sb_words
+#define FN(name) sb_v_##name
+#include "num/maths_body.h"
+#undef FLOAT
+#undef WORD
+#undef FN
+
+SB_INLINE sb_words sb_v_load_words(const void *memory) {
+    sb_words words;
+    memcpy(&words, memory, sizeof words);
+    return words;
+}
+
+SB_INLINE sb_floats sb_v_load(const void *memory) {
+    return sb_v_from_bits(sb_v_load_words(memory));
+}
+
+SB_INLINE void sb_v_store(float *memory, sb_floats values) {
+    memcpy(memory, &values, sizeof values);
+}
+
+/* Word `index` at `memory`, in every lane. */
+SB_INLINE sb_words sb_v_load_repeated(const void *memory, size_t index) {
+    uint32_t word;
+    memcpy(&word, (const uint8_t *)memory + index * sizeof word, sizeof word);
+    return sb_v_splat_word(word);
+}
+
+/* All ones in the lanes below `count`, which may be negative or exceed SB_LANES. */
+SB_INLINE sb_words sb_v_first_lanes(int32_t count) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (sb_words)((sb_signed_words)sb_v_load_words(numbers) < count);
+}
+
+/* Zero from lane `count` on, whatever was there. */
+SB_INLINE sb_floats sb_v_keep_first(sb_floats values, int32_t count) {
+    return sb_v_from_bits(sb_v_bits(values) & sb_v_first_lanes(count));
+}
+
+SB_INLINE void sb_v_store_first(float *memory, sb_floats values, uint32_t count) {
+    if (count >= SB_LANES) {
+        sb_v_store(memory, values);
+        return;
+    }
+    float lanes[SB_LANES];
+    sb_v_store(lanes, values);
+    memcpy(memory, lanes, count * sizeof *lanes);
+}
+
+SB_INLINE sb_words sb_v_add_shorts(sb_words a, sb_words b) {
+    return (sb_words)((sb_shorts)a + (sb_shorts)b);
+}
+
+/* These two extend the sign of one byte of each short. */
+SB_INLINE sb_words sb_v_high_bytes(sb_words shorts) {
+    return (sb_words)((sb_signed_shorts)shorts >> 8);
+}
+
+SB_INLINE sb_words sb_v_low_bytes(sb_words shorts) {
+    return sb_v_high_bytes((sb_words)((sb_shorts)shorts << 8));
+}
+
+/* The integer that sb_round gives. */
+SB_INLINE sb_words sb_v_to_integer(sb_floats values) {
+    return sb_v_bits(values + SB_ROUNDER) - sb_bits(SB_ROUNDER);
+}
+
+SB_INLINE uint32_t sb_v_largest_word(sb_words words) {
+    uint32_t lanes[SB_LANES];
+    memcpy(lanes, &words, sizeof lanes);
+    uint32_t largest = 0;
+    SB_NOT_UNROLLED /* so that it is vectorised */
+    for (uint32_t i = 0; i < SB_LANES; i++)
+        largest = lanes[i] > largest ? lanes[i] : largest;
+    return largest;
+}
+
+/* No lane may be NaN. */
+SB_INLINE float sb_v_largest(sb_floats values) {
+    const sb_words flips = (sb_words)((sb_signed_words)values >> 31) | 0x80000000U;
+    const uint32_t top = sb_v_largest_word(sb_v_bits(values) ^ flips);
+    return sb_from_bits(top ^ (top >> 31 ? 0x80000000U : 0xffffffffU));
+}
+
+SB_INLINE uint32_t sb_v_sum_words(sb_words words) {
+    uint32_t lanes[SB_LANES];
+    memcpy(lanes, &words, sizeof lanes);
+    uint32_t sum = 0;
+    SB_NOT_UNROLLED
+    for (uint32_t i = 0; i < SB_LANES; i++)
+        sum += lanes[i];
+    return sum;
+}
+
+/* sb_tree_sum over all the lanes of `count` vectors. */
+SB_SPECIALISED float sb_v_tree_sum(sb_floats *vectors, uint32_t count) {
+    for (uint32_t half = count / 2; half; half /= 2)
+        for (uint32_t i = 0; i < half; i++)
+            vectors[i] += vectors[i + half];
+    float lanes[SB_LANES];
+    sb_v_store(lanes, vectors[0]);
+    return sb_tree_sum(lanes, SB_LANES);
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* What a back end offers. Callers hold the default floating-point environment (base/fpu.h). */
+#ifndef SB_PROGRAM_BACKEND_H
+#define SB_PROGRAM_BACKEND_H
+
+#include "program/program.h"
+
+typedef struct sb_backend sb_backend;
+
+/* The public samebits_device. */
+typedef struct samebits_device {
+    const sb_backend *backend;
+    uint32_t threads;
+    char description[256];
+    void *state;
+} sb_device;
+
+typedef enum sb_peak { SB_PEAK_COPY, SB_PEAK_NARROW, SB_PEAK_WIDE } sb_peak;
+
+/* `open`, `load` and `compile` store their handle as soon as it exists, and the caller releases it even
+ * after a failure. Releasing NULL does nothing. */
+struct sb_backend {
+    const char *name;
+
+    /* Probes the hardware, and fills the description and state. `isa` may be NULL. */
+    sb_status (*open)(sb_device *device, const char *isa, sb_error *error);
+    void (*close)(sb_device *device);
+
+    /* The weights outlive what is loaded from them. */
+    sb_status (*load)(sb_device *device, const sb_weights *weights, void **loaded, sb_error *error);
+    void (*unload)(void *loaded);
+
+    /* Allocates the buffers and caches. The program outlives the executable. */
+    sb_status (*compile)(void *loaded, const sb_program *program, void **executable, sb_error *error);
+    void (*release)(void *executable);
+
+    /* Runs the ops in [first_op, end_op). It may return before they finish; `read` waits. */
+    sb_status (*run)(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
+
+    /* The first `rows` rows of a buffer that is no operand, at the buffer's stride. The pointer from `read`
+     * holds until the next call on the executable. */
+    sb_status (*write)(void *executable, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
+    sb_status (*read)(void *executable, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+
+    /* NULL where the device is the host. The time of a run that only copies, or only multiplies, and its
+     * bytes or operations. */
+    sb_status (*measure_peak)(sb_device *device, sb_peak peak, double *work, double *seconds,
+                              sb_error *error);
+};
+
+#endif

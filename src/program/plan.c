@@ -1,0 +1,83 @@
+#include "program/plan.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+
+#include <stdlib.h>
+
+typedef struct region {
+    size_t start;
+    size_t end;
+    size_t last_op;
+} region;
+
+/* The live regions, in order of address. */
+typedef struct arena {
+    region *regions;
+    size_t count;
+    size_t bytes;
+} arena;
+
+static size_t buffer_bytes(const sb_program *program, sb_id id, sb_operand_bytes operand_bytes) {
+    const sb_buffer *buffer = sb_buffer_of(program, id);
+    const uint32_t rows = sb_row_capacity(program, buffer);
+    const size_t bytes = buffer->operand
+                             ? operand_bytes(buffer->operand, sb_padded_rows(buffer, rows), buffer->width)
+                             : (size_t)rows * buffer->stride * sizeof(float);
+    return SB_ROUND_UP(bytes, SB_PLAN_ALIGNMENT);
+}
+
+static size_t take_first_gap(arena *space, size_t bytes, size_t last_op) {
+    size_t start = 0, index = 0;
+    for (; index < space->count && space->regions[index].start - start < bytes; index++)
+        start = space->regions[index].end;
+    memmove(space->regions + index + 1, space->regions + index, (space->count++ - index) * sizeof(region));
+    space->regions[index] = (region){start, start + bytes, last_op};
+    space->bytes = SB_MAX(space->bytes, start + bytes);
+    return start;
+}
+
+static void release_before(arena *space, size_t op) {
+    size_t live = 0;
+    for (size_t i = 0; i < space->count; i++)
+        if (space->regions[i].last_op >= op)
+            space->regions[live++] = space->regions[i];
+    space->count = live;
+}
+
+static void place_buffers(const sb_program *program, sb_operand_bytes operand_bytes, size_t *last_reader,
+                          arena *space, size_t *offsets) {
+    for (size_t op = 0; op < program->op_count; op++) {
+        const sb_uses uses = sb_op_uses(&program->ops[op]);
+        for (size_t i = 0; i < SB_COUNT(uses.reads); i++)
+            last_reader[uses.reads[i]] = op;
+    }
+    for (sb_id id = 1; id <= program->buffer_count; id++)
+        if (sb_buffer_of(program, id)->kept)
+            offsets[id] = take_first_gap(space, buffer_bytes(program, id, operand_bytes), SIZE_MAX);
+    for (size_t op = 0; op < program->op_count; op++) {
+        const sb_uses uses = sb_op_uses(&program->ops[op]);
+        release_before(space, op);
+        for (size_t i = 0; i < SB_COUNT(uses.writes); i++) {
+            const sb_id id = uses.writes[i];
+            if (id && !sb_buffer_of(program, id)->kept)
+                offsets[id] =
+                    take_first_gap(space, buffer_bytes(program, id, operand_bytes), last_reader[id]);
+        }
+    }
+}
+
+sb_status sb_plan_memory(const sb_program *program, sb_operand_bytes operand_bytes, sb_plan *plan,
+                         sb_error *error) {
+    const size_t ids = program->buffer_count + 1;
+    size_t *last_reader = sb_allocate(ids, sizeof *last_reader, error);
+    arena space = {.regions = sb_allocate(ids, sizeof(region), error)};
+    plan->offsets = sb_allocate(ids, sizeof *plan->offsets, error);
+    const bool allocated = last_reader && space.regions && plan->offsets;
+    if (allocated)
+        place_buffers(program, operand_bytes, last_reader, &space, plan->offsets);
+    plan->bytes = space.bytes;
+    free(last_reader);
+    free(space.regions);
+    return allocated ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+}

@@ -1,0 +1,19 @@
+/* Places a program's buffers in one arena, reusing the memory of those that no later op reads. */
+#ifndef SB_PROGRAM_PLAN_H
+#define SB_PROGRAM_PLAN_H
+
+#include "program/program.h"
+
+#define SB_PLAN_ALIGNMENT 256
+
+typedef size_t (*sb_operand_bytes)(sb_operand operand, uint32_t rows, uint32_t width);
+
+typedef struct sb_plan {
+    size_t *offsets; /* by buffer id; release with free() */
+    size_t bytes;
+} sb_plan;
+
+sb_status sb_plan_memory(const sb_program *program, sb_operand_bytes operand_bytes, sb_plan *plan,
+                         sb_error *error);
+
+#endif

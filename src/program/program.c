@@ -1,0 +1,50 @@
+#include "program/program.h"
+
+#include <stdlib.h>
+
+static sb_uses matmul_uses(const sb_matmul_op *matmul) {
+    sb_uses uses = {.reads = {matmul->operand, matmul->routes}};
+    for (uint32_t i = 0; i < matmul->count; i++) {
+        uses.reads[2 + i] = matmul->products[i].residual;
+        uses.writes[i] = matmul->products[i].output;
+    }
+    return uses;
+}
+
+sb_uses sb_op_uses(const sb_op *op) {
+    switch (op->kind) {
+    case SB_OP_GATHER:
+        return (sb_uses){{op->gather.addend}, {op->gather.output}};
+    case SB_OP_QUANTIZE:
+        return (sb_uses){{op->quantize.input.rows, op->quantize.input.gate, op->quantize.input.routes},
+                         {op->quantize.output}};
+    case SB_OP_NORM:
+        return (sb_uses){{op->norm.input, op->norm.residual}, {op->norm.output}};
+    case SB_OP_MATMUL:
+        return matmul_uses(&op->matmul);
+    case SB_OP_ATTENTION:
+        return (sb_uses){{op->attention.queries, op->attention.keys, op->attention.values},
+                         {op->attention.output}};
+    case SB_OP_ROUTE:
+        return (sb_uses){{op->route.scores}, {op->route.output}};
+    case SB_OP_MIX:
+        return (sb_uses){{op->mix.input, op->mix.routes, op->mix.residual}, {op->mix.output}};
+    case SB_OP_POOL:
+        return (sb_uses){{op->pool.input}, {op->pool.output}};
+    case SB_OP_ARGMAX:
+        break;
+    }
+    return (sb_uses){{op->argmax.input}, {op->argmax.output}};
+}
+
+const char *sb_op_name(sb_op_kind kind) {
+    static const char *const names[] = {"gather", "quantize", "norm", "matmul", "attention",
+                                        "route",  "mix",      "pool", "argmax"};
+    return names[kind];
+}
+
+void sb_program_free(sb_program *program) {
+    free(program->ops);
+    free(program->buffers);
+    *program = (sb_program){0};
+}

@@ -1,0 +1,62 @@
+#include "program/weights.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "num/maths.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NEARBY_WEIGHTS 16
+
+static sb_status append(sb_weights *weights, sb_weight weight, sb_id *id, sb_error *error) {
+    if (!sb_reserve(&weights->items, &weights->capacity, weights->count + 1, sizeof weight, error))
+        return SAMEBITS_ERROR_MEMORY;
+    weights->items[weights->count++] = weight;
+    *id = (sb_id)weights->count;
+    return SAMEBITS_OK;
+}
+
+/* Matrices that read one input are added close together, and one vector lets them share an operand. */
+static sb_status find_column_scales(sb_weights *weights, const sb_matrix *matrix, sb_id *id,
+                                    sb_error *error) {
+    const sb_matrix row = sb_matrix_of(&sb_encoding_f16, 1, matrix->columns, matrix->column_scales);
+    for (size_t i = weights->count - SB_MIN(weights->count, NEARBY_WEIGHTS); i < weights->count; i++) {
+        const sb_matrix *other = &weights->items[i].matrix;
+        *id = weights->items[i].column_scales;
+        if (*id && other->columns == row.columns &&
+            memcmp(other->column_scales, row.data, row.row_stride) == 0)
+            return SAMEBITS_OK;
+    }
+    return sb_weights_add_vector(weights, &row, id, error);
+}
+
+sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bool multiplied, sb_id *id,
+                                sb_error *error) {
+    sb_weight weight = {.matrix = *matrix, .multiplied = multiplied};
+    if (matrix->column_scales)
+        SB_TRY(find_column_scales(weights, matrix, &weight.column_scales, error));
+    return append(weights, weight, id, error);
+}
+
+sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error) {
+    float *values = sb_allocate(SB_ROUND_UP((size_t)row->columns, SB_SPAN), sizeof *values, error);
+    if (!values)
+        return SAMEBITS_ERROR_MEMORY;
+    sb_matrix_floats(row, 0, values);
+    sb_matrix_evict(row, 0, 1);
+    for (uint32_t i = 0; i < row->columns; i++)
+        values[i] = sb_flush(values[i]);
+    const sb_status status =
+        append(weights, (sb_weight){.values = values, .length = row->columns}, id, error);
+    if (status != SAMEBITS_OK)
+        free(values);
+    return status;
+}
+
+void sb_weights_free(sb_weights *weights) {
+    for (size_t i = 0; i < weights->count; i++)
+        free(weights->items[i].values);
+    free(weights->items);
+    *weights = (sb_weights){0};
+}

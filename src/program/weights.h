@@ -1,0 +1,43 @@
+/* The constants of a model, numbered, so that a device loads them once for all its programs. */
+#ifndef SB_PROGRAM_WEIGHTS_H
+#define SB_PROGRAM_WEIGHTS_H
+
+#include "quant/matrix.h"
+
+/* Matrices, vectors and buffers are numbered from 1, so that a zeroed op refers to none. */
+typedef uint32_t sb_id;
+#define SB_NONE 0
+
+typedef struct sb_weight {
+    sb_matrix matrix;    /* when `values` is NULL */
+    bool multiplied;     /* false for a table that is only gathered from */
+    sb_id column_scales; /* the matrix's, as a vector */
+    float *values;       /* a vector, flushed, and padded with zeros to a multiple of SB_SPAN */
+    uint32_t length;
+} sb_weight;
+
+/* Starts zeroed. */
+typedef struct sb_weights {
+    sb_weight *items;
+    size_t count;
+    size_t capacity;
+} sb_weights;
+
+/* The matrix's memory must outlive the weights and everything loaded from them. */
+sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bool multiplied, sb_id *id,
+                                sb_error *error);
+
+/* Copies the first row. */
+sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error);
+void sb_weights_free(sb_weights *weights);
+
+static inline const sb_weight *sb_weight_of(const sb_weights *weights, sb_id id) {
+    return &weights->items[id - 1];
+}
+
+/* NULL for SB_NONE. */
+static inline const float *sb_vector_of(const sb_weights *weights, sb_id id) {
+    return id ? sb_weight_of(weights, id)->values : NULL;
+}
+
+#endif

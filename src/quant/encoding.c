@@ -1,0 +1,58 @@
+#include "quant/encoding.h"
+
+#include "base/sizes.h"
+#include "num/group.h"
+#include "num/half.h"
+
+#include <strings.h>
+
+#define ADDRESS(name) &sb_encoding_##name,
+static const sb_encoding *const encodings[] = {SB_ENCODINGS(ADDRESS)};
+
+const sb_encoding *sb_encoding_at(size_t index) {
+    return index < SB_COUNT(encodings) ? encodings[index] : NULL;
+}
+
+const sb_encoding *sb_encoding_named(const char *name) {
+    for (size_t i = 0; i < SB_COUNT(encodings); i++)
+        if (strcasecmp(encodings[i]->name, name) == 0)
+            return encodings[i];
+    return NULL;
+}
+
+const sb_encoding *sb_encoding_of_gguf_type(uint32_t type) {
+    for (size_t i = 0; i < SB_COUNT(encodings); i++)
+        if (encodings[i]->gguf_type == type && type != SB_NO_GGUF_TYPE)
+            return encodings[i];
+    return NULL;
+}
+
+void sb_span_integers(const sb_encoding *encoding, const sb_span *restrict span, int16_t integers[SB_SPAN]) {
+    static const int16_t curve[] = {SB_CURVE_VALUES}, fp4[] = {SB_FP4_VALUES};
+    const int zero = (int)encoding->zero_code;
+    for (size_t i = 0; i < SB_SPAN; i++)
+        integers[i] = (int16_t)(span->codes[i] - zero);
+    if (!SB_HAS_TABLE(encoding->scaling))
+        return;
+    const int16_t *table = SB_HAS_CURVE(encoding->scaling) ? curve : fp4;
+    for (size_t i = 0; i < SB_SPAN; i++)
+        integers[i] = table[integers[i]];
+}
+
+float sb_span_half(const sb_encoding *encoding, const sb_span *span, size_t index) {
+    const uint16_t half = span->halves[index];
+    return encoding->scaling == SB_SCALING_BLOCK_FP4 ? sb_from_bits((uint32_t)half << 16)
+                                                     : sb_from_half(half);
+}
+
+sb_operand sb_operand_for(const sb_encoding *encoding) {
+    if (encoding->scaling == SB_SCALING_WIDE)
+        return SB_OPERAND_WIDE;
+    return SB_SCALES_BLOCKS(encoding->scaling) ? SB_OPERAND_NARROW_BLOCK : SB_OPERAND_NARROW_SPAN;
+}
+
+uint32_t sb_operand_group(sb_operand operand) {
+    if (operand == SB_OPERAND_WIDE)
+        return SB_WIDE_GROUP;
+    return operand == SB_OPERAND_NARROW_BLOCK ? SB_BLOCK : SB_SPAN;
+}

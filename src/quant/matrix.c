@@ -1,0 +1,167 @@
+#include "quant/matrix.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "num/group.h"
+#include "num/half.h"
+
+size_t sb_row_bytes(const sb_encoding *encoding, uint32_t columns) {
+    return (size_t)(columns / encoding->block_weights) * encoding->block_bytes;
+}
+
+sb_matrix sb_matrix_of(const sb_encoding *encoding, uint32_t rows, uint32_t columns, const void *data) {
+    return (sb_matrix){.encoding = encoding,
+                       .rows = rows,
+                       .columns = columns,
+                       .data = data,
+                       .row_stride = sb_row_bytes(encoding, columns)};
+}
+
+sb_matrix sb_matrix_slice(const sb_matrix *matrix, uint32_t first_row, uint32_t rows) {
+    sb_matrix slice = *matrix;
+    slice.rows = rows;
+    if (slice.parts)
+        slice.parts += first_row / matrix->part_rows;
+    else
+        slice.data += first_row * matrix->row_stride;
+    if (slice.row_scales)
+        slice.row_scales += first_row * sizeof(uint16_t);
+    return slice;
+}
+
+static size_t stored_row(const sb_matrix *matrix, uint32_t row) {
+    if (!matrix->interleave)
+        return row;
+    const uint32_t within = row % matrix->interleave;
+    return row - within + within / 2 + within % 2 * (matrix->interleave / 2);
+}
+
+const uint8_t *sb_matrix_row(const sb_matrix *matrix, uint32_t row) {
+    if (matrix->parts)
+        return matrix->parts[row / matrix->part_rows] + row % matrix->part_rows * matrix->row_stride;
+    return matrix->data + stored_row(matrix, row) * matrix->row_stride;
+}
+
+static void read_stored_span(const sb_matrix *matrix, uint32_t row, uint32_t index, sb_span *span) {
+    const sb_encoding *encoding = matrix->encoding;
+    const uint32_t first = index * SB_SPAN;
+    const uint32_t weights = SB_MIN(SB_SPAN, matrix->columns - first);
+    if (weights < SB_SPAN) {
+        memset(span->codes, (int)encoding->zero_code, sizeof span->codes);
+        memset(span->halves, 0, sizeof span->halves);
+    }
+    encoding->unpack(sb_matrix_row(matrix, row) + sb_row_bytes(encoding, first), weights, span);
+}
+
+void sb_matrix_span(const sb_matrix *matrix, uint32_t row, uint32_t index, sb_span *span) {
+    read_stored_span(matrix, row, index, span);
+    for (size_t b = 0; matrix->encoding->scaling == SB_SCALING_BLOCK_FP4 && b < SB_SPAN / SB_BLOCK; b++) {
+        const float scale = sb_span_half(matrix->encoding, span, b);
+        span->halves[b] = (uint16_t)(sb_bits(scale < 0x1p100f ? sb_flush(scale) : SB_NAN) >> 16);
+    }
+}
+
+float sb_matrix_row_scale(const sb_matrix *matrix, uint32_t row) {
+    if (matrix->encoding->scaling != SB_SCALING_ROW)
+        return 1.0f;
+    return sb_from_half(sb_load_16(matrix->row_scales + stored_row(matrix, row) * sizeof(uint16_t)));
+}
+
+void sb_matrix_read_floats(const sb_matrix *matrix, uint32_t row, uint32_t first, uint32_t count,
+                           float *values) {
+    const sb_encoding *encoding = matrix->encoding;
+    const uint8_t *bytes = sb_matrix_row(matrix, row);
+    if (!matrix->column_stride) {
+        encoding->to_floats(bytes + sb_row_bytes(encoding, first), count, values);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        encoding->to_floats(bytes + (first + i) * matrix->column_stride, 1, values + i);
+}
+
+float sb_matrix_wide_group(const sb_matrix *matrix, uint32_t row, uint32_t index, int16_t *codes) {
+    float values[SB_WIDE_GROUP];
+    const uint32_t first = index * SB_WIDE_GROUP;
+    const uint32_t count = SB_MIN(SB_WIDE_GROUP, matrix->columns - first);
+    sb_matrix_read_floats(matrix, row, first, count, values);
+    memset(codes + count, 0, (SB_WIDE_GROUP - count) * sizeof *codes);
+    return sb_encode_wide(values, count, codes);
+}
+
+/* Sixteen weights are the most that always share a step and an offset. Each product is exact. */
+static void decode_span(const sb_encoding *encoding, const sb_span *span, float row_scale, uint32_t count,
+                        float *values) {
+    const sb_scaling scaling = encoding->scaling;
+    int16_t integers[SB_SPAN];
+    sb_span_integers(encoding, span, integers);
+    for (uint32_t first = 0; first < count; first += 16) {
+        const uint32_t block = first / SB_SUB_BLOCK(scaling);
+        float step = row_scale, offset = 0;
+        if (SB_SCALES_BLOCKS(scaling))
+            step = sb_span_half(encoding, span, block);
+        else if (scaling != SB_SCALING_ROW)
+            step = sb_from_half(span->halves[0]) * (float)span->scales[block];
+        if (SB_HAS_MINIMUMS(scaling))
+            offset = sb_from_half(span->halves[1]) * (float)span->minimums[block];
+        else if (scaling == SB_SCALING_BLOCK_MIN)
+            offset = -sb_from_half(span->halves[8 + block]);
+        for (uint32_t i = first; i < SB_MIN(first + 16, count); i++)
+            values[i] = step * (float)integers[i] - offset;
+    }
+}
+
+typedef void span_reader(const sb_matrix *matrix, uint32_t row, uint32_t index, sb_span *span);
+
+static void decode_row(const sb_matrix *matrix, uint32_t row, span_reader *read, float *values) {
+    const float row_scale = sb_matrix_row_scale(matrix, row);
+    for (uint32_t first = 0; first < matrix->columns; first += SB_SPAN) {
+        sb_span span;
+        read(matrix, row, first / SB_SPAN, &span);
+        decode_span(matrix->encoding, &span, row_scale, SB_MIN(SB_SPAN, matrix->columns - first),
+                    values + first);
+    }
+    for (size_t i = 0; matrix->column_scales && i < matrix->columns; i++)
+        values[i] *= sb_from_half(sb_load_16(matrix->column_scales + i * sizeof(uint16_t)));
+}
+
+void sb_matrix_floats(const sb_matrix *matrix, uint32_t row, float *values) {
+    if (matrix->encoding->scaling == SB_SCALING_WIDE)
+        sb_matrix_read_floats(matrix, row, 0, matrix->columns, values);
+    else
+        decode_row(matrix, row, read_stored_span, values);
+}
+
+void sb_matrix_gather(const sb_matrix *matrix, uint32_t row, float *values) {
+    if (matrix->encoding->scaling == SB_SCALING_WIDE) {
+        for (uint32_t first = 0; first < matrix->columns; first += SB_WIDE_GROUP) {
+            int16_t codes[SB_WIDE_GROUP];
+            const float scale = sb_matrix_wide_group(matrix, row, first / SB_WIDE_GROUP, codes);
+            for (uint32_t i = 0; i < SB_MIN(SB_WIDE_GROUP, matrix->columns - first); i++)
+                values[first + i] = (float)codes[i] * scale;
+        }
+    } else {
+        decode_row(matrix, row, sb_matrix_span, values);
+    }
+    for (uint32_t i = 0; i < matrix->columns; i++)
+        values[i] = sb_flush(values[i]);
+}
+
+static void evict_parts(const sb_matrix *matrix, uint32_t row, uint32_t end) {
+    while (row < end) {
+        const uint32_t rows = SB_MIN(end - row, matrix->part_rows - row % matrix->part_rows);
+        sb_evict_mapped(sb_matrix_row(matrix, row), rows * matrix->row_stride);
+        row += rows;
+    }
+}
+
+void sb_matrix_evict(const sb_matrix *matrix, uint32_t first_row, uint32_t rows) {
+    if (!matrix->mapped)
+        return;
+    if (matrix->parts)
+        evict_parts(matrix, first_row, first_row + rows);
+    else if (!matrix->column_stride)
+        sb_evict_mapped(matrix->data + first_row * matrix->row_stride, rows * matrix->row_stride);
+    else if (first_row + rows == matrix->rows) /* every row of a transposed matrix touches every page */
+        sb_evict_mapped(matrix->data,
+                        (matrix->columns - 1) * matrix->column_stride + matrix->rows * matrix->row_stride);
+}

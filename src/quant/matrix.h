@@ -1,0 +1,54 @@
+/* A view of encoded weights, [rows][columns], in memory that someone else owns and need not align. */
+#ifndef SB_QUANT_MATRIX_H
+#define SB_QUANT_MATRIX_H
+
+#include "quant/encoding.h"
+
+typedef struct sb_matrix {
+    const sb_encoding *encoding;
+    uint32_t rows;
+    uint32_t columns;
+    const uint8_t *data;
+    size_t row_stride;            /* bytes */
+    size_t column_stride;         /* bytes; 0 unless a float matrix is stored transposed */
+    const uint8_t *row_scales;    /* a half for each row, with SB_SCALING_ROW */
+    const uint8_t *column_scales; /* a half for each column, where the encoding has them */
+    uint32_t interleave;         /* if set, each run of this many rows is read as 0, half, 1, half + 1, ... */
+    const uint8_t *const *parts; /* if set, replaces `data`: where each run of `part_rows` rows starts */
+    uint32_t part_rows;
+    bool mapped; /* in a read-only file mapping, so its pages can be evicted */
+} sb_matrix;
+
+size_t sb_row_bytes(const sb_encoding *encoding, uint32_t columns);
+
+/* Rows that follow each other without gaps. */
+sb_matrix sb_matrix_of(const sb_encoding *encoding, uint32_t rows, uint32_t columns, const void *data);
+
+/* A slice of a matrix in parts starts where a part does. */
+sb_matrix sb_matrix_slice(const sb_matrix *matrix, uint32_t first_row, uint32_t rows);
+
+/* The stored bytes of a row; they are contiguous unless the matrix is transposed. */
+const uint8_t *sb_matrix_row(const sb_matrix *matrix, uint32_t row);
+
+/* For integer encodings. The row scale is 1 where the encoding has none. A span is for kernels: its bfloat16
+ * scales are flushed, and NaN from 2^100 on. */
+void sb_matrix_span(const sb_matrix *matrix, uint32_t row, uint32_t index, sb_span *span);
+float sb_matrix_row_scale(const sb_matrix *matrix, uint32_t row);
+
+/* For float encodings: `count` of a row's values, from column `first` on. */
+void sb_matrix_read_floats(const sb_matrix *matrix, uint32_t row, uint32_t first, uint32_t count,
+                           float *values);
+
+/* For float encodings: writes SB_WIDE_GROUP codes, zero past the row's end, and returns their scale. */
+float sb_matrix_wide_group(const sb_matrix *matrix, uint32_t row, uint32_t index, int16_t *codes);
+
+/* A row's values as the file holds them. */
+void sb_matrix_floats(const sb_matrix *matrix, uint32_t row, float *values);
+
+/* A row's values as the gather op gives them: flushed, and from the spans or wide groups that kernels see. */
+void sb_matrix_gather(const sb_matrix *matrix, uint32_t row, float *values);
+
+/* Call after repacking rows, so that the file's copy does not stay resident. */
+void sb_matrix_evict(const sb_matrix *matrix, uint32_t first_row, uint32_t rows);
+
+#endif

@@ -1,0 +1,35 @@
+/* Q4_0: a half scale, then 32 nibbles. */
+#include "quant/bit_fields.h"
+#include "quant/search.h"
+
+enum { BLOCK_BYTES = 18 };
+
+static void unpack(const uint8_t *restrict blocks, uint32_t weights, sb_span *restrict span) {
+    for (size_t b = 0; b < weights / SB_BLOCK; b++, blocks += BLOCK_BYTES) {
+        span->halves[b] = sb_load_16(blocks);
+        sb_split_nibbles(blocks + 2, 16, span->codes + b * SB_BLOCK);
+    }
+}
+
+static void pack(const sb_span *restrict span, uint8_t *restrict block) {
+    memcpy(block, span->halves, sizeof *span->halves);
+    sb_join_nibbles(span->codes, 16, block + 2);
+}
+
+static uint16_t from_floats(const float *values, uint32_t weights, uint8_t *blocks) {
+    return sb_search_row(&sb_encoding_q4_0, pack, values, weights, blocks);
+}
+
+const sb_encoding sb_encoding_q4_0 = {
+    .name = "Q4_0",
+    .gguf_type = 2,
+    .block_weights = SB_BLOCK,
+    .block_bytes = BLOCK_BYTES,
+    .scaling = SB_SCALING_BLOCK,
+    .code_bits = 4,
+    .zero_code = 8,
+    .halves_offset = 0,
+    .halves_count = 1,
+    .unpack = unpack,
+    .from_floats = from_floats,
+};

@@ -1,0 +1,37 @@
+/* Q5_1: a half scale, a half offset, 32 fifth bits, then 32 nibbles. */
+#include "quant/bit_fields.h"
+#include "quant/search.h"
+
+enum { BLOCK_BYTES = 24 };
+
+static void unpack(const uint8_t *restrict blocks, uint32_t weights, sb_span *restrict span) {
+    for (size_t b = 0; b < weights / SB_BLOCK; b++, blocks += BLOCK_BYTES) {
+        span->halves[b] = sb_load_16(blocks);
+        span->halves[8 + b] = sb_load_16(blocks + 2);
+        sb_split_five_bits(blocks + 4, span->codes + b * SB_BLOCK);
+    }
+}
+
+static void pack(const sb_span *restrict span, uint8_t *restrict block) {
+    memcpy(block, &span->halves[0], sizeof *span->halves);
+    memcpy(block + 2, &span->halves[8], sizeof *span->halves);
+    sb_join_five_bits(span->codes, block + 4);
+}
+
+static uint16_t from_floats(const float *values, uint32_t weights, uint8_t *blocks) {
+    return sb_search_row(&sb_encoding_q5_1, pack, values, weights, blocks);
+}
+
+const sb_encoding sb_encoding_q5_1 = {
+    .name = "Q5_1",
+    .gguf_type = 7,
+    .block_weights = SB_BLOCK,
+    .block_bytes = BLOCK_BYTES,
+    .scaling = SB_SCALING_BLOCK_MIN,
+    .code_bits = 5,
+    .zero_code = 0,
+    .halves_offset = 0,
+    .halves_count = 2,
+    .unpack = unpack,
+    .from_floats = from_floats,
+};

@@ -1,0 +1,16 @@
+/* Chooses scales and codes for weights. It uses only arithmetic that IEEE 754 rounds correctly, in a fixed
+ * order, so every machine chooses alike. docs/convert.md describes the search. */
+#ifndef SB_QUANT_SEARCH_H
+#define SB_QUANT_SEARCH_H
+
+#include "quant/encoding.h"
+
+/* The inverse of an encoding's `unpack`, for one block. */
+typedef void sb_pack(const sb_span *span, uint8_t *block);
+
+/* A `from_floats` for encodings with scales inside their blocks. Finite weights that are too large get a
+ * scale that is not finite. */
+uint16_t sb_search_row(const sb_encoding *encoding, sb_pack *pack, const float *values, uint32_t weights,
+                       uint8_t *blocks);
+
+#endif

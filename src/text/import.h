@@ -1,0 +1,80 @@
+/* Translates a Hugging Face folder's tokenizer into the keys of text/keys.h. */
+#ifndef SB_TEXT_IMPORT_H
+#define SB_TEXT_IMPORT_H
+
+#include "format/json.h"
+#include "text/rewrite.h"
+#include "text/token_model.h"
+
+/* Pads to at least `vocabulary` tokens. `keys` is to be freed even after a failure. */
+sb_status sb_import_tokenizer(const char *folder, uint32_t vocabulary, sb_source **keys, sb_error *error);
+
+/* The rest is shared by the import's own files. */
+typedef struct sb_tokenizer_import {
+    const char *folder;
+    const char *path; /* of tokenizer.json */
+    json_t *tokenizer;
+    json_t *tokenizer_config, *model_config, *generation_config; /* may be NULL */
+    sb_source *keys;
+    sb_error *error;
+    const sb_token_model *model;
+    sb_rewrites rewrites;
+    bool prepends, marks_spaces; /* what the normalizer does last */
+    uint32_t rows;               /* of the model's embeddings; 0 if unknown */
+    size_t count;
+    sb_text *spellings;
+    int32_t *kinds;
+    uint8_t *rules;
+} sb_tokenizer_import;
+
+/* The normalizer, the pre-tokenizer and the model's options. Sets `model`. */
+sb_status sb_import_pipeline(sb_tokenizer_import *import);
+sb_status sb_import_normalizer(sb_tokenizer_import *import);
+
+/* BOS, EOS and their kin, and the chat template. Needs the tokens. */
+sb_status sb_import_roles(const sb_tokenizer_import *import);
+
+/* Merges or scores. Needs the tokens, and may respell them. */
+sb_status sb_import_model(const sb_tokenizer_import *import);
+
+/* Reads one step of tokenizer.json, or each of a Sequence, whose list has the key `list_key`. */
+typedef sb_status sb_step_reader(void *context, const json_t *step);
+sb_status sb_import_steps(const sb_tokenizer_import *import, const json_t *step, const char *list_key,
+                          sb_step_reader *read, void *context);
+
+sb_status sb_import_refuse(const sb_tokenizer_import *import, const char *stage, const json_t *step,
+                           const char *supported);
+sb_status sb_import_damaged(const sb_tokenizer_import *import, const char *part);
+sb_status sb_import_set_array(const sb_tokenizer_import *import, const char *key, sb_value_type type,
+                              const void *items, size_t count);
+
+/* The id that a number names, or SB_NO_TOKEN. */
+int32_t sb_json_token_id(const json_t *number);
+
+static inline json_t *sb_import_model_field(const sb_tokenizer_import *import, const char *key) {
+    return json_object_get(json_object_get(import->tokenizer, "model"), key);
+}
+
+static inline bool sb_import_is_bpe(const sb_tokenizer_import *import) {
+    return import->model == &sb_sentencepiece_model || import->model == &sb_byte_level_model;
+}
+
+/* Empty unless it is a string. */
+static inline sb_text sb_json_text(const json_t *string) {
+    return json_is_string(string) ? (sb_text){json_string_value(string), json_string_length(string)}
+                                  : (sb_text){"", 0};
+}
+
+static inline bool sb_json_says(const json_t *object, const char *key, const char *value) {
+    return sb_text_same(sb_json_text(json_object_get(object, key)), sb_text_of(value));
+}
+
+static inline bool sb_json_flag(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
+static inline bool sb_json_is_absent(const json_t *value) {
+    return !value || json_is_null(value);
+}
+
+#endif

@@ -1,0 +1,31 @@
+# The kernel checker alone, which needs no library but libc and so builds for any CPU.
+cmake_minimum_required(VERSION 3.20)
+project(other_cpus LANGUAGES C)
+
+option(SIMULATE_X86 "Run the newer x86 instruction sets on AVX2" OFF)
+
+get_filename_component(root ../.. ABSOLUTE)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+add_compile_options(-ffp-contract=off -fno-trapping-math -ffunction-sections -Wall -Wextra -Wconversion -Werror)
+add_compile_definitions(_GNU_SOURCE)
+include(${root}/cmake/cpu.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/(backend/cuda/|text/|api/(tokenizer|version)|model/import|task/convert)")
+list(FILTER sources EXCLUDE REGEX "/src/format/(json|safetensors)")
+
+# These two are checked natively, and take long to optimise.
+samebits_instruction_set(generic -O0)
+if(SIMULATE_X86)
+  samebits_instruction_set(avx2 ${avx2} -O0)
+  list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/features.c")
+  list(APPEND sources simulated_features.c)
+  foreach(name avx_vnni avx512 amx)
+    samebits_instruction_set(${name} ${avx2} -Wno-psabi -include ${CMAKE_CURRENT_SOURCE_DIR}/simulated_x86.h)
+  endforeach()
+endif()
+
+add_executable(check check.c ${sources})
+target_include_directories(check PRIVATE ${root}/include ${root}/src)
+target_link_libraries(check PRIVATE -static -Wl,--gc-sections pthread m)

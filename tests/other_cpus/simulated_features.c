@@ -1,0 +1,18 @@
+/* In place of features.c, where the instruction sets are simulated. */
+#include "backend/cpu/features.h"
+
+bool sb_has_avx2(void) {
+    return true;
+}
+
+bool sb_has_avx_vnni(void) {
+    return true;
+}
+
+bool sb_has_avx512(void) {
+    return true;
+}
+
+bool sb_request_amx(void) {
+    return true;
+}

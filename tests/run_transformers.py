@@ -1,0 +1,45 @@
+"""Gives random weights to configs, and saves the logits that transformers computes.
+
+Usage: run_transformers.py FOLDER..., each with config.json and tokens.npy. It runs in an environment of its
+own: see scripts/install_transformers.sh.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+
+def randomize(model, outlier_bias):
+    """The usual initialisation is so small that attention is uniform and biases are zero."""
+    stores_norms_less_one = model.config.model_type.startswith("gemma3")
+    for name, values in model.named_parameters():
+        if values.ndim >= 2:
+            values.normal_(0, values.shape[-1] ** -0.5)
+        else:
+            values.normal_(1 if "norm" in name and not stores_norms_less_one else 0, 0.2)
+        if outlier_bias and name.endswith("k_proj.bias"):
+            values.view(model.config.num_key_value_heads, -1)[:, -2:] += outlier_bias
+        values.copy_(values.bfloat16())
+
+
+@torch.no_grad()
+def run(folder):
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(folder)
+    tokens = torch.from_numpy(np.load(folder / "tokens.npy"))[None]
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+    randomize(model, getattr(config, "outlier_bias", 0))
+    model.save_pretrained(folder / "saved")
+    model.save_pretrained(folder / "unconverted", save_original_format=False)
+    np.save(folder / "float32.npy", model(tokens).logits[0].numpy())
+    model = AutoModelForCausalLM.from_pretrained(folder / "saved", dtype=torch.bfloat16)
+    np.save(folder / "bfloat16.npy", model(tokens).logits[0].float().numpy())
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for path in sys.argv[1:]:
+        run(Path(path))

@@ -1,0 +1,228 @@
+"""hf: models, against a stand-in for the hub."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from mock_hub import FORMER_NAME, REPOSITORY, MockHub
+from model_files import logits_hash, small
+
+MODEL = f"hf:{REPOSITORY}"
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "home" / "hub"
+
+
+@pytest.fixture
+def hub(monkeypatch, cache):
+    mock = MockHub()
+    for variable in ("HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("HF_HOME", str(cache.parent))
+    monkeypatch.setenv("HF_ENDPOINT", mock.url + "/")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield mock
+    mock.stop()
+
+
+@pytest.fixture
+def expected(cli, hub, tmp_path):
+    """Publishes one GGUF file, and gives the hash of its logits."""
+    path = small().write_gguf(tmp_path / "model.gguf")
+    hub.files |= {"model.gguf": path.read_bytes(), "README.md": b"Words"}
+    return logits_hash(cli, path)
+
+
+def blobs(cache):
+    return sorted(cache.glob("*/blobs/*"))
+
+
+def partial_file(hub, cache, contents):
+    path = cache / "models--owner--model" / "blobs" / f"{hub.etag('model.gguf')}.incomplete"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(contents)
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_folder_is_fetched_once_and_only_as_needed(cli, hub, tmp_path, shards):
+    folder = small().write_folder(tmp_path / "folder", shards=shards)
+    (folder / "generation_config.json").write_text("{}")
+    hub.publish(folder)
+    needed = sorted(hub.files)
+    hub.files |= dict.fromkeys(
+        ["pytorch_model.bin", "consolidated.safetensors", "onnx/config.json", "a.gguf"], b"x"
+    )
+    assert logits_hash(cli, MODEL) == logits_hash(cli, MODEL) == logits_hash(cli, folder)
+    assert sorted(hub.downloads()) == needed
+    assert logits_hash(cli, MODEL, env={"HF_HUB_OFFLINE": 1}) == logits_hash(cli, folder)
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(fails, hub, tmp_path):
+    hub.publish(small().write_folder(tmp_path / "folder", config={"model_type": "mamba"}))
+    assert "mamba" in fails("info", "-m", MODEL)
+    assert hub.downloads() == ["config.json"]
+
+
+def test_all_shards_of_a_file_in_a_subfolder(cli, hub, expected, tmp_path):
+    (tmp_path / "split").mkdir()
+    first = small().write_gguf(tmp_path / "split" / "a b#1.gguf", shards=3)
+    hub.publish(first.parent, "deep/er/")
+    assert logits_hash(cli, f"{MODEL}/deep/er/{first.name}") == expected
+    assert len(hub.downloads()) == 3
+    assert logits_hash(cli, f"{MODEL}/deep/er/{first.name}", env={"HF_HUB_OFFLINE": "true"}) == expected
+
+
+def test_the_sole_gguf_needs_no_name_and_several_are_listed(cli, fails, hub, expected):
+    hub.files["mmproj-f16.gguf"] = b"x"
+    assert logits_hash(cli, MODEL) == expected
+    hub.files |= dict.fromkeys(["big-00001-of-00002.gguf", "big-00002-of-00002.gguf"], b"x")
+    assert fails("info", "-m", MODEL).endswith("model.gguf, big-00001-of-00002.gguf")
+    assert "no such file; choose one of: model.gguf" in fails("info", "-m", f"{MODEL}/modle.gguf")
+    hub.files = {"README.md": b"Words"}
+    assert "no GGUF file" in fails("info", "-m", MODEL)
+
+
+def test_huggingface_hub_reads_our_cache(cli, hub, expected, cache):
+    cli("info", "-m", MODEL)
+    path = Path(
+        huggingface_hub.hf_hub_download(REPOSITORY, "model.gguf", cache_dir=cache, local_files_only=True)
+    )
+    assert path.read_bytes() == hub.files["model.gguf"]
+    assert (path.parent.name, str(path.readlink())) == (hub.commit, f"../../blobs/{hub.etag('model.gguf')}")
+    scan = huggingface_hub.scan_cache_dir(cache)
+    assert not scan.warnings and scan.size_on_disk == len(hub.files["model.gguf"])
+
+
+def test_we_read_the_cache_of_huggingface_hub(cli, hub, expected, cache):
+    huggingface_hub.hf_hub_download(REPOSITORY, "model.gguf", cache_dir=cache, endpoint=hub.url, token=False)
+    hub.requests.clear()
+    assert logits_hash(cli, MODEL) == expected
+    assert not hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("variable", "below"),
+    [("HF_HUB_CACHE", ""), ("XDG_CACHE_HOME", "huggingface/hub"), ("HOME", ".cache/huggingface/hub")],
+)
+def test_the_place_of_the_cache(cli, hub, expected, tmp_path, variable, below):
+    cli("info", "-m", MODEL, env={"HF_HOME": "", "XDG_CACHE_HOME": "", variable: tmp_path / "other"})
+    assert len(blobs(tmp_path / "other" / below)) == 1
+
+
+def test_a_new_commit_is_followed_and_unchanged_files_are_kept(cli, hub, expected, tmp_path):
+    cli("info", "-m", MODEL)
+    hub.files["README.md"] = b"Other words"
+    assert logits_hash(cli, MODEL) == expected and hub.downloads() == ["model.gguf"]
+    newer = small(seed=1).write_gguf(tmp_path / "newer.gguf")
+    hub.files["model.gguf"] = newer.read_bytes()
+    assert logits_hash(cli, MODEL) == logits_hash(cli, newer) != expected
+
+
+def test_a_renamed_repository_is_followed(cli, hub, expected):
+    hub.token = "secret"
+    assert logits_hash(cli, f"hf:{FORMER_NAME}", env={"HF_TOKEN": "secret"}) == expected
+
+
+def test_broken_connections_are_resumed_within_a_run_and_across_runs(cli, fails, hub, expected, cache):
+    hub.cut = len(hub.files["model.gguf"]) // 7
+    assert "run again to resume" in fails("info", "-m", MODEL)
+    assert [path.suffix for path in blobs(cache)] == [".incomplete"]
+    assert logits_hash(cli, MODEL) == expected
+    ranges = [request.range for request in hub.requests if request.server == "storage"]
+    assert ranges[:7] == [None, *(f"bytes={hub.cut * part}-" for part in range(1, 7))]
+
+
+def test_a_server_that_ignores_ranges(cli, hub, expected, cache):
+    hub.honours_ranges = False
+    partial_file(hub, cache, hub.files["model.gguf"][:1000])
+    assert logits_hash(cli, MODEL) == expected
+
+
+def test_a_partial_file_that_is_complete_is_only_checked(cli, hub, expected, cache):
+    partial_file(hub, cache, hub.files["model.gguf"])
+    assert logits_hash(cli, MODEL) == expected and not hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "wrong SHA-256"),
+        (lambda data: data[:-1], "wrong size"),
+        (lambda data: data + b"more", "wrong size"),
+    ],
+)
+def test_a_damaged_download_is_discarded(cli, fails, hub, expected, cache, damage, words):
+    hub.damage = damage
+    assert f"model.gguf has the {words}" in fails("info", "-m", MODEL)
+    assert not blobs(cache)
+    hub.damage = lambda data: data
+    assert logits_hash(cli, MODEL) == expected
+
+
+def test_simultaneous_runs_share_one_download(cli, hub, expected):
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: logits_hash(cli, MODEL), range(4))) == [expected] * 4
+    assert hub.downloads() == ["model.gguf"]
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_token_goes_to_the_hub_alone(cli, fails, hub, expected, cache, saved):
+    hub.token = "secret"
+    message = fails("info", "-m", MODEL)
+    assert "401" in message and "Access is restricted" in message and "HF_TOKEN" in message
+    hub.requests.clear()
+    if saved:
+        cache.parent.mkdir()
+        (cache.parent / "token").write_text("secret\n")
+    assert logits_hash(cli, MODEL, env={} if saved else {"HF_TOKEN": "secret"}) == expected
+    seen = {(request.server, request.authorization) for request in hub.requests}
+    assert seen == {("hub", "Bearer secret"), ("storage", None)}
+
+
+def test_offline_makes_no_request(cli, fails, hub, expected):
+    assert "HF_HUB_OFFLINE" in fails("info", "-m", MODEL, env={"HF_HUB_OFFLINE": 1})
+    assert not hub.requests
+    cli("info", "-m", MODEL, env={"HF_HUB_OFFLINE": 0})
+    hub.requests.clear()
+    assert logits_hash(cli, MODEL, env={"HF_HUB_OFFLINE": 1}) == expected and not hub.requests
+
+
+def test_the_cache_serves_when_the_hub_does_not(cli, fails, hub, expected):
+    cli("info", "-m", MODEL)
+    for hub.outage, words in ((503, "HTTP 503"), (200, "no list of files")):
+        assert logits_hash(cli, MODEL) == expected
+        assert words in fails("info", "-m", f"{MODEL}/other.gguf")
+    hub.stop()
+    assert logits_hash(cli, MODEL) == expected
+    assert "check the network" in fails("info", "-m", f"{MODEL}/other.gguf")
+
+
+@pytest.mark.parametrize("name", ["../up.gguf", "a/../../up.gguf", "/root.gguf", "a\\b.gguf", "a\nb.gguf"])
+def test_an_unsafe_name_from_the_server_is_refused(fails, hub, cache, name):
+    hub.files[name] = b"x"
+    assert "unsafe file name" in fails("info", "-m", MODEL)
+    assert not hub.downloads() and not cache.exists()
+
+
+def test_an_unsafe_tag_from_the_server_is_refused(fails, hub, expected, cache):
+    hub.etag = lambda name: "../up"
+    assert "ETag" in fails("info", "-m", MODEL)
+    assert not cache.exists()
+
+
+@pytest.mark.parametrize(
+    "model", ["hf:", "hf:name", "hf:owner/", "hf:/name", "hf:../name", "hf:a/b:q4", "hf:a/b/../c"]
+)
+def test_a_malformed_name(fails, hub, model):
+    assert "hf:OWNER/NAME" in fails("info", "-m", model)
+    assert not hub.requests
+
+
+def test_other_failures_name_their_cure(fails, hub, expected, cache):
+    assert "404" in fails("info", "-m", "hf:owner/absent")
+    assert "HF_ENDPOINT" in fails("info", "-m", MODEL, env={"HF_ENDPOINT": hub.url.removeprefix("http://")})
+    cache.parent.write_text("a file in the way")
+    assert "set HF_HOME" in fails("info", "-m", MODEL)

@@ -1,0 +1,146 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/mix.h"
+#include "base/sizes.h"
+#include "task/sampler.h"
+
+#include <math.h>
+
+#define DRAWS 40000
+#define TOKENS 6
+
+static const double odds[TOKENS] = {0.05, 0.4, 0.02, 0.25, 0.18, 0.1};
+
+static sb_sampling sampling_of(samebits_request request) {
+    sb_sampling sampling;
+    assert_int_equal(sb_sampling_read(&request, &sampling, NULL), SAMEBITS_OK);
+    return sampling;
+}
+
+/* Half of the draws vary the seed and half the position. `weights` need not sum to one. */
+static void expect_distribution(samebits_request request, const double weights[TOKENS]) {
+    float logits[TOKENS];
+    double total = 0;
+    for (int i = 0; i < TOKENS; i++) {
+        logits[i] = (float)log(odds[i]) + 3;
+        total += weights[i];
+    }
+    sb_sampler *sampler = sb_sampler_create(TOKENS, NULL);
+    sb_sampling sampling = sampling_of(request);
+    double counts[TOKENS] = {0};
+    for (uint32_t draw = 0; draw < DRAWS; draw++) {
+        sampling.seed = draw % 2 ? draw : 0;
+        counts[sb_sample(sampler, &sampling, logits, NULL, draw % 2 ? 1 : draw)]++;
+    }
+    for (int i = 0; i < TOKENS; i++) {
+        const double share = weights[i] / total;
+        assert_true(fabs(counts[i] - DRAWS * share) <= 4 * sqrt(DRAWS * share * (1 - share)));
+    }
+    sb_sampler_free(sampler);
+}
+
+static void temperature_raises_the_odds_to_a_power(void **state) {
+    (void)state;
+    const float temperatures[] = {0.4f, 1, 3};
+    for (size_t t = 0; t < SB_COUNT(temperatures); t++) {
+        double weights[TOKENS];
+        for (int i = 0; i < TOKENS; i++)
+            weights[i] = pow(odds[i], 1.0 / temperatures[t]);
+        expect_distribution((samebits_request){.temperature = temperatures[t]}, weights);
+    }
+}
+
+static void filters_keep_the_likeliest(void **state) {
+    (void)state;
+    const double one[TOKENS] = {0, 1};
+    const double two[TOKENS] = {0, 0.4, 0, 0.25};
+    const double three[TOKENS] = {0, 0.4, 0, 0.25, 0.18};
+    const double four[TOKENS] = {0, 0.4, 0, 0.25, 0.18, 0.1};
+    expect_distribution((samebits_request){.temperature = 1, .top_k = 2}, two);
+    expect_distribution((samebits_request){.temperature = 1, .top_k = 100}, odds);
+    expect_distribution((samebits_request){.temperature = 1, .top_p = 0.7f}, three);
+    expect_distribution((samebits_request){.temperature = 1, .top_p = 1e-30f}, one);
+    expect_distribution((samebits_request){.temperature = 1, .min_p = 0.2f}, four);
+    expect_distribution((samebits_request){.temperature = 1, .min_p = 1}, one);
+    expect_distribution((samebits_request){.temperature = 1, .top_k = 3, .top_p = 0.7f}, two);
+    expect_distribution((samebits_request){.temperature = 1, .top_p = 0.99f, .min_p = 0.4f}, three);
+    expect_distribution((samebits_request){.temperature = 1e-38f}, one);
+}
+
+static void ties_go_to_the_lower_id(void **state) {
+    (void)state;
+    static const float level[1000];
+    sb_sampler *sampler = sb_sampler_create(SB_COUNT(level), NULL);
+    const samebits_request requests[] = {{.temperature = 1, .top_k = 10},
+                                         {.temperature = 1, .top_p = 0.0095f}};
+    for (size_t i = 0; i < SB_COUNT(requests); i++) {
+        const sb_sampling sampling = sampling_of(requests[i]);
+        uint32_t seen = 0;
+        for (uint32_t position = 0; position < 300; position++) {
+            const int32_t token = sb_sample(sampler, &sampling, level, NULL, position);
+            assert_in_range(token, 0, 9);
+            seen |= 1U << token;
+        }
+        assert_int_equal(seen, 0x3ff);
+    }
+    sb_sampler_free(sampler);
+}
+
+static void the_penalty_counts_a_recent_token_once(void **state) {
+    (void)state;
+    const float positive[] = {3, 2, 1.2f};
+    const float negative[] = {-1, -1.5f, -3};
+    const int32_t history[] = {1, 0, 0};
+    sb_sampler *sampler = sb_sampler_create(3, NULL);
+    const sb_sampling all = sampling_of((samebits_request){.repeat_penalty = 2});
+    const sb_sampling recent = sampling_of((samebits_request){.repeat_penalty = 2, .repeat_window = 2});
+    assert_int_equal(sb_sample(sampler, &all, positive, history, 3), 0);
+    assert_int_equal(sb_sample(sampler, &recent, positive, history, 3), 1);
+    assert_int_equal(sb_sample(sampler, &all, negative, history, 3), 0);
+    assert_int_equal(sb_sample(sampler, &recent, negative, history, 3), 1);
+    sb_sampler_free(sampler);
+}
+
+static void the_largest_finite_logits_are_safe(void **state) {
+    (void)state;
+    const float logits[] = {-3e38f, 3e38f, 0};
+    const int32_t history[] = {0, 1};
+    sb_sampler *sampler = sb_sampler_create(3, NULL);
+    const sb_sampling sampling =
+        sampling_of((samebits_request){.temperature = 1000, .top_p = 0.9f, .repeat_penalty = 0.001f});
+    assert_int_equal(sb_sample(sampler, &sampling, logits, history, 2), 1);
+    sb_sampler_free(sampler);
+}
+
+static void log_probabilities_match_libm(void **state) {
+    (void)state;
+    float logits[5000];
+    double total = 0;
+    for (size_t i = 0; i < SB_COUNT(logits); i++) {
+        logits[i] = (float)(sb_mix(1, i) % 100000) * 1e-3f - 60;
+        total += exp((double)logits[i]);
+    }
+    for (int32_t token = 0; token < 5000; token += 499) {
+        const double ours = samebits_log_probability(logits, SB_COUNT(logits), token);
+        assert_true(fabs(ours - (logits[token] - log(total))) < 1e-6);
+    }
+    assert_true(isnan(samebits_log_probability(logits, SB_COUNT(logits), 5000)));
+    assert_true(isnan(samebits_log_probability(logits, SB_COUNT(logits), -1)));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(temperature_raises_the_odds_to_a_power),
+        cmocka_unit_test(filters_keep_the_likeliest),
+        cmocka_unit_test(ties_go_to_the_lower_id),
+        cmocka_unit_test(the_penalty_counts_a_recent_token_once),
+        cmocka_unit_test(the_largest_finite_logits_are_safe),
+        cmocka_unit_test(log_probabilities_match_libm),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
