@@ -47,7 +47,7 @@ samebits_find(nettle nettle/sha2.h nettle-dev)
 set(library_needs external::jansson external::pcre2-8 external::utf8proc Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "src/backend/cuda/")
+list(FILTER library_sources EXCLUDE REGEX "src/backend/(cuda|vulkan)/")
 add_library(samebits_objects OBJECT ${library_sources})
 target_include_directories(samebits_objects PRIVATE include src)
 target_link_libraries(samebits_objects PRIVATE ${library_needs})
@@ -56,6 +56,9 @@ samebits_warnings(samebits_objects)
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
+include(cmake/vulkan.cmake OPTIONAL)
+include(cmake/audio.cmake OPTIONAL)
+include(cmake/image.cmake OPTIONAL)
 
 add_library(samebits_static STATIC $<TARGET_OBJECTS:samebits_objects>)
 set(libraries samebits_static)
@@ -71,6 +74,7 @@ foreach(library ${libraries})
 endforeach()
 
 add_subdirectory(apps/cli)
+include(cmake/server.cmake OPTIONAL)
 
 add_executable(example_linear apps/examples/linear.c)
 target_link_libraries(example_linear PRIVATE samebits_static)

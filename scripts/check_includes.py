@@ -12,6 +12,7 @@ from pathlib import Path
 BELOW = {
     "include": [],
     "apps": ["include"],
+    "apps/cli": ["apps/server"],
     "base": ["include"],
     "num": ["base"],
     "quant": ["num"],
@@ -19,8 +20,10 @@ BELOW = {
     "program": ["quant"],
     "backend": ["program"],
     "text": ["format"],
-    "model": ["format", "program"],
-    "task": ["model", "text"],
+    "audio": ["num"],
+    "image": ["format"],
+    "model": ["format", "program", "audio"],
+    "task": ["model", "text", "image"],
     "check": ["model", "text"],
     "api": ["task", "check", "backend/*"],
 }
@@ -35,7 +38,7 @@ def layer_of(path: Path) -> str:
 
 
 def visible_from(layer: str) -> set[str]:
-    return {layer}.union(*map(visible_from, BELOW[layer.partition("/")[0]]))
+    return {layer}.union(*map(visible_from, BELOW.get(layer) or BELOW[layer.partition("/")[0]]))
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:

@@ -7,8 +7,8 @@
 void help_overview(void) {
     puts("samebits runs language models with the same bits on every device and at every batch size.\n\n"
          "Usage: samebits COMMAND [FLAGS]\n");
-    for (const cli_command *command = cli_commands; command->name; command++)
-        printf("  %-12s%s\n", command->name, command->summary);
+    for (const cli_command *const *command = cli_commands; *command; command++)
+        printf("  %-12s%s\n", (*command)->name, (*command)->summary);
     puts("\n`samebits COMMAND --help` lists a command's flags; `samebits --version` gives the versions.");
 }
 
@@ -28,7 +28,6 @@ static void describe_flag(const cli_flag *flag) {
 
 void help_command(const cli_command *command) {
     printf("%s.\n\nUsage: samebits %s %s [FLAGS]\n\n", command->summary, command->name, command->synopsis);
-    for (const cli_flag *flag = cli_flags; flag->names; flag++)
-        if (flag->commands & command->bit)
-            describe_flag(flag);
+    for (const cli_flag *flag = next_flag(command, NULL); flag; flag = next_flag(command, flag))
+        describe_flag(flag);
 }

@@ -7,23 +7,23 @@
 enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2 };
 
 static const cli_command *find_command(const char *name) {
-    for (const cli_command *command = cli_commands; command->name; command++)
-        if (!strcmp(command->name, name))
-            return command;
+    for (const cli_command *const *command = cli_commands; *command; command++)
+        if (!strcmp((*command)->name, name))
+            return *command;
     return NULL;
 }
 
 static int run_command(const cli_command *command, char **arguments, samebits_error *error) {
     cli_options options;
-    if (!options_parse(command, arguments, &options, error))
-        return EXIT_USAGE;
-    if (options.help) {
+    int status = options_parse(command, arguments, &options, error) ? EXIT_DONE : EXIT_USAGE;
+    if (status == EXIT_DONE && options.help) {
         help_command(command);
-        return EXIT_DONE;
+    } else if (status == EXIT_DONE) {
+        status = command->run(&options, error) ? EXIT_DONE : EXIT_FAULT;
+        interruption_resume();
     }
-    const bool done = command->run(&options, error);
-    interruption_resume();
-    return done ? EXIT_DONE : EXIT_FAULT;
+    options_free(&options);
+    return status;
 }
 
 static int run_without_command(const char *word, const char *topic, samebits_error *error) {

@@ -19,8 +19,8 @@ static bool has_name(const cli_flag *flag, const char *name, size_t length) {
 }
 
 static const cli_flag *find_flag(const cli_command *command, const char *name, size_t length) {
-    for (const cli_flag *flag = cli_flags; flag->names; flag++)
-        if ((flag->commands & command->bit) && has_name(flag, name, length))
+    for (const cli_flag *flag = next_flag(command, NULL); flag; flag = next_flag(command, flag))
+        if (has_name(flag, name, length))
             return flag;
     return NULL;
 }
@@ -73,8 +73,15 @@ static bool read_choice(const cli_flag *flag, const char *text, int64_t *place) 
     return false;
 }
 
+static bool append_text(const char *text, text_list *list) {
+    if (list->count == MOST_LIST_ITEMS)
+        return false;
+    list->items[list->count++] = text;
+    return true;
+}
+
 static bool store(const cli_flag *flag, const char *text, cli_options *options) {
-    void *field = (char *)options + flag->offset;
+    void *field = (char *)(flag->is_own ? options->own : options) + flag->offset;
     switch (flag->kind) {
     case FLAG_SWITCH:
         *(bool *)field = true;
@@ -83,6 +90,8 @@ static bool store(const cli_flag *flag, const char *text, cli_options *options) 
     case FLAG_IDS:
         *(const char **)field = text;
         return flag->kind == FLAG_TEXT || !*text || read_list(flag, text, NULL);
+    case FLAG_TEXTS:
+        return append_text(text, field);
     case FLAG_INTEGER:
         return take_integer(flag, &text, field) && !*text;
     case FLAG_CHOICE:
@@ -101,6 +110,7 @@ static bool refuse_value(const cli_flag *flag, const char *name, const char *tex
     static const char *const wanted[] = {
         [FLAG_SWITCH] = "no value",
         [FLAG_TEXT] = "a text",
+        [FLAG_TEXTS] = "at most 32 values",
         [FLAG_IDS] = "integers separated by commas",
         [FLAG_INTEGER] = "an integer",
         [FLAG_REAL] = "a number",
@@ -138,7 +148,7 @@ static bool check_combination(unsigned command, const cli_options *options, same
         return FAIL(error, ARGUMENT, "--peak measures the device alone; leave out -m, --shape and --json");
     if (command == FOR_BENCH && !options->peak && !options->model == !options->shape)
         return FAIL(error, ARGUMENT, "give either -m MODEL or --shape NAME");
-    if (!(command & (FOR_BENCH | FOR_DEVICES)) && !options->model)
+    if ((command & ~(unsigned)(FOR_BENCH | FOR_DEVICES | WITH_DEVICE | WITH_FILES)) && !options->model)
         return FAIL(error, ARGUMENT, "name a model with -m");
     if ((command & (FOR_RUN | FOR_LOGITS)) && prompts != 1)
         return FAIL(error, ARGUMENT, "give one of -p TEXT, -f FILE and --tokens IDS");
@@ -159,12 +169,20 @@ static bool check_combination(unsigned command, const cli_options *options, same
 
 bool options_parse(const cli_command *command, char **arguments, cli_options *options,
                    samebits_error *error) {
-    *options = (cli_options){0};
-    for (const cli_flag *flag = cli_flags; flag->names; flag++)
-        if (flag->preset && (flag->commands & command->bit))
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    *options =
+        (cli_options){.files = calloc(count + 1, sizeof(char *)), .own = calloc(command->own_bytes + 1, 1)};
+    if (!options->files || !options->own)
+        return FAIL(error, MEMORY, "out of memory for the arguments");
+    for (const cli_flag *flag = next_flag(command, NULL); flag; flag = next_flag(command, flag))
+        if (flag->preset)
             store(flag, flag->preset, options);
     while (*arguments) {
-        if (**arguments == '-') {
+        if ((command->bit & WITH_FILES) && (**arguments != '-' || !strcmp(*arguments, "-"))) {
+            options->files[options->file_count++] = *arguments++;
+        } else if (**arguments == '-') {
             if (!take_flag(command, &arguments, options, error))
                 return false;
         } else if ((command->bit & (FOR_CONVERT | FOR_INFO)) && !options->model) {
@@ -173,5 +191,11 @@ bool options_parse(const cli_command *command, char **arguments, cli_options *op
             return FAIL(error, ARGUMENT, "unexpected argument '%.80s'", *arguments);
         }
     }
-    return options->help || check_combination(command->bit, options, error);
+    return options->help || (check_combination(command->bit, options, error) &&
+                             (!command->check || command->check(options, error)));
+}
+
+void options_free(cli_options *options) {
+    free(options->files);
+    free(options->own);
 }

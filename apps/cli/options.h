@@ -11,6 +11,11 @@ typedef struct number_list {
     size_t count;
 } number_list;
 
+typedef struct text_list {
+    const char *items[MOST_LIST_ITEMS];
+    size_t count;
+} text_list;
+
 typedef struct seed_choice {
     bool given;
     uint64_t value;
@@ -33,6 +38,9 @@ typedef struct cli_options {
     int64_t repetitions;
     const char *filter;
     bool ignore_eos, no_special, verbose_prompt, dump, json, peak, check, timed, help;
+    const char **files; /* the arguments that are no flags, of a command that takes them */
+    size_t file_count;
+    void *own; /* what the command's own flags fill */
 } cli_options;
 
 enum {
@@ -46,20 +54,17 @@ enum {
     FOR_BENCH = 1 << 7,
     FOR_CHAT = 1 << 8,
     FOR_EMBED = 1 << 9,
-    FOR_RERANK = 1 << 10
+    FOR_RERANK = 1 << 10,
+    /* A command with flags of its own asks for these shared ones. */
+    WITH_MODEL = 1 << 11,  /* -m, which is then required */
+    WITH_DEVICE = 1 << 12, /* --device, --isa, -t and -b */
+    WITH_FILES = 1 << 13
 };
-
-typedef struct cli_command {
-    const char *name;
-    unsigned bit;
-    bool (*run)(const cli_options *options, samebits_error *error);
-    const char *synopsis;
-    const char *summary;
-} cli_command;
 
 typedef enum flag_kind {
     FLAG_SWITCH,  /* bool */
     FLAG_TEXT,    /* const char * */
+    FLAG_TEXTS,   /* text_list: the flag may be repeated */
     FLAG_IDS,     /* const char *, holding integers and commas */
     FLAG_INTEGER, /* int64_t */
     FLAG_CHOICE,  /* int64_t: the place, from 1, among the words of `value_name`, which bars part */
@@ -73,18 +78,39 @@ typedef struct cli_flag {
     const char *value_name;
     unsigned commands;
     flag_kind kind;
-    size_t offset; /* in cli_options */
+    size_t offset; /* in cli_options, or in its `own` */
     const char *help;
     const char *preset; /* the default, as a user would type it */
     double low, high;
+    bool is_own;
 } cli_flag;
 
-/* Each ends with an entry of zeros. */
-extern const cli_command cli_commands[];
-extern const cli_flag cli_flags[];
+/* Parts of a cli_flag's initializer. */
+#define OWN_FIELD(type, settings, name)                                                                      \
+    .kind = FLAG_##type, .offset = offsetof(settings, name), .is_own = true
+#define RANGE(value, least, most) .preset = (value), .low = (least), .high = (most)
 
-/* Reads the NULL-terminated arguments that follow the command's name. False is a usage error. */
+typedef struct cli_command {
+    const char *name;
+    unsigned bit;
+    bool (*run)(const cli_options *options, samebits_error *error);
+    const char *synopsis;
+    const char *summary;
+    const cli_flag *own_flags; /* optional; it ends with an entry of zeros */
+    size_t own_bytes;
+    bool (*check)(const cli_options *options, samebits_error *error); /* optional; false is a usage error */
+} cli_command;
+
+/* It ends with NULL. */
+extern const cli_command *const cli_commands[];
+
+/* The command's flag that follows `flag`, or its first for NULL. NULL past the last. */
+const cli_flag *next_flag(const cli_command *command, const cli_flag *flag);
+
+/* Reads the NULL-terminated arguments that follow the command's name. False is a usage error. Free the
+ * options even then. */
 bool options_parse(const cli_command *command, char **arguments, cli_options *options, samebits_error *error);
+void options_free(cli_options *options);
 
 void help_overview(void);
 void help_command(const cli_command *command);

@@ -1,38 +1,44 @@
-/* Every command and flag. */
+/* The commands, and the flags that are not one command's own. */
 #include "commands.h"
 
-const cli_command cli_commands[] = {
-    {"run", FOR_RUN, command_run, "-m MODEL -p TEXT", "Continue a text, without a chat template"},
-    {"chat", FOR_CHAT, command_chat, "-m MODEL [-p TEXT]", "Hold a conversation, through the chat template"},
-    {"logits", FOR_LOGITS, command_logits, "-m MODEL -p TEXT [-o OUT.npy]",
-     "Print the SHA-256 of a prompt's logits, and save them"},
-    {"tokenize", FOR_TOKENIZE, command_tokenize, "-m MODEL -p TEXT", "Print a text's token ids as JSON"},
-    {"perplexity", FOR_PERPLEXITY, command_perplexity, "-m MODEL -f FILE",
-     "Measure perplexity by llama.cpp's method"},
-    {"embed", FOR_EMBED, command_embed, "-m MODEL (-p TEXT | -f FILE) [-o OUT.npy]",
-     "Turn texts into vectors"},
-    {"rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
-     "Rank texts for a query, with a cross-encoder"},
-    {"convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"},
-    {"info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"},
-    {"devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"},
-    {"bench", FOR_BENCH, command_bench, "(-m MODEL | --shape NAME)", "Time prefill and decoding"},
-    {0},
+#define COMMAND(word, mask, function, usage, purpose)                                                        \
+    &(const cli_command) {                                                                                   \
+        .name = word, .bit = mask, .run = function, .synopsis = usage, .summary = purpose                    \
+    }
+
+const cli_command *const cli_commands[] = {
+    COMMAND("run", FOR_RUN, command_run, "-m MODEL -p TEXT", "Continue a text, without a chat template"),
+    COMMAND("chat", FOR_CHAT, command_chat, "-m MODEL [-p TEXT]",
+            "Hold a conversation, through the chat template"),
+    COMMAND("logits", FOR_LOGITS, command_logits, "-m MODEL -p TEXT [-o OUT.npy]",
+            "Print the SHA-256 of a prompt's logits, and save them"),
+    COMMAND("tokenize", FOR_TOKENIZE, command_tokenize, "-m MODEL -p TEXT",
+            "Print a text's token ids as JSON"),
+    COMMAND("perplexity", FOR_PERPLEXITY, command_perplexity, "-m MODEL -f FILE",
+            "Measure perplexity by llama.cpp's method"),
+    COMMAND("embed", FOR_EMBED, command_embed, "-m MODEL (-p TEXT | -f FILE) [-o OUT.npy]",
+            "Turn texts into vectors"),
+    COMMAND("rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
+            "Rank texts for a query, with a cross-encoder"),
+    COMMAND("convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"),
+    COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
+    COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
+    COMMAND("bench", FOR_BENCH, command_bench, "(-m MODEL | --shape NAME)", "Time prefill and decoding"),
+    NULL,
 };
 
 #define PROMPTED (FOR_RUN | FOR_LOGITS | FOR_TOKENIZE)
 #define SAMPLING (FOR_RUN | FOR_CHAT)
 #define EMBEDDING (FOR_EMBED | FOR_RERANK)
 #define IN_SESSION (SAMPLING | FOR_LOGITS | FOR_PERPLEXITY)
-#define COMPUTING (IN_SESSION | EMBEDDING | FOR_BENCH)
+#define COMPUTING (IN_SESSION | EMBEDDING | FOR_BENCH | WITH_DEVICE)
 #define MOST_TOKENS (1 << 24)
 
 #define FIELD(type, name) .kind = FLAG_##type, .offset = offsetof(cli_options, name)
-#define RANGE(value, least, most) .preset = (value), .low = (least), .high = (most)
 
 /* clang-format off */
-const cli_flag cli_flags[] = {
-    {"-m, --model", "MODEL", ~(unsigned)FOR_DEVICES, FIELD(TEXT, model),
+static const cli_flag shared_flags[] = {
+    {"-m, --model", "MODEL", ~(unsigned)(FOR_DEVICES | WITH_DEVICE | WITH_FILES), FIELD(TEXT, model),
      .help = "a GGUF file, a Hugging Face folder, or hf:OWNER/NAME[/FILE]"},
     {"-p, --prompt", "TEXT", PROMPTED | FOR_EMBED, FIELD(TEXT, prompt), .help = "the text"},
     {"-p, --prompt, --query", "TEXT", FOR_RERANK, FIELD(TEXT, prompt), .help = "the query"},
@@ -128,7 +134,23 @@ const cli_flag cli_flags[] = {
      "most rows in one step", RANGE("512", 1, MOST_TOKENS)},
     {"-b, --batch-size, -ub, --ubatch-size", "ROWS", EMBEDDING | FOR_BENCH, FIELD(INTEGER, batch_rows),
      "most rows in one step; 0 is 512, or 8192 to embed on a GPU", RANGE("0", 0, MOST_TOKENS)},
+    {"-b, --batch-size, -ub, --ubatch-size", "ROWS", WITH_DEVICE, FIELD(INTEGER, batch_rows),
+     "most rows in one step; 0 suits the device", RANGE("0", 0, MOST_TOKENS)},
     {"-h, --help", NULL, ~0U, FIELD(SWITCH, help), .help = "show this help"},
     {0},
 };
 /* clang-format on */
+
+const cli_flag *next_flag(const cli_command *command, const cli_flag *flag) {
+    const bool among_own = flag ? flag->is_own : command->own_flags != NULL;
+    if (flag)
+        flag++;
+    else
+        flag = among_own ? command->own_flags : shared_flags;
+    if (among_own && flag->names)
+        return flag;
+    for (flag = among_own ? shared_flags : flag; flag->names; flag++)
+        if (flag->commands & command->bit)
+            return flag;
+    return NULL;
+}

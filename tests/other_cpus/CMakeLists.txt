@@ -12,7 +12,7 @@ add_compile_definitions(_GNU_SOURCE)
 include(${root}/cmake/cpu.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/(backend/cuda/|text/|api/(tokenizer|version)|model/import|task/convert)")
+list(FILTER sources EXCLUDE REGEX "/src/(backend/(cuda|vulkan)/|text/|api/(tokenizer|version)|model/import|task/convert)")
 list(FILTER sources EXCLUDE REGEX "/src/format/(json|safetensors)")
 
 # These two are checked natively, and take long to optimise.
