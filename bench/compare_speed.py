@@ -7,22 +7,19 @@ disturbed is repeated.
 """
 
 import argparse
-import json
-import os
 import platform
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
+
+from quiet import output_of, positive, undisturbed_result, usable_cores
 
 BENCH = Path(__file__).resolve().parent
 BUILD = BENCH.parent / "build"
 PEER_PACKAGES = {"llama_cpp": "llama-cpp-python", "gguf": "gguf"}
-PATIENCE_SECONDS = 900
-TOLERATED_CORES = 0.05
 
 # Flags of /proc/cpuinfo, and what llama.cpp calls them.
 FEATURES = {
@@ -35,41 +32,6 @@ FEATURES = {
     "asimddp": "DOTPROD",
     "i8mm": "MATMUL_INT8",
 }
-
-
-def output_of(*command: object) -> str:
-    words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
-
-
-def foreign_seconds() -> float:
-    """The CPU time of everything but this script and its children, from an arbitrary start."""
-    counters = Path("/proc/stat")
-    if not counters.exists():
-        return 0.0
-    user, nice, system = map(int, counters.read_text().split()[1:4])
-    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
-
-
-def was_quiet(threads: int, start: float, foreign: float) -> bool:
-    spare_cores = max((os.cpu_count() or threads) - threads, 0)
-    return (foreign_seconds() - foreign) / (time.monotonic() - start) <= spare_cores + TOLERATED_CORES
-
-
-def undisturbed_result(threads: int, *command: object) -> Any:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        since = time.monotonic(), foreign_seconds()
-        time.sleep(1)
-        if was_quiet(threads, *since):
-            output = output_of(*command)
-            if was_quiet(threads, *since):
-                return json.loads(output)
-        print("waiting for an idle machine", end="\r", file=sys.stderr)
-    sys.exit("other processes keep the machine too busy for a fair comparison")
 
 
 def install_peer(environment: Path) -> Path:
@@ -133,14 +95,7 @@ def compare(python: Path, model: Path, options: argparse.Namespace) -> None:
         )
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="GGUF files")
     parser.add_argument(
@@ -150,7 +105,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--venv", type=Path, default=BUILD / "speed-peer", help="made if missing, else reused"
     )
-    parser.add_argument("-t", "--threads", type=positive, default=cores)
+    parser.add_argument("-t", "--threads", type=positive, default=usable_cores())
     parser.add_argument("-p", "--prompt", type=positive, default=256, help="tokens to prefill")
     parser.add_argument("-n", "--tokens", type=positive, default=16, help="tokens to decode")
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens already in the cache")
