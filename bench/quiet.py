@@ -35,17 +35,23 @@ def was_quiet(threads: int, start: float, foreign: float) -> bool:
     return (foreign_seconds() - foreign) / (time.monotonic() - start) <= spare_cores + TOLERATED_CORES
 
 
-def undisturbed_result(threads: int, *command: object) -> Any:
+def undisturbed_run(threads: int, *command: object) -> tuple[str, float]:
+    """Gives the output, and the seconds from start to exit."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         since = time.monotonic(), foreign_seconds()
         time.sleep(1)
         if was_quiet(threads, *since):
+            start = time.monotonic()
             output = output_of(*command)
             if was_quiet(threads, *since):
-                return json.loads(output)
+                return output, time.monotonic() - start
         print("waiting for an idle machine", end="\r", file=sys.stderr)
     sys.exit("other processes keep the machine too busy for a fair comparison")
+
+
+def undisturbed_result(threads: int, *command: object) -> Any:
+    return json.loads(undisturbed_run(threads, *command)[0])
 
 
 def positive(text: str) -> int:
