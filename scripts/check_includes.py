@@ -11,7 +11,8 @@ from pathlib import Path
 # A layer may include itself, the layers listed for it, and whatever those may include.
 BELOW = {
     "include": [],
-    "apps": ["include"],
+    "apps/common": ["include"],
+    "apps": ["apps/common"],
     "apps/cli": ["apps/server"],
     "base": ["include"],
     "num": ["base"],
@@ -43,7 +44,7 @@ def visible_from(layer: str) -> set[str]:
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:
     """The project's file that an include names, or None for a system header."""
-    for folder in (source.parent, Path("src"), Path("include")):
+    for folder in (source.parent, Path("src"), Path("include"), Path("apps/common")):
         if (root / folder / name).is_file():
             return Path(os.path.normpath(folder / name))
     return None
