@@ -1,0 +1,198 @@
+/* Speech recognition, and the decoding of audio files. samebits.h gives the conventions. */
+#ifndef SAMEBITS_SPEECH_H
+#define SAMEBITS_SPEECH_H
+
+#include "../samebits.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Audio files ----
+ *
+ * A frame is one sample of each channel, as floats from -1 to 1. An audio handle needs no device, and belongs
+ * to one thread at a time. */
+
+typedef struct samebits_audio samebits_audio;
+
+typedef struct samebits_audio_options {
+    size_t size;
+    const char *name; /* what messages call it; default: the path, or "the audio" */
+    /* The path of the ffmpeg program, or a name for the system to look up, to decode what the library cannot,
+     * such as M4A and WebM. By default no program is run. */
+    const char *ffmpeg;
+} samebits_audio_options;
+
+/* What is not audio gives SAMEBITS_ERROR_FILE, and a format that needs ffmpeg, when there is none,
+ * SAMEBITS_ERROR_UNSUPPORTED. The descriptor, which may be a pipe, and the bytes stay the caller's, and must
+ * outlive the handle. */
+SAMEBITS_API samebits_status samebits_audio_open(const char *path, const samebits_audio_options *options,
+                                                 samebits_audio **audio, samebits_error *error);
+SAMEBITS_API samebits_status samebits_audio_open_descriptor(int descriptor,
+                                                            const samebits_audio_options *options,
+                                                            samebits_audio **audio, samebits_error *error);
+SAMEBITS_API samebits_status samebits_audio_open_memory(const void *bytes, size_t length,
+                                                        const samebits_audio_options *options,
+                                                        samebits_audio **audio, samebits_error *error);
+SAMEBITS_API void samebits_audio_close(samebits_audio *audio);
+
+typedef struct samebits_audio_info {
+    size_t size;
+    uint32_t sample_rate;
+    uint32_t channels;
+    uint64_t frames;     /* as the header says; 0 when unknown */
+    const char *warning; /* NULL, or after the last read one line on a file that was cut short or damaged */
+} samebits_audio_info;
+
+SAMEBITS_API void samebits_audio_get_info(const samebits_audio *audio, samebits_audio_info *info);
+
+/* Writes up to `capacity` frames. A count of 0 is the end. */
+SAMEBITS_API samebits_status samebits_audio_read(samebits_audio *audio, float *frames, size_t capacity,
+                                                 size_t *count, samebits_error *error);
+
+/* ---- Transcription ----
+ *
+ * Start recordings on a transcriber, step it while it is busy, and read each recording's segments. Audio is
+ * cut at pauses into windows of at most 30 seconds, and a step transcribes a batch of windows from any
+ * recordings. Neither the batch, nor the pieces in which samples come, changes a bit of a transcript.
+ * A transcriber and its recordings belong to the thread of their device. */
+
+typedef struct samebits_transcriber samebits_transcriber;
+typedef struct samebits_recording samebits_recording;
+
+typedef struct samebits_transcriber_options {
+    size_t size;
+    uint32_t batch_windows; /* most windows in one step; default 4, or 16 on a GPU */
+} samebits_transcriber_options;
+
+/* Whether the file is of a family that transcribes. */
+SAMEBITS_API bool samebits_file_transcribes(const samebits_file *file);
+
+/* Puts a speech model's weights on a device. */
+SAMEBITS_API samebits_status samebits_transcriber_create(const samebits_file *file, samebits_device *device,
+                                                         const samebits_transcriber_options *options,
+                                                         samebits_transcriber **transcriber,
+                                                         samebits_error *error);
+
+/* Also frees the recordings that are left. */
+SAMEBITS_API void samebits_transcriber_free(samebits_transcriber *transcriber);
+
+typedef struct samebits_transcriber_info {
+    size_t size;
+    const char *family; /* "whisper" or "parakeet" */
+    uint32_t batch_windows;
+    bool times_tokens; /* each token has its own times; else it has its segment's */
+} samebits_transcriber_info;
+
+SAMEBITS_API void samebits_transcriber_get_info(const samebits_transcriber *transcriber,
+                                                samebits_transcriber_info *info);
+
+typedef enum samebits_transcript_format {
+    SAMEBITS_TRANSCRIPT_TEXT = 0, /* a line for each segment */
+    SAMEBITS_TRANSCRIPT_JSON = 1, /* one line, with the fields of OpenAI's verbose_json */
+    SAMEBITS_TRANSCRIPT_SRT = 2,
+    SAMEBITS_TRANSCRIPT_VTT = 3
+} samebits_transcript_format;
+
+typedef struct samebits_recording_options {
+    size_t size;
+    /* Steps read this as far as they need, so memory does not grow with its length. It must outlive the
+     * recording. Without it, push frames of this rate and number of channels. */
+    samebits_audio *audio;
+    uint32_t sample_rate; /* default 16000 */
+    uint32_t channels;    /* default 1 */
+    uint64_t offset_ms;   /* of audio to pass over; times still count from its start */
+    uint64_t duration_ms; /* to transcribe from there; default: all */
+
+    samebits_transcript_format format;
+    const char *name; /* for messages, and JSON's "file" */
+
+    /* Runs inside steps, with milliseconds of audio; the total is 0 when unknown. It must not call the
+     * transcriber or its recordings. */
+    samebits_progress progress;
+    void *context;
+
+    /* docs/whisper.md defines the rest. A model refuses a task or a prompt that it cannot follow. */
+    const char *language; /* a code such as "de", or "auto" (the default) */
+    const char *prompt;   /* text that each window is taken to follow */
+    bool translate;       /* into English */
+    bool no_timestamps;   /* a window is one segment */
+    bool no_fallback;     /* never try again at a higher temperature */
+    bool suppress_non_speech;
+    uint64_t seed;
+    float temperature;
+    float temperature_step;          /* default 0.2 */
+    float entropy_threshold;         /* default 2.4 */
+    float log_probability_threshold; /* default -1 */
+    float no_speech_threshold;       /* default 0.6; 1 turns the gate off */
+    uint32_t max_tokens;             /* of one window; default: the model's limit */
+} samebits_recording_options;
+
+/* Copies the options and their texts. */
+SAMEBITS_API samebits_status samebits_transcriber_start(samebits_transcriber *transcriber,
+                                                        const samebits_recording_options *options,
+                                                        samebits_recording **recording,
+                                                        samebits_error *error);
+
+/* Copies the frames, which stay in memory until steps have taken them. */
+SAMEBITS_API samebits_status samebits_recording_push(samebits_recording *recording, const float *frames,
+                                                     size_t count, samebits_error *error);
+
+/* Says that no more frames will be pushed, which makes the last window ready. */
+SAMEBITS_API samebits_status samebits_recording_end(samebits_recording *recording, samebits_error *error);
+
+/* Whether a step would do anything. */
+SAMEBITS_API bool samebits_transcriber_busy(const samebits_transcriber *transcriber);
+
+/* Transcribes one batch, for which the recordings take turns. Only a fault of the device is returned here,
+ * and it ends the recordings of that batch. A failure of one recording is returned by
+ * samebits_recording_read. */
+SAMEBITS_API samebits_status samebits_transcriber_step(samebits_transcriber *transcriber,
+                                                       samebits_error *error);
+
+/* Tokens and segments are passed in arrays, so they have no size and will never grow. */
+typedef struct samebits_speech_token {
+    int32_t id;
+    float log_probability;
+    uint64_t start_ms, end_ms;
+    size_t text_start, text_length; /* its bytes in the segment's text, which may split a character */
+} samebits_speech_token;
+
+typedef struct samebits_segment {
+    uint64_t start_ms, end_ms;
+    const char *text;     /* terminated UTF-8; it starts with a space if its first word does */
+    const char *language; /* a code, or NULL if the model does not tell */
+    const samebits_speech_token *tokens;
+    size_t token_count;
+    /* These four are its window's. */
+    uint64_t encoder_hash; /* of the encoder's output, for comparing devices */
+    float temperature;
+    float mean_log_probability;
+    float no_speech_probability;
+} samebits_segment;
+
+/* The pointers hold until the recording is next read, or freed. */
+typedef struct samebits_transcript {
+    size_t size;
+    const samebits_segment *segments; /* since the last read */
+    size_t segment_count;
+    const char *text; /* terminated; the texts of all reads make one document in the recording's format */
+    size_t length;
+    const char *language; /* of the first segment, or NULL */
+    uint64_t done_ms;     /* of audio so far; in the end, its length */
+    bool finished;        /* nothing more will come: it ended, failed or was cancelled */
+} samebits_transcript;
+
+/* Fills `transcript`, and then returns the error that ended the recording, if one did. */
+SAMEBITS_API samebits_status samebits_recording_read(samebits_recording *recording,
+                                                     samebits_transcript *transcript, samebits_error *error);
+
+/* Drops the audio that waits. The segments so far can still be read, with SAMEBITS_ERROR_CANCELLED. */
+SAMEBITS_API void samebits_recording_cancel(samebits_recording *recording);
+SAMEBITS_API void samebits_recording_free(samebits_recording *recording);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
