@@ -5,8 +5,8 @@
  * - A struct that starts with `size` needs it set to its sizeof. Zero in any other field asks for the
  *   default, and a NULL pointer to options asks for all defaults.
  * - A handle must outlive the handles made from it. Freeing NULL does nothing.
- * - Files, tokenizers and chat templates may be shared between threads. A device, with its models and
- *   sessions, belongs to one thread at a time.
+ * - Files, tokenizers, chat templates and grammars may be shared between threads. A device, with its models
+ *   and sessions, belongs to one thread at a time.
  */
 #ifndef SAMEBITS_H
 #define SAMEBITS_H
@@ -35,7 +35,8 @@ typedef enum samebits_status {
     SAMEBITS_ERROR_MEMORY = 4,
     SAMEBITS_ERROR_DEVICE = 5,
     SAMEBITS_ERROR_NUMERIC = 6, /* a result held a NaN or an infinity */
-    SAMEBITS_ERROR_CANCELLED = 7
+    SAMEBITS_ERROR_CANCELLED = 7,
+    SAMEBITS_ERROR_MISMATCH = 8 /* a receipt was not reproduced */
 } samebits_status;
 
 typedef struct samebits_error {
@@ -128,6 +129,15 @@ typedef struct samebits_tensor_info {
 
 /* False past the last tensor. */
 SAMEBITS_API bool samebits_file_tensor(const samebits_file *file, size_t index, samebits_tensor_info *info);
+
+typedef struct samebits_hash {
+    char hex[65]; /* 64 lower-case digits, terminated */
+} samebits_hash;
+
+/* Names the weights, the tokenizer and the keys that decide results, whatever the path, shards and
+ * alignment. Each call reads all weights, on `threads` threads or, for 0, on every core. */
+SAMEBITS_API samebits_status samebits_file_hash(const samebits_file *file, uint32_t threads,
+                                                samebits_hash *hash, samebits_error *error);
 
 typedef struct samebits_convert_options {
     size_t size;
@@ -225,6 +235,29 @@ SAMEBITS_API samebits_status samebits_chat_template_apply(const samebits_chat_te
                                                           samebits_chat_prompt *prompt,
                                                           samebits_error *error);
 
+/* ---- Grammars ----
+ *
+ * A grammar keeps a request's output to JSON that meets a schema. docs/grammars.md has the keywords and the
+ * limits. */
+
+typedef struct samebits_grammar samebits_grammar;
+
+/* The texts are terminated, and each is optional. */
+typedef struct samebits_grammar_options {
+    size_t size;
+    const char *schema;          /* JSON Schema; default: any object */
+    const char *prefix, *suffix; /* what must stand around the JSON, such as the tags of a tool call */
+    /* With both, the output may open with free text between them. With the end alone, it starts inside. */
+    const char *reasoning_start, *reasoning_end;
+} samebits_grammar_options;
+
+/* A constraining keyword that is not supported gives SAMEBITS_ERROR_UNSUPPORTED, and a schema that is
+ * malformed, too large or impossible to meet SAMEBITS_ERROR_ARGUMENT. The message names the keyword. */
+SAMEBITS_API samebits_status samebits_grammar_create(const samebits_tokenizer *tokenizer,
+                                                     const samebits_grammar_options *options,
+                                                     samebits_grammar **grammar, samebits_error *error);
+SAMEBITS_API void samebits_grammar_free(samebits_grammar *grammar);
+
 /* ---- Models ---- */
 
 typedef struct samebits_model samebits_model;
@@ -243,6 +276,10 @@ typedef struct samebits_model_info {
 } samebits_model_info;
 
 SAMEBITS_API void samebits_model_get_info(const samebits_model *model, samebits_model_info *info);
+
+/* The hash of its file, which the first call computes and the model keeps. */
+SAMEBITS_API samebits_status samebits_model_hash(samebits_model *model, samebits_hash *hash,
+                                                 samebits_error *error);
 
 /* ---- Generation ----
  *
@@ -268,13 +305,16 @@ typedef struct samebits_trace_record {
 
 typedef struct samebits_session_options {
     size_t size;
-    uint32_t context;      /* most tokens in a sequence; default: the trained context, up to 4096 */
-    uint32_t sequences;    /* most that run at once, while the rest queue; default 1 */
-    uint32_t batch_rows;   /* most rows in one step; default 512 */
-    uint32_t cache_tokens; /* shared by all sequences; default: a whole context for each */
+    uint32_t context;    /* most tokens in a sequence; default: the trained context, up to 4096 */
+    uint32_t sequences;  /* most that run at once, while the rest queue; default 1 */
+    uint32_t batch_rows; /* most rows in one step; default 512 */
+    /* Shared by all sequences, and at least one context; default: a context for each. When it runs out, the
+     * youngest sequences wait, and are recomputed later. */
+    uint32_t cache_tokens;
     void (*trace)(void *context, const samebits_trace_record *record); /* makes steps slow */
     void *trace_context;
-    bool keep_cache; /* a prompt that starts as a finished sequence did reuses its cache */
+    bool keep_cache;       /* sequences that start alike share their cache, which outlasts them */
+    uint32_t draft_tokens; /* most tokens that a sequence guesses from its own text in one step; default 0 */
 } samebits_session_options;
 
 SAMEBITS_API samebits_status samebits_session_create(samebits_model *model,
@@ -287,6 +327,19 @@ SAMEBITS_API void samebits_session_free(samebits_session *session);
 /* Gets the logits that follow the token at `position`, in order of position. Returning false cancels the
  * sequence. */
 typedef bool (*samebits_logits_callback)(void *context, size_t position, const float *logits);
+
+enum { SAMEBITS_MOST_DRAFT_TOKENS = 31, SAMEBITS_MOST_ALTERNATIVES = 64 };
+
+/* These two are passed in arrays, so they have no size and will never grow. */
+typedef struct samebits_logit_bias {
+    int32_t token;
+    float bias;
+} samebits_logit_bias;
+
+typedef struct samebits_score {
+    int32_t token;
+    double log_probability; /* as samebits_log_probability gives it, before any penalty, bias or grammar */
+} samebits_score;
 
 /* docs/sampling.md defines the sampling fields. Zero turns each filter off. */
 typedef struct samebits_request {
@@ -308,9 +361,21 @@ typedef struct samebits_request {
     samebits_logits_callback on_logits;
     void *logits_context;
     size_t logits_from; /* the first position wanted; token_count - 1 gives just those that are sampled */
+
+    float presence_penalty; /* these two count generated tokens only */
+    float frequency_penalty;
+    const samebits_logit_bias *biases; /* each token at most once */
+    size_t bias_count;
+    /* It must outlive the sequence. A stop token can follow only a complete output. */
+    const samebits_grammar *grammar;
+
+    bool score_output; /* report the log-probability of each generated token */
+    bool score_prompt; /* and of each token of the prompt but the first, which bypasses the shared cache */
+    uint32_t alternatives; /* how many of the likeliest tokens to report beside each */
+    bool receipt;          /* keep what samebits_sequence_receipt needs */
 } samebits_request;
 
-/* Copies the request and queues it. */
+/* Copies the request and queues it. The queue has no limit. */
 SAMEBITS_API samebits_status samebits_session_submit(samebits_session *session,
                                                      const samebits_request *request,
                                                      samebits_sequence **sequence, samebits_error *error);
@@ -322,13 +387,31 @@ SAMEBITS_API bool samebits_session_busy(const samebits_session *session);
  * that batch. A failure of one sequence is returned by samebits_sequence_read. */
 SAMEBITS_API samebits_status samebits_session_step(samebits_session *session, samebits_error *error);
 
+typedef struct samebits_session_stats {
+    size_t size;
+    uint64_t running, waiting;                     /* sequences, now */
+    uint64_t cache_tokens;                         /* the capacity; these three count whole pages */
+    uint64_t cache_tokens_used, cache_tokens_kept; /* by running sequences, and only for later ones */
+
+    /* Totals since the session was created. */
+    uint64_t steps, rows;
+    uint64_t prompt_tokens; /* of the sequences that have started */
+    uint64_t cached_tokens; /* those of them that another sequence computed */
+    uint64_t generated_tokens;
+    uint64_t drafted_tokens, accepted_tokens;
+    uint64_t evictions, recomputed_tokens;
+} samebits_session_stats;
+
+SAMEBITS_API void samebits_session_get_stats(const samebits_session *session, samebits_session_stats *stats);
+
 typedef enum samebits_finish {
     SAMEBITS_UNFINISHED = 0,
     SAMEBITS_FINISH_LENGTH = 1,  /* it has max_new_tokens */
     SAMEBITS_FINISH_STOP = 2,    /* its last token is a stop token */
     SAMEBITS_FINISH_CONTEXT = 3, /* it fills the context */
     SAMEBITS_FINISH_CANCELLED = 4,
-    SAMEBITS_FINISH_FAILED = 5
+    SAMEBITS_FINISH_FAILED = 5,
+    SAMEBITS_FINISH_GRAMMAR = 6 /* its output is complete, and it has no stop token to say so */
 } samebits_finish;
 
 typedef struct samebits_output {
@@ -337,15 +420,20 @@ typedef struct samebits_output {
     size_t token_count;
     size_t computed; /* positions so far, the prompt's included */
     samebits_finish finish;
-    size_t cached; /* positions of the prompt that an earlier sequence had computed */
+    size_t cached; /* positions of the prompt that another sequence computed */
+    /* A row for each token scored since the last read, in order of position, so the prompt's come first.
+     * A row is the token's own score and then its alternatives, likeliest first. Valid until the next step.
+     */
+    const samebits_score *scores; /* [score_count][score_width] */
+    size_t score_count, score_width;
 } samebits_output;
 
 /* Fills `output`, and then returns the error that ended the sequence, if one did. */
 SAMEBITS_API samebits_status samebits_sequence_read(samebits_sequence *sequence, samebits_output *output,
                                                     samebits_error *error);
 
-/* The sequence waits before computing `position`, keeping its cache, until this is called again.
- * SIZE_MAX lets it run to its end. */
+/* The sequence waits before computing `position` until this is called again, and SIZE_MAX lets it run to its
+ * end. Meanwhile it keeps its place among those that run, and its cache unless another needs the room. */
 SAMEBITS_API void samebits_sequence_hold(samebits_sequence *sequence, size_t position);
 
 /* Ends the sequence and gives back its cache. Its tokens can still be read. */
@@ -357,6 +445,35 @@ SAMEBITS_API void samebits_sequence_free(samebits_sequence *sequence);
 /* The natural logarithm of a token's probability under a row of finite logits, with the same bits
  * everywhere. NaN for an unknown id. */
 SAMEBITS_API double samebits_log_probability(const float *logits, uint32_t vocabulary, int32_t token);
+
+/* ---- Receipts ----
+ *
+ * A receipt is a JSON object from which any device can check a generation; see docs/receipts.md. */
+
+/* For a request that asked for one. It covers the first `token_count` generated tokens, or all that there
+ * are, so a caller that cuts the output can leave out the rest. Release the text with samebits_free. */
+SAMEBITS_API samebits_status samebits_sequence_receipt(const samebits_sequence *sequence, size_t token_count,
+                                                       char **receipt, samebits_error *error);
+
+typedef struct samebits_verify_options {
+    size_t size;
+    uint32_t batch_rows; /* most rows in one step; default 512 */
+    samebits_progress progress;
+    void *context;
+} samebits_verify_options;
+
+typedef struct samebits_verdict {
+    size_t size;
+    size_t prompt_tokens, output_tokens;
+    size_t matching_tokens; /* of the output, before the first that differs */
+} samebits_verdict;
+
+/* Replays a receipt as one prefill. Gives SAMEBITS_ERROR_MISMATCH for another model or numerics version, or
+ * a token or hash that differs, and SAMEBITS_ERROR_ARGUMENT for a malformed receipt. `verdict` may be NULL.
+ */
+SAMEBITS_API samebits_status samebits_receipt_verify(samebits_model *model, const char *receipt,
+                                                     size_t length, const samebits_verify_options *options,
+                                                     samebits_verdict *verdict, samebits_error *error);
 
 /* ---- Embeddings and reranking ----
  *

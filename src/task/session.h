@@ -14,6 +14,7 @@ typedef struct samebits_model {
     sb_device *device;
     sb_text_model text;
     void *loaded;
+    samebits_hash hash; /* empty until it is asked for */
 } sb_model;
 
 typedef struct samebits_session sb_session;
