@@ -25,7 +25,7 @@ BELOW = {
     "image": ["format"],
     "model": ["format", "program", "audio"],
     "task": ["model", "text", "image"],
-    "check": ["model", "text"],
+    "check": ["task"],
     "api": ["task", "check", "backend/*"],
 }
 SUFFIXES = {".c", ".h", ".cu", ".cuh"}
