@@ -24,6 +24,8 @@ typedef struct samebits_diffuser_options {
     /* Pictures share a step while their rows fit. One picture has a row for each 16 x 16 pixels and each
      * token, twice that when guided, and is never split. Default 512. */
     uint32_t batch_rows;
+    /* Keeps only one part on the device at a time, and so loads each again for every run of pictures. */
+    bool low_memory;
 } samebits_diffuser_options;
 
 /* Whether the path is a folder that holds a diffusers pipeline, of any kind. */
@@ -34,9 +36,11 @@ SAMEBITS_API samebits_status samebits_diffuser_open(samebits_device *device,
                                                     const samebits_diffuser_options *options,
                                                     samebits_diffuser **diffuser, samebits_error *error);
 
-/* A pipeline of a named shape with seeded random weights and no tokenizer, for benchmarks and tests. */
+/* A pipeline of the shape "z-image" or "tiny-z-image", with seeded random weights and no tokenizer, for
+ * benchmarks and tests. The options' paths are ignored. */
 SAMEBITS_API samebits_status samebits_diffuser_synthesize(samebits_device *device, const char *shape,
                                                           const char *type, uint64_t seed,
+                                                          const samebits_diffuser_options *options,
                                                           samebits_diffuser **diffuser,
                                                           samebits_error *error);
 
@@ -53,8 +57,6 @@ typedef struct samebits_diffuser_info {
     uint32_t max_tokens; /* of a prompt, with its template */
     uint32_t latent_channels;
     uint32_t latent_scale; /* pixels along each side of a latent */
-    uint64_t weight_bytes;
-    uint64_t working_bytes; /* the most that rows and caches have taken at once so far */
 } samebits_diffuser_info;
 
 SAMEBITS_API void samebits_diffuser_get_info(const samebits_diffuser *diffuser, samebits_diffuser_info *info);
@@ -123,7 +125,8 @@ SAMEBITS_API samebits_status samebits_picture_read(const samebits_picture *pictu
                                                    samebits_picture_output *output, samebits_error *error);
 
 /* A finished picture as a PNG file that carries its parameters, the models' hashes and the numerics version.
- * The first call on a diffuser reads its files once to hash them. Release the bytes with samebits_free. */
+ * Any threads may call this, also while the diffuser runs. The first call reads its files once to hash them.
+ * Release the bytes with samebits_free. */
 SAMEBITS_API samebits_status samebits_picture_encode_png(const samebits_picture *picture, uint8_t **bytes,
                                                          size_t *length, samebits_error *error);
 
