@@ -7,6 +7,7 @@
 /* A cache page holds one block. */
 #define SB_BLOCK_KEYS 64
 #define SB_MAX_HEAD_WIDTH (2 * SB_WIDE_GROUP)
+#define SB_MAX_PLAIN_HEAD_WIDTH (4 * SB_WIDE_GROUP) /* without norms or rotation */
 
 /* Value codes reach SB_VALUE_TOP and a block's weights add up to about SB_WEIGHT_SUM. Their product is
  * under 2^24 with room for rounding, so weighted sums are exact in f32. */

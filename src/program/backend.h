@@ -29,11 +29,18 @@ struct sb_backend {
     sb_status (*load)(sb_device *device, const sb_weights *weights, void **loaded, sb_error *error);
     void (*unload)(void *loaded);
 
-    /* Allocates the buffers and caches. The program outlives the executable. */
+    /* Takes up new values of the vectors among the weights in [first, end), for the runs that follow. NULL
+     * where vectors are read in place. Call it through sb_reload_vectors. */
+    sb_status (*reload)(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
+
+    /* Allocates the buffers and caches. The program outlives the executable. A back end refuses what it lacks
+     * by name (program/features.h), and never ignores a field. */
     sb_status (*compile)(void *loaded, const sb_program *program, void **executable, sb_error *error);
     void (*release)(void *executable);
 
-    /* Runs the ops in [first_op, end_op). It may return before they finish; `read` waits. */
+    /* Runs the ops in [first_op, end_op). It may return before they finish; `read` waits.
+     * Ranges may have different steps. Caches and kept buffers stay valid throughout. Any other buffer
+     * reaches a later range only if the ops between its writer and its reader are all that ran in between. */
     sb_status (*run)(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
 
     /* The first `rows` rows of a buffer that is no operand, at the buffer's stride. The pointer from `read`
@@ -46,5 +53,10 @@ struct sb_backend {
     sb_status (*measure_peak)(sb_device *device, sb_peak peak, double *work, double *seconds,
                               sb_error *error);
 };
+
+static inline sb_status sb_reload_vectors(const sb_backend *backend, void *loaded, const sb_weights *weights,
+                                          sb_id first, sb_id end, sb_error *error) {
+    return backend->reload ? backend->reload(loaded, weights, first, end, error) : SAMEBITS_OK;
+}
 
 #endif

@@ -6,10 +6,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* Returns whether all is still well. */
+static bool require(sb_builder *builder, bool condition, const char *fault) {
+    if (!condition && builder->status == SAMEBITS_OK)
+        builder->status = SB_FAIL(builder->error, UNSUPPORTED, "%s%s%s", builder->label,
+                                  builder->label[0] ? ": " : "", fault);
+    return builder->status == SAMEBITS_OK;
+}
+
 /* It has the rows of `like`. */
 static sb_id add_buffer(sb_builder *builder, sb_operand operand, sb_buffer like, uint32_t width) {
     sb_program *program = builder->program;
-    if (builder->status != SAMEBITS_OK)
+    const uint64_t rows = (uint64_t)like.per_row * (like.domain == SB_FIXED ? 1 : program->limits.rows);
+    if (!require(builder, rows <= INT32_MAX, "a buffer would have over 2^31 rows"))
         return SB_NONE;
     if (!sb_reserve(&program->buffers, &program->buffer_capacity, program->buffer_count + 1,
                     sizeof *program->buffers, builder->error)) {
@@ -21,6 +30,7 @@ static sb_id add_buffer(sb_builder *builder, sb_operand operand, sb_buffer like,
                     .domain = like.domain,
                     .width = width,
                     .stride = SB_ROUND_UP(width, 32) + builder->guard_columns,
+                    .per_row = SB_MAX(like.per_row, 1),
                     .choices = like.choices,
                     .experts = like.experts};
     return (sb_id)program->buffer_count;
@@ -47,6 +57,10 @@ static sb_buffer buffer_of(const sb_builder *builder, sb_id id) {
     return id ? *sb_buffer_of(builder->program, id) : (sb_buffer){0};
 }
 
+static sb_id add_rows_like(sb_builder *builder, sb_id buffer) {
+    return add_buffer(builder, SB_OPERAND_NONE, buffer_of(builder, buffer), buffer_of(builder, buffer).width);
+}
+
 static const sb_matrix *matrix_of(const sb_builder *builder, sb_id id) {
     return &sb_weight_of(builder->program->weights, id)->matrix;
 }
@@ -64,8 +78,18 @@ sb_id sb_keep(sb_builder *builder, sb_id buffer) {
     return buffer;
 }
 
+sb_id sb_host_pixels(sb_builder *builder, uint32_t width, uint32_t per_row) {
+    const sb_buffer like = {.domain = SB_ROWS, .per_row = per_row};
+    return sb_keep(builder, add_buffer(builder, SB_OPERAND_NONE, like, width));
+}
+
 sb_id sb_host_rows(sb_builder *builder, uint32_t width) {
-    return sb_keep(builder, add_step_rows(builder, width));
+    return sb_host_pixels(builder, width, 1);
+}
+
+sb_id sb_fixed_rows(sb_builder *builder, uint32_t width, uint32_t rows) {
+    const sb_buffer like = {.domain = SB_FIXED, .per_row = rows};
+    return sb_keep(builder, add_buffer(builder, SB_OPERAND_NONE, like, width));
 }
 
 static float one_if_unset(float factor) {
@@ -81,31 +105,75 @@ sb_id sb_gather(sb_builder *builder, sb_gather_op gather) {
     return gather.output;
 }
 
+static sb_operand operand_of(const sb_builder *builder, const sb_product *product) {
+    return sb_operand_for(matrix_of(builder, product->matrix)->encoding);
+}
+
 static sb_id column_scales_of(const sb_builder *builder, const sb_product *product) {
     return sb_weight_of(builder->program->weights, product->matrix)->column_scales;
 }
 
-/* Adds those that can share the first one's operand. */
-static void add_products(sb_builder *builder, sb_input input, sb_product *products, uint32_t count) {
+/* Gives the matmul an operand and outputs. */
+static void add_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *matmul) {
+    const sb_input input = quantize.input;
     const sb_buffer source = buffer_of(builder, input.rows);
     const sb_buffer like = {.domain = input.outputs_only ? SB_OUTPUTS : source.domain,
+                            .per_row = source.per_row,
                             .choices = buffer_of(builder, input.routes).width / 2,
                             .experts = input.routes ? builder->experts : 0};
-    const sb_operand operand = sb_operand_for(matrix_of(builder, products[0].matrix)->encoding);
-    const sb_id column_scales = column_scales_of(builder, products);
-    sb_matmul_op matmul = {.routes = input.routes};
-    for (uint32_t i = 0; i < count && matmul.count < SB_MAX_PRODUCTS; i++) {
-        const sb_matrix *matrix = matrix_of(builder, products[i].matrix);
-        if (sb_operand_for(matrix->encoding) != operand ||
-            column_scales_of(builder, &products[i]) != column_scales)
-            continue;
-        products[i].output =
-            add_buffer(builder, SB_OPERAND_NONE, like, matrix->rows / SB_MAX(like.experts, 1));
-        matmul.products[matmul.count++] = products[i];
+    require(builder, source.per_row == 1 || !(input.outputs_only || input.routes),
+            "pixels cannot be outputs or have routes");
+    for (sb_product *product = matmul->products; product < matmul->products + matmul->count; product++)
+        product->output = add_buffer(builder, SB_OPERAND_NONE, like,
+                                     matrix_of(builder, product->matrix)->rows / SB_MAX(like.experts, 1));
+    quantize.output = matmul->operand =
+        add_buffer(builder, operand_of(builder, matmul->products), like, source.width);
+    add_op(builder, (sb_op){.kind = SB_OP_QUANTIZE, .quantize = quantize});
+    add_op(builder, (sb_op){.kind = SB_OP_MATMUL, .matmul = *matmul});
+}
+
+/* The remainder's product becomes the residual of the other. An activation has to wait for their sum. */
+static void add_precise_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *matmul) {
+    sb_matmul_op low = *matmul, high = *matmul;
+    for (uint32_t i = 0; i < matmul->count; i++) {
+        const sb_product *product = &matmul->products[i];
+        low.products[i] = (sb_product){.matrix = product->matrix,
+                                       .residual = product->activation ? SB_NONE : product->residual};
     }
-    matmul.operand = add_buffer(builder, operand, like, source.width);
-    add_op(builder, (sb_op){.kind = SB_OP_QUANTIZE, .quantize = {input, matmul.operand, column_scales}});
-    add_op(builder, (sb_op){.kind = SB_OP_MATMUL, .matmul = matmul});
+    add_matmul(builder, (sb_quantize_op){quantize.input, SB_NONE, quantize.column_scales, true}, &low);
+    for (uint32_t i = 0; i < matmul->count; i++) {
+        high.products[i].activation = SB_IDENTITY;
+        high.products[i].residual = low.products[i].output;
+    }
+    add_matmul(builder, quantize, &high);
+    for (uint32_t i = 0; i < matmul->count; i++) {
+        sb_product *product = &matmul->products[i];
+        const sb_activate_op activate = {high.products[i].output, product->activation, product->residual,
+                                         SB_NONE};
+        product->output = product->activation ? sb_activate_rows(builder, activate) : activate.input;
+    }
+}
+
+/* Adds those that can share the first one's operand. */
+static void add_products(sb_builder *builder, sb_input input, sb_product *products, uint32_t count) {
+    const sb_operand operand = operand_of(builder, products);
+    const sb_quantize_op quantize = {.input = input, .column_scales = column_scales_of(builder, products)};
+    sb_matmul_op matmul = {.routes = input.routes};
+    sb_product *taken[SB_MAX_PRODUCTS];
+    for (sb_product *next = products; next < products + count && matmul.count < SB_MAX_PRODUCTS; next++) {
+        if (operand_of(builder, next) == operand &&
+            column_scales_of(builder, next) == quantize.column_scales) {
+            taken[matmul.count] = next;
+            matmul.products[matmul.count++] = *next;
+        }
+    }
+    const uint32_t taken_count = matmul.count;
+    if (builder->precise && !input.routes && operand != SB_OPERAND_WIDE)
+        add_precise_matmul(builder, quantize, &matmul);
+    else
+        add_matmul(builder, quantize, &matmul);
+    for (uint32_t i = 0; i < taken_count; i++)
+        taken[i]->output = matmul.products[i].output;
 }
 
 void sb_linears(sb_builder *builder, sb_input input, sb_product *products, uint32_t count) {
@@ -129,15 +197,143 @@ sb_id sb_add_linear(sb_builder *builder, sb_input input, sb_product product, sb_
     return sb_normalize_rows(builder, (sb_norm_op){.input = result, .norm = norm, .residual = residual});
 }
 
+sb_id sb_activate_rows(sb_builder *builder, sb_activate_op activate) {
+    activate.output = add_rows_like(builder, activate.input);
+    add_op(builder, (sb_op){.kind = SB_OP_ACTIVATE, .activate = activate});
+    return activate.output;
+}
+
+sb_id sb_pick(sb_builder *builder, sb_id first, sb_id second) {
+    const uint32_t width = buffer_of(builder, first).width;
+    require(builder, buffer_of(builder, second).width == width, "picked rows differ in width");
+    const sb_id output = add_step_rows(builder, width);
+    add_op(builder, (sb_op){.kind = SB_OP_PICK, .pick = {first, second, output}});
+    return output;
+}
+
+static sb_axis complete_axis(sb_axis axis) {
+    return (sb_axis){SB_MAX(axis.taps, 1), SB_MAX(axis.stride, 1), axis.padding};
+}
+
+/* Completes the taps, and returns the rows that they give. */
+static sb_id add_tapped_rows(sb_builder *builder, sb_id input, sb_taps *taps, uint32_t width) {
+    const sb_buffer source = buffer_of(builder, input);
+    const uint32_t zoom = taps->upsample ? 2 : 1;
+    taps->input.line = SB_MAX(taps->input.line, 1);
+    taps->y = complete_axis(taps->y);
+    taps->x = complete_axis(taps->x);
+    const uint32_t padded_line = taps->input.line * zoom + 2 * taps->x.padding;
+    if (!require(builder, source.domain == SB_ROWS && padded_line >= taps->x.taps,
+                 "a convolution's taps do not fit its input"))
+        return SB_NONE;
+    taps->output_line = (padded_line - taps->x.taps) / taps->x.stride + 1;
+    const uint64_t outputs = (uint64_t)source.per_row * zoom * taps->output_line;
+    const uint64_t inputs = (uint64_t)taps->input.line * taps->y.stride;
+    require(builder, outputs % inputs == 0 && outputs / inputs <= INT32_MAX,
+            "a convolution gives no whole number of rows for each step row");
+    taps->input_per_row = source.per_row;
+    taps->output_per_row = (uint32_t)(outputs / inputs);
+    return add_buffer(builder, SB_OPERAND_NONE,
+                      (sb_buffer){.domain = SB_ROWS, .per_row = taps->output_per_row}, width);
+}
+
+sb_id sb_conv(sb_builder *builder, sb_id input, sb_taps taps, sb_product product) {
+    if (builder->status != SAMEBITS_OK)
+        return SB_NONE;
+    const sb_buffer source = buffer_of(builder, input);
+    const sb_matrix *matrix = matrix_of(builder, product.matrix);
+    product.output = add_tapped_rows(builder, input, &taps, matrix->rows);
+    require(builder,
+            operand_of(builder, &product) == SB_OPERAND_WIDE && !column_scales_of(builder, &product) &&
+                matrix->columns == taps.y.taps * taps.x.taps * sb_conv_tap_columns(source.width),
+            "a convolution's weights do not fit its taps and channels");
+    const sb_id operand = add_buffer(builder, SB_OPERAND_WIDE, source, source.width);
+    add_op(builder, (sb_op){.kind = SB_OP_QUANTIZE, .quantize = {.input.rows = input, .output = operand}});
+    add_op(builder, (sb_op){.kind = SB_OP_CONV, .conv = {operand, taps, product}});
+    return product.output;
+}
+
+sb_id sb_depthwise(sb_builder *builder, sb_depthwise_op depthwise) {
+    if (builder->status != SAMEBITS_OK)
+        return SB_NONE;
+    const uint32_t width = buffer_of(builder, depthwise.input).width, channels = depthwise.channels;
+    depthwise.output = add_tapped_rows(builder, depthwise.input, &depthwise.taps, channels);
+    const uint32_t floats = depthwise.taps.y.taps * depthwise.taps.x.taps * sb_depthwise_tap_floats(channels);
+    require(builder,
+            (width == 1 || width == channels) &&
+                sb_weight_of(builder->program->weights, depthwise.weights)->length == floats,
+            "a depthwise convolution's weights do not fit its taps and channels");
+    add_op(builder, (sb_op){.kind = SB_OP_DEPTHWISE, .depthwise = depthwise});
+    return depthwise.output;
+}
+
+sb_id sb_group_norm(sb_builder *builder, sb_group_norm_op norm) {
+    require(builder, norm.groups && buffer_of(builder, norm.input).width % norm.groups == 0,
+            "a group norm's channels are no multiple of its groups");
+    norm.picture.line = SB_MAX(norm.picture.line, 1);
+    norm.output = add_rows_like(builder, norm.input);
+    add_op(builder, (sb_op){.kind = SB_OP_GROUP_NORM, .group_norm = norm});
+    return norm.output;
+}
+
+sb_id sb_add_cache(sb_builder *builder, uint32_t pages) {
+    sb_program *program = builder->program;
+    if (builder->status != SAMEBITS_OK)
+        return SB_NONE;
+    if (!sb_reserve(&program->caches, &program->cache_capacity, program->cache_count + 1, sizeof(sb_cache),
+                    builder->error)) {
+        builder->status = SAMEBITS_ERROR_MEMORY;
+        return SB_NONE;
+    }
+    program->caches[program->cache_count++] = (sb_cache){.pages = pages ? pages : program->limits.pages};
+    return (sb_id)program->cache_count;
+}
+
+static void check_attention(sb_builder *builder, const sb_attention_op *op) {
+    const bool plain = !op->rope.pairs && !op->scores, normed = op->query_norm.kind || op->key_norm.kind;
+    const uint32_t *axes = op->rope.axis_pairs;
+    require(builder, op->head_width <= (plain && !normed ? SB_MAX_PLAIN_HEAD_WIDTH : SB_MAX_HEAD_WIDTH),
+            "the attention heads are too wide");
+    require(builder, op->keys || (op->cache && plain && !op->window),
+            "cross-attention needs a cache, and has no window, rotation or scores");
+    require(builder, !axes[0] || axes[0] + axes[1] + axes[2] == op->rope.pairs,
+            "the rotation's axes do not add up to its pairs");
+    require(builder, buffer_of(builder, op->queries ? op->queries : op->keys).per_row == 1,
+            "attention takes one row for each step row");
+}
+
 sb_id sb_attention(sb_builder *builder, sb_attention_op attention) {
+    check_attention(builder, &attention);
+    if (!attention.cache)
+        attention.cache = sb_add_cache(builder, 0);
+    if (builder->status != SAMEBITS_OK)
+        return SB_NONE;
+    sb_cache *cache = &builder->program->caches[attention.cache - 1];
+    if (!cache->key_heads)
+        *cache = (sb_cache){cache->pages, attention.key_heads, attention.head_width};
+    require(builder, cache->key_heads == attention.key_heads && cache->head_width == attention.head_width,
+            "attention ops that share a cache differ in their heads");
     attention.rope.amplitude = one_if_unset(attention.rope.amplitude);
-    attention.output = add_step_rows(builder, attention.heads * attention.head_width);
+    attention.output =
+        attention.queries ? add_step_rows(builder, attention.heads * attention.head_width) : SB_NONE;
     add_op(builder, (sb_op){.kind = SB_OP_ATTENTION, .attention = attention});
     return attention.output;
 }
 
+sb_id sb_relative_scores(sb_builder *builder, sb_relative_op relative) {
+    const sb_buffer table = buffer_of(builder, relative.table);
+    require(builder,
+            table.width == buffer_of(builder, relative.queries).width &&
+                table.width <= relative.heads * SB_MAX_HEAD_WIDTH &&
+                sb_row_capacity(builder->program, &table) >= 2 * relative.reach - 1,
+            "the table of relative positions does not fit the queries and the reach");
+    relative.output = add_step_rows(builder, relative.heads * SB_ROUND_UP(relative.reach, SB_BLOCK_KEYS));
+    add_op(builder, (sb_op){.kind = SB_OP_RELATIVE, .relative = relative});
+    return relative.output;
+}
+
 sb_id sb_normalize_rows(sb_builder *builder, sb_norm_op norm) {
-    norm.output = add_step_rows(builder, buffer_of(builder, norm.input).width);
+    norm.output = add_rows_like(builder, norm.input);
     add_op(builder, (sb_op){.kind = SB_OP_NORM, .norm = norm});
     return norm.output;
 }

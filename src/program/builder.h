@@ -13,6 +13,10 @@ typedef struct sb_builder {
     uint32_t guard_columns; /* extra padding after each row, a multiple of 32, for the kernel checker */
     uint32_t experts;       /* of the latest routes */
     char label[48];
+
+    /* While set, quantized weights other than experts' are also multiplied by what int8 left of their input.
+     */
+    bool precise;
 } sb_builder;
 
 /* Names the ops that follow, for the per-op dump. */
@@ -20,8 +24,12 @@ void sb_label(sb_builder *builder, const char *format, ...) __attribute__((forma
 
 /* Rows that the host writes. */
 sb_id sb_host_rows(sb_builder *builder, uint32_t width);
+sb_id sb_host_pixels(sb_builder *builder, uint32_t width, uint32_t per_row);
 
-/* Lets the host read a buffer after the run. */
+/* The same number in every step. Norms, products and activations of them have that number too. */
+sb_id sb_fixed_rows(sb_builder *builder, uint32_t width, uint32_t rows);
+
+/* Lets the host, or a range of ops that runs many times, read a buffer after the run that wrote it. */
 sb_id sb_keep(sb_builder *builder, sb_id buffer);
 
 sb_id sb_gather(sb_builder *builder, sb_gather_op gather);
@@ -35,7 +43,23 @@ sb_id sb_linear(sb_builder *builder, sb_input input, sb_product product);
 /* Returns `residual` plus the product, which goes through `norm` first unless that is none. */
 sb_id sb_add_linear(sb_builder *builder, sb_input input, sb_product product, sb_norm norm, sb_id residual);
 
+sb_id sb_activate_rows(sb_builder *builder, sb_activate_op activate);
+sb_id sb_pick(sb_builder *builder, sb_id first, sb_id second);
+
+/* These give rows in proportion to the input's, which must come to a whole number for each step row. The
+ * output's line is (input line * (upsample ? 2 : 1) + 2 * x.padding - x.taps) / x.stride + 1. */
+sb_id sb_conv(sb_builder *builder, sb_id input, sb_taps taps, sb_product product);
+sb_id sb_depthwise(sb_builder *builder, sb_depthwise_op depthwise);
+
+sb_id sb_group_norm(sb_builder *builder, sb_group_norm_op norm);
+
+/* A cache for attention ops to share: one that stores with those that cross-attend to it, or layers that read
+ * only the keys of the step. With `pages` 0 it has limits.pages. */
+sb_id sb_add_cache(sb_builder *builder, uint32_t pages);
+
+/* Returns SB_NONE for an op that only stores. */
 sb_id sb_attention(sb_builder *builder, sb_attention_op attention);
+sb_id sb_relative_scores(sb_builder *builder, sb_relative_op relative);
 
 /* Picks `choices` experts for each row, from a score for each expert. */
 sb_id sb_route(sb_builder *builder, sb_id scores, uint32_t choices);

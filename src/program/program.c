@@ -23,14 +23,27 @@ sb_uses sb_op_uses(const sb_op *op) {
     case SB_OP_MATMUL:
         return matmul_uses(&op->matmul);
     case SB_OP_ATTENTION:
-        return (sb_uses){{op->attention.queries, op->attention.keys, op->attention.values},
-                         {op->attention.output}};
+        return (sb_uses){
+            {op->attention.queries, op->attention.keys, op->attention.values, op->attention.scores},
+            {op->attention.output}};
     case SB_OP_ROUTE:
         return (sb_uses){{op->route.scores}, {op->route.output}};
     case SB_OP_MIX:
         return (sb_uses){{op->mix.input, op->mix.routes, op->mix.residual}, {op->mix.output}};
     case SB_OP_POOL:
         return (sb_uses){{op->pool.input}, {op->pool.output}};
+    case SB_OP_ACTIVATE:
+        return (sb_uses){{op->activate.input, op->activate.residual}, {op->activate.output}};
+    case SB_OP_CONV:
+        return (sb_uses){{op->conv.operand, op->conv.product.residual}, {op->conv.product.output}};
+    case SB_OP_DEPTHWISE:
+        return (sb_uses){{op->depthwise.input, op->depthwise.gate}, {op->depthwise.output}};
+    case SB_OP_GROUP_NORM:
+        return (sb_uses){{op->group_norm.input}, {op->group_norm.output}};
+    case SB_OP_PICK:
+        return (sb_uses){{op->pick.first, op->pick.second}, {op->pick.output}};
+    case SB_OP_RELATIVE:
+        return (sb_uses){{op->relative.queries, op->relative.table}, {op->relative.output}};
     case SB_OP_ARGMAX:
         break;
     }
@@ -38,13 +51,15 @@ sb_uses sb_op_uses(const sb_op *op) {
 }
 
 const char *sb_op_name(sb_op_kind kind) {
-    static const char *const names[] = {"gather", "quantize", "norm", "matmul", "attention",
-                                        "route",  "mix",      "pool", "argmax"};
+    static const char *const names[] = {"gather", "quantize",  "norm",       "matmul", "attention",
+                                        "route",  "mix",       "pool",       "argmax", "activate",
+                                        "conv",   "depthwise", "group norm", "pick",   "relative"};
     return names[kind];
 }
 
 void sb_program_free(sb_program *program) {
     free(program->ops);
     free(program->buffers);
+    free(program->caches);
     *program = (sb_program){0};
 }

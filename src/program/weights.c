@@ -39,24 +39,39 @@ sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bo
     return append(weights, weight, id, error);
 }
 
-sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error) {
-    float *values = sb_allocate(SB_ROUND_UP((size_t)row->columns, SB_SPAN), sizeof *values, error);
-    if (!values)
+void sb_weights_set_floats(sb_weights *weights, sb_id id, const float *values) {
+    sb_weight *vector = &weights->items[id - 1];
+    for (uint32_t i = 0; i < vector->length; i++)
+        vector->values[i] = sb_flush(values[i]);
+}
+
+sb_status sb_weights_add_floats(sb_weights *weights, const float *values, uint32_t length, sb_id *id,
+                                sb_error *error) {
+    float *copy = sb_allocate(SB_ROUND_UP((size_t)length, SB_SPAN), sizeof *copy, error);
+    if (!copy)
         return SAMEBITS_ERROR_MEMORY;
-    sb_matrix_floats(row, 0, values);
-    sb_matrix_evict(row, 0, 1);
-    for (uint32_t i = 0; i < row->columns; i++)
-        values[i] = sb_flush(values[i]);
-    const sb_status status =
-        append(weights, (sb_weight){.values = values, .length = row->columns}, id, error);
+    const sb_status status = append(weights, (sb_weight){.values = copy, .length = length}, id, error);
     if (status != SAMEBITS_OK)
-        free(values);
+        free(copy);
+    else if (values)
+        sb_weights_set_floats(weights, *id, values);
     return status;
 }
 
+sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error) {
+    SB_TRY(sb_weights_add_floats(weights, NULL, row->columns, id, error));
+    float *values = weights->items[*id - 1].values;
+    sb_matrix_floats(row, 0, values);
+    sb_matrix_evict(row, 0, 1);
+    sb_weights_set_floats(weights, *id, values);
+    return SAMEBITS_OK;
+}
+
 void sb_weights_free(sb_weights *weights) {
-    for (size_t i = 0; i < weights->count; i++)
+    for (size_t i = 0; i < weights->count; i++) {
         free(weights->items[i].values);
+        free(weights->items[i].owned);
+    }
     free(weights->items);
     *weights = (sb_weights){0};
 }

@@ -14,6 +14,7 @@ typedef struct sb_weight {
     sb_id column_scales; /* the matrix's, as a vector */
     float *values;       /* a vector, flushed, and padded with zeros to a multiple of SB_SPAN */
     uint32_t length;
+    void *owned; /* the matrix's memory, if it is freed with the weights */
 } sb_weight;
 
 /* Starts zeroed. */
@@ -29,6 +30,14 @@ sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bo
 
 /* Copies the first row. */
 sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error);
+
+/* Copies `length` floats, or starts as zeros if `values` is NULL. */
+sb_status sb_weights_add_floats(sb_weights *weights, const float *values, uint32_t length, sb_id *id,
+                                sb_error *error);
+
+/* Replaces a vector's values, between runs. A device sees them after sb_reload_vectors. */
+void sb_weights_set_floats(sb_weights *weights, sb_id id, const float *values);
+
 void sb_weights_free(sb_weights *weights);
 
 static inline const sb_weight *sb_weight_of(const sb_weights *weights, sb_id id) {

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/ops.h"
 #include "base/memory.h"
+#include "program/features.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -140,6 +141,7 @@ static sb_status compile(void *weights, const sb_program *program, void **handle
     executable->device = loaded->device;
     executable->matrices = loaded->matrices;
     executable->program = program;
+    SB_TRY(sb_require_features(program, 0, "cpu", error));
     SB_TRY(sb_plan_memory(program, loaded->device->kernels->operand_bytes, &executable->plan, error));
     executable->states = sb_allocate(program->op_count, sizeof *executable->states, error);
     executable->arena = sb_allocate_pages(executable->plan.bytes, SB_PAGES_DENSE, error);

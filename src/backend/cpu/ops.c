@@ -240,6 +240,8 @@ void sb_cpu_run_op(const sb_cpu_executable *executable, size_t index, const sb_s
     case SB_OP_POOL:
         share_out(&run, step->outputs, pool_rows, &run);
         break;
+    default:
+        break;
     case SB_OP_ARGMAX:
         share_out(&run, live_rows(&run, op->argmax.input), argmax_rows, &run);
         break;

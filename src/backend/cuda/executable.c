@@ -1,6 +1,7 @@
 /* A program's GPU memory, and running it directly or as a graph. */
 #include "backend/cuda/host.h"
 #include "base/memory.h"
+#include "program/features.h"
 
 #include <stdlib.h>
 
@@ -76,6 +77,7 @@ sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle
         return SAMEBITS_ERROR_MEMORY;
     executable->weights = loaded;
     executable->program = program;
+    SB_TRY(sb_require_features(program, 0, "cuda", error));
     executable->cache_offsets = sb_allocate(program->op_count, sizeof(size_t), error);
     executable->step_words = sb_allocate(step_capacity(&program->limits), sizeof(uint32_t), error);
     if (!executable->cache_offsets || !executable->step_words)

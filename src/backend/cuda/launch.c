@@ -253,6 +253,8 @@ void sb_cuda_launch_op(const sb_cuda_executable *executable, size_t index, sb_cu
     case SB_OP_POOL:
         launch_pool(&self, &op->pool);
         break;
+    default:
+        break;
     case SB_OP_ARGMAX:
         launch_argmax(&self, &op->argmax);
         break;

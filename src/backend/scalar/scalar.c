@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "num/probe.h"
+#include "program/features.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,7 @@ static sb_status compile(void *loaded, const sb_program *program, void **handle,
     if (!executable)
         return SAMEBITS_ERROR_MEMORY;
     executable->program = program;
+    SB_TRY(sb_require_features(program, 0, "scalar", error));
     SB_TRY(sb_plan_memory(program, sb_scalar_operand_bytes, &executable->plan, error));
     uint32_t longest = SB_MAX(program->limits.rows, program->limits.outputs);
     for (size_t i = 0; i < program->buffer_count; i++)
@@ -121,6 +123,8 @@ static sb_status run(void *handle, const sb_step *step, size_t first_op, size_t 
             break;
         case SB_OP_POOL:
             sb_scalar_pool(executable, &op->pool, step);
+            break;
+        default:
             break;
         case SB_OP_ARGMAX:
             sb_scalar_argmax(executable, &op->argmax, step);
