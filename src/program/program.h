@@ -363,7 +363,7 @@ static inline uint32_t sb_last_position(const sb_step *step, uint32_t row) {
 static inline uint32_t sb_rope_place(const sb_rope *rope, const sb_step *step, uint32_t row, uint32_t pair) {
     if (!rope->axis_pairs[0])
         return step->positions[row];
-    const uint32_t axis = (pair >= rope->axis_pairs[0]) + (pair >= rope->axis_pairs[0] + rope->axis_pairs[1]);
+    const uint32_t *runs = rope->axis_pairs, axis = pair < runs[0] ? 0 : (pair < runs[0] + runs[1] ? 1 : 2);
     return step->coordinates[(size_t)row * SB_ROPE_AXES + axis];
 }
 
