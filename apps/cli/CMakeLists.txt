@@ -1,8 +1,9 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 add_executable(samebits ${cli_sources})
 set_target_properties(samebits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(samebits PRIVATE samebits_static external::nettle external::jansson external::utf8proc
-  Threads::Threads m)
+# A wheel holds the kernels once, for both the command and the Python package.
+target_link_libraries(samebits PRIVATE $<IF:$<BOOL:${SKBUILD}>,samebits_shared,samebits_static>
+  external::nettle external::jansson external::utf8proc Threads::Threads m)
 samebits_warnings(samebits)
 
 if(NOT SAMEBITS_PORTABLE)

@@ -1,0 +1,70 @@
+# `cmake --install`. Nothing installed names the prefix, so it may be chosen late, and the tree may be moved.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Appends the linker flags for these targets and library names to `link_flags`.
+function(samebits_add_link_flags)
+  foreach(need ${ARGN})
+    set(further "")
+    if(TARGET ${need})
+      get_target_property(further ${need} INTERFACE_LINK_LIBRARIES)
+      get_target_property(type ${need} TYPE)
+      if(type STREQUAL INTERFACE_LIBRARY)
+        set(need "")
+      else()
+        get_target_property(need ${need} LOCATION)
+      endif()
+    endif()
+    if(need MATCHES "^(.+)/lib([^/]+)\\.(a|so|dylib|tbd)$")
+      if(NOT CMAKE_MATCH_1 IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+        list(APPEND link_flags -L${CMAKE_MATCH_1})
+      endif()
+      list(APPEND link_flags -l${CMAKE_MATCH_2})
+    elseif(need MATCHES "^[-/]")
+      list(APPEND link_flags ${need})
+    elseif(need)
+      list(APPEND link_flags -l${need})
+    endif()
+    if(further)
+      samebits_add_link_flags(${further})
+    endif()
+  endforeach()
+  set(link_flags ${link_flags} PARENT_SCOPE)
+endfunction()
+
+set(link_flags "")
+samebits_add_link_flags(${library_needs})
+foreach(flag ${link_flags})
+  target_link_libraries(samebits_static INTERFACE $<INSTALL_INTERFACE:${flag}>)
+endforeach()
+set_target_properties(samebits_static PROPERTIES EXPORT_NAME static)
+if(TARGET samebits_shared)
+  set_target_properties(samebits_shared PROPERTIES
+    EXPORT_NAME samebits VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
+
+install(TARGETS samebits)
+install(TARGETS ${libraries} EXPORT samebits INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/samebits)
+install(EXPORT samebits NAMESPACE samebits:: FILE samebits-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(samebits-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/samebits-config-version.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN link_flags " " private_flags)
+file(CONFIGURE OUTPUT samebits.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/..
+includedir=${libdir}/@to_headers@
+
+Name: samebits
+Description: @PROJECT_DESCRIPTION@
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -lsamebits
+Libs.private: @private_flags@
+]])
+install(FILES ${PROJECT_BINARY_DIR}/samebits.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+

@@ -1,0 +1,21 @@
+# Part of the main build, and also a project of its own that uses an installed samebits.
+cmake_minimum_required(VERSION 3.20)
+project(samebits_examples LANGUAGES C)
+
+if(NOT TARGET samebits::static)
+  find_package(samebits REQUIRED)
+endif()
+set(library samebits::samebits)
+if(NOT TARGET ${library})
+  set(library samebits::static)
+endif()
+
+file(GLOB examples CONFIGURE_DEPENDS *.c)
+foreach(source ${examples})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE ${library})
+  if(COMMAND samebits_warnings)
+    samebits_warnings(example_${name})
+  endif()
+endforeach()
