@@ -33,6 +33,13 @@ SB_INLINE float sb_stored_value_scale(float key_scale, float value_scale) {
     return sb_is_finite(key_scale) ? value_scale : SB_NAN;
 }
 
+/* With a relative score, this takes the place of a product, and the query's scale is then 1. A maximum cannot
+ * lose an infinity, which makes the level NaN. */
+SB_INLINE float sb_shifted_score(float product, float query_scale, float relative, float score_scale) {
+    const float score = sb_fma(product, query_scale, relative * score_scale);
+    return sb_is_finite(score) ? score : SB_INFINITY;
+}
+
 /* The block's largest score rounded up, or NaN when that is out of range. */
 SB_INLINE float sb_block_level(float largest_score) {
     const float nearest = sb_round(largest_score);

@@ -11,6 +11,8 @@
 #define SB_WIDE_NORM 4076.0f
 /* A head of up to twice SB_WIDE_GROUP is still one group. It needs more room, and a smaller prescale. */
 #define SB_LONG_WIDE_NORM 4048.0f
+/* So is one of four times that, whose sum of squares just fits 32 bits. */
+#define SB_LONGEST_WIDE_NORM 4032.0f
 
 /* As magnitudes: a group below 2^-28 is zero, and one from 2^100 up is an overflow. */
 #define SB_GROUP_FLOOR 0x31800000U
@@ -56,7 +58,8 @@ SB_INLINE uint32_t sb_wide_square(float value, float prescale) {
 SB_INLINE sb_group_scale sb_wide_scale(uint32_t largest, uint32_t squares, uint32_t count) {
     if (!sb_group_is_ordinary(largest))
         return sb_empty_group(largest);
-    const float norm = count > SB_WIDE_GROUP ? SB_LONG_WIDE_NORM : SB_WIDE_NORM;
+    const float norm = count > 2 * SB_WIDE_GROUP ? SB_LONGEST_WIDE_NORM
+                                                 : (count > SB_WIDE_GROUP ? SB_LONG_WIDE_NORM : SB_WIDE_NORM);
     const float inverse = norm * sb_rsqrt((float)squares) * sb_wide_prescale(largest, count);
     const sb_group_scale group = {sb_reciprocal(inverse), inverse};
     return group;

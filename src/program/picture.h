@@ -10,7 +10,7 @@
 
 typedef struct sb_picture {
     uint32_t line;  /* pixels in a line; the builder turns 0 into 1, as for audio in time */
-    uint32_t shift; /* the height is the sequence's extent / 2^shift, rounded up */
+    uint32_t shift; /* the height is the sequence's extent / 2^shift, rounded up; an extent is at least 1 */
 } sb_picture;
 
 /* Output i reads inputs i * stride - padding + tap. The builder turns taps and stride of 0 into 1. */
@@ -35,6 +35,10 @@ typedef struct sb_taps {
 
 SB_INLINE uint32_t sb_picture_height(sb_picture picture, uint32_t extent) {
     return (extent + (1U << picture.shift) - 1) >> picture.shift;
+}
+
+SB_INLINE uint32_t sb_picture_pixels(sb_picture picture, uint32_t extent) {
+    return sb_picture_height(picture, extent) * picture.line;
 }
 
 /* The columns that each tap takes in a conv's matrix, and the floats in a depthwise op's vector. */

@@ -148,7 +148,7 @@ typedef struct sb_pick_op {
 
 /* For each row, head and key of the row's sequence up to its last position in the step, the dot product of
  * (query + shift) with that head of table row `reach - 1 + key - position`. Positions stay below `reach`.
- * A row of the output is [head][reach rounded up to 64], and nothing is written for later keys. */
+ * A row of the output is [head][reach rounded up to 64], with zeros for later keys. */
 typedef struct sb_relative_op {
     sb_id queries;
     sb_id shift; /* a vector as long as a row of queries */
@@ -357,6 +357,25 @@ static inline uint32_t sb_last_position(const sb_step *step, uint32_t row) {
     while (row + 1 < step->rows && step->page_starts[row + 1] == step->page_starts[row])
         row++;
     return step->positions[row];
+}
+
+/* The last key that a row sees, and the start of its pages. With `bidirectional`, the first takes a walk. */
+static inline uint32_t sb_last_key(const sb_attention_op *op, const sb_step *step, uint32_t row) {
+    if (!op->keys)
+        return step->cross_keys - 1;
+    return op->bidirectional ? sb_last_position(step, row) : step->positions[row];
+}
+
+static inline uint32_t sb_page_start(const sb_attention_op *op, const sb_step *step, uint32_t row) {
+    return (op->keys ? step->page_starts : step->cross_page_starts)[row];
+}
+
+/* The step rows of the picture that starts at this one. */
+static inline uint32_t sb_picture_rows(const sb_step *step, uint32_t first_row) {
+    uint32_t rows = 1;
+    while (first_row + rows < step->rows && step->positions[first_row + rows])
+        rows++;
+    return rows;
 }
 
 /* The position or coordinate by which a pair turns. */

@@ -5,35 +5,38 @@
 typedef struct key_view {
     const sb_attention_op *op;
     const sb_weights *weights;
+    const sb_step *step;
     uint8_t *cache;
     const uint32_t *pages;
     uint32_t head;
 } key_view;
 
-static size_t slot_bytes(const sb_attention_op *op) {
-    return sizeof(sb_scalar_slot) + 2 * sizeof(int16_t) * op->head_width;
+static size_t slot_bytes(uint32_t head_width) {
+    return sizeof(sb_scalar_slot) + 2 * sizeof(int16_t) * head_width;
 }
 
-size_t sb_scalar_cache_bytes(const sb_program *program, const sb_attention_op *op) {
-    return (size_t)program->limits.pages * SB_BLOCK_KEYS * op->key_heads * slot_bytes(op);
+size_t sb_scalar_cache_bytes(const sb_cache *cache) {
+    return (size_t)cache->pages * SB_BLOCK_KEYS * cache->key_heads * slot_bytes(cache->head_width);
 }
 
 static sb_scalar_slot *slot_at(const key_view *view, uint32_t position) {
     const size_t slot =
         (size_t)view->pages[position / SB_BLOCK_KEYS] * SB_BLOCK_KEYS + position % SB_BLOCK_KEYS;
-    return (sb_scalar_slot *)(view->cache + (slot * view->op->key_heads + view->head) * slot_bytes(view->op));
+    return (sb_scalar_slot *)(view->cache +
+                              (slot * view->op->key_heads + view->head) * slot_bytes(view->op->head_width));
 }
 
-static float encode_rotated(const key_view *view, const sb_norm *norm, const float *head, uint32_t position,
+static float encode_rotated(const key_view *view, const sb_norm *norm, const float *head, uint32_t row,
                             int16_t *codes) {
     const sb_attention_op *op = view->op;
-    float values[SB_MAX_HEAD_WIDTH];
+    float values[SB_MAX_PLAIN_HEAD_WIDTH];
     memcpy(values, head, op->head_width * sizeof *head);
     sb_scalar_normalize(view->weights, norm, op->head_width, values);
     for (uint32_t pair = 0; pair < op->rope.pairs; pair++) {
         const uint32_t first = op->rope.split ? pair : 2 * pair;
         const uint32_t second = first + (op->rope.split ? op->rope.pairs : 1);
-        const uint32_t phase = sb_rope_phase(op->rope.frequencies[pair], position);
+        const uint32_t phase =
+            sb_rope_phase(op->rope.frequencies[pair], sb_rope_place(&op->rope, view->step, row, pair));
         const float cosine = sb_cosine(phase) * op->rope.amplitude,
                     sine = sb_sine(phase) * op->rope.amplitude;
         const float x = values[first], y = values[second];
@@ -43,19 +46,20 @@ static float encode_rotated(const key_view *view, const sb_norm *norm, const flo
     return sb_encode_wide(values, op->head_width, codes);
 }
 
-static void store(const key_view *view, uint32_t position, const float *key, const float *value) {
+static void store(const key_view *view, uint32_t row, const float *key, const float *value) {
     const uint32_t width = view->op->head_width;
-    sb_scalar_slot *slot = slot_at(view, position);
-    slot->key_scale = encode_rotated(view, &view->op->key_norm, key, position, slot->codes);
+    sb_scalar_slot *slot = slot_at(view, view->step->positions[row]);
+    slot->key_scale = encode_rotated(view, &view->op->key_norm, key, row, slot->codes);
     slot->value_scale = sb_stored_value_scale(
         slot->key_scale, sb_encode_peak(value, width, SB_VALUE_TOP, slot->codes + width));
 }
 
 typedef struct query_state {
-    int16_t codes[SB_MAX_HEAD_WIDTH];
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
     float scale;
+    const float *scores; /* optional: by key */
     sb_fold fold;
-    float sums[SB_MAX_HEAD_WIDTH];
+    float sums[SB_MAX_PLAIN_HEAD_WIDTH];
 } query_state;
 
 /* The query sees the keys from `start` up to `end` of the block that begins at `first_key`. */
@@ -66,19 +70,22 @@ static void attend_block(const key_view *view, uint32_t first_key, uint32_t star
     for (uint32_t j = start; j < end; j++) {
         const sb_scalar_slot *slot = slot_at(view, first_key + j);
         products[j] = (float)sb_scalar_dot(query->codes, slot->codes, width) * slot->key_scale;
+        if (query->scores)
+            products[j] = sb_shifted_score(products[j], query->scale, query->scores[first_key + j],
+                                           view->op->score_scale);
         largest = sb_at_least(products[j], largest);
     }
-    const float level = sb_block_level(largest * query->scale);
+    const float scale = query->scores ? 1.0f : query->scale, level = sb_block_level(largest * scale);
 
     float probabilities[SB_BLOCK_KEYS] = {0}, masses[SB_BLOCK_KEYS] = {0}, lanes[SB_BLOCK_KEYS];
     for (uint32_t j = start; j < end; j++) {
-        probabilities[j] = sb_probability(products[j], query->scale, level);
+        probabilities[j] = sb_probability(products[j], scale, level);
         masses[j] = probabilities[j] * slot_at(view, first_key + j)->value_scale;
     }
     memcpy(lanes, masses, sizeof lanes);
     const sb_group_scale weighting = sb_weight_scale(sb_tree_sum(lanes, SB_BLOCK_KEYS));
 
-    int32_t block_sums[SB_MAX_HEAD_WIDTH] = {0};
+    int32_t block_sums[SB_MAX_PLAIN_HEAD_WIDTH] = {0};
     for (uint32_t j = start; j < end && weighting.inverse != 0; j++) {
         const int16_t weight = (int16_t)sb_round_wide(masses[j] * weighting.inverse);
         const int16_t *value = slot_at(view, first_key + j)->codes + width;
@@ -93,12 +100,11 @@ static void attend_block(const key_view *view, uint32_t first_key, uint32_t star
             sb_fma((float)block_sums[i], factors.add, sb_fold_rescale(query->sums[i], factors.keep));
 }
 
-static void attend(const key_view *view, uint32_t position, uint32_t last_key, const float *head,
-                   float *output) {
-    query_state query = {.fold = sb_fold_start()};
-    query.scale =
-        encode_rotated(view, &view->op->query_norm, head, position, query.codes) * view->op->score_scale;
-    for (uint32_t key = sb_first_key(position, view->op->window); key <= last_key;) {
+static void attend(const key_view *view, uint32_t row, uint32_t last_key, const float *head,
+                   const float *scores, float *output) {
+    query_state query = {.scores = scores, .fold = sb_fold_start()};
+    query.scale = encode_rotated(view, &view->op->query_norm, head, row, query.codes) * view->op->score_scale;
+    for (uint32_t key = sb_first_key(view->step->positions[row], view->op->window); key <= last_key;) {
         const uint32_t block_start = key - key % SB_BLOCK_KEYS;
         attend_block(view, block_start, key - block_start, SB_MIN(SB_BLOCK_KEYS, last_key + 1 - block_start),
                      &query);
@@ -109,25 +115,61 @@ static void attend(const key_view *view, uint32_t position, uint32_t last_key, c
         output[i] = sb_flush(query.sums[i] * inverse);
 }
 
-void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op, uint8_t *cache,
+static bool starts_sequence(const sb_step *step, uint32_t row) {
+    return row == 0 || step->page_starts[row] != step->page_starts[row - 1];
+}
+
+void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op,
                          const sb_step *step) {
-    const uint32_t heads_per_key = op->heads / op->key_heads;
     const size_t width = op->head_width;
-    key_view view = {.op = op, .weights = executable->program->weights, .cache = cache};
-    for (uint32_t row = 0; row < step->rows; row++) {
+    const size_t score_keys =
+        op->scores ? sb_buffer_of(executable->program, op->scores)->width / op->heads : 0;
+    key_view view = {.op = op,
+                     .weights = executable->program->weights,
+                     .step = step,
+                     .cache = executable->caches[op->cache]};
+    for (uint32_t row = 0; op->keys && row < step->rows; row++) {
         view.pages = step->pages + step->page_starts[row];
         for (view.head = 0; view.head < op->key_heads; view.head++)
-            store(&view, step->positions[row], sb_scalar_row(executable, op->keys, row) + view.head * width,
+            store(&view, row, sb_scalar_row(executable, op->keys, row) + view.head * width,
                   sb_scalar_row(executable, op->values, row) + view.head * width);
     }
-    for (uint32_t row = 0; row < step->rows; row++) {
-        const uint32_t last_key = op->bidirectional ? sb_last_position(step, row) : step->positions[row];
-        view.pages = step->pages + step->page_starts[row];
+    for (uint32_t row = 0, last_key = 0; op->queries && row < step->rows; row++) {
+        if (!op->bidirectional || starts_sequence(step, row))
+            last_key = sb_last_key(op, step, row);
+        view.pages = step->pages + sb_page_start(op, step, row);
         for (uint32_t head = 0; head < op->heads; head++) {
-            view.head = head / heads_per_key;
-            attend(&view, step->positions[row], last_key,
-                   sb_scalar_row(executable, op->queries, row) + head * width,
+            view.head = head / (op->heads / op->key_heads);
+            attend(&view, row, last_key, sb_scalar_row(executable, op->queries, row) + head * width,
+                   op->scores ? sb_scalar_row(executable, op->scores, row) + head * score_keys : NULL,
                    sb_scalar_row(executable, op->output, row) + head * width);
+        }
+    }
+}
+
+void sb_scalar_relative(const sb_scalar_executable *executable, const sb_relative_op *op,
+                        const sb_step *step) {
+    const uint32_t columns = sb_buffer_of(executable->program, op->queries)->width,
+                   width = columns / op->heads;
+    const size_t keys = sb_buffer_of(executable->program, op->output)->width / op->heads;
+    const float *shift = sb_vector_of(executable->program->weights, op->shift);
+    float *query = executable->scratch;
+    for (uint32_t row = 0, last_key = 0; row < step->rows; row++) {
+        if (starts_sequence(step, row))
+            last_key = sb_last_position(step, row);
+        float *scores = sb_scalar_row(executable, op->output, row);
+        memset(scores, 0, op->heads * keys * sizeof *scores);
+        for (uint32_t i = 0; i < columns; i++)
+            query[i] = sb_flush(sb_scalar_row(executable, op->queries, row)[i] + shift[i]);
+        for (uint32_t key = 0; key <= last_key; key++) {
+            const float *entry =
+                sb_scalar_row(executable, op->table, op->reach - 1 + key - step->positions[row]);
+            for (uint32_t head = 0; head < op->heads; head++) {
+                float sum = 0;
+                for (uint32_t i = head * width; i < (head + 1) * width; i++)
+                    sum = sb_fma(query[i], entry[i], sum);
+                scores[head * keys + key] = sb_flush(sum);
+            }
         }
     }
 }

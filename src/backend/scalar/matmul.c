@@ -62,9 +62,17 @@ static float fold_term(float sum, sb_scaling scaling, const term_weights *weight
     return sb_fma(term, operand.scales[index], sum);
 }
 
+static void finish(const sb_scalar_executable *executable, const sb_product *product, uint32_t row,
+                   uint32_t column, float sum) {
+    const float *bias = sb_vector_of(executable->program->weights, product->bias);
+    const float residual =
+        product->residual ? sb_scalar_row(executable, product->residual, row)[column] : 0.0f;
+    sb_scalar_row(executable, product->output, row)[column] =
+        sb_epilogue(sum, bias ? bias[column] : 0.0f, product->activation, residual);
+}
+
 static void multiply(const sb_scalar_executable *executable, sb_id operand, const sb_product *product,
                      const sb_matrix *matrix, uint32_t first_row, uint32_t rows) {
-    const float *bias = sb_vector_of(executable->program->weights, product->bias);
     const sb_scaling scaling = matrix->encoding->scaling;
     const uint32_t term_width = scaling == SB_SCALING_WIDE ? SB_WIDE_GROUP : SB_SPAN;
     float *sums = executable->scratch;
@@ -78,13 +86,8 @@ static void multiply(const sb_scalar_executable *executable, sb_id operand, cons
                                       sb_scalar_operand_row(executable, operand, first_row + row), index);
         }
         const float row_scale = sb_matrix_row_scale(matrix, column);
-        for (uint32_t row = 0; row < rows; row++) {
-            const float residual = product->residual
-                                       ? sb_scalar_row(executable, product->residual, first_row + row)[column]
-                                       : 0.0f;
-            sb_scalar_row(executable, product->output, first_row + row)[column] =
-                sb_epilogue(sums[row] * row_scale, bias ? bias[column] : 0.0f, product->activation, residual);
-        }
+        for (uint32_t row = 0; row < rows; row++)
+            finish(executable, product, first_row + row, column, sums[row] * row_scale);
     }
 }
 
@@ -103,5 +106,45 @@ void sb_scalar_matmul(const sb_scalar_executable *executable, const sb_matmul_op
             const sb_matrix own = sb_matrix_slice(matrix, (uint32_t)expert * height, height);
             multiply(executable, op->operand, product, &own, row, 1);
         }
+    }
+}
+
+/* The rows that share one decoding of a conv's weights. */
+#define CONV_ROWS 256
+
+static void convolve(const sb_scalar_executable *executable, const sb_conv_op *op,
+                     const sb_tap_origin *origins, uint32_t first_row, uint32_t rows, uint32_t column) {
+    const sb_matrix *matrix = &sb_weight_of(executable->program->weights, op->product.matrix)->matrix;
+    const uint32_t groups =
+        SB_DIVIDE_UP(sb_buffer_of(executable->program, op->operand)->width, SB_WIDE_GROUP);
+    int16_t zero_codes[SB_WIDE_GROUP] = {0};
+    float zero_scale = 0, sums[CONV_ROWS] = {0};
+    for (uint32_t index = 0; index < matrix->columns / SB_WIDE_GROUP; index++) {
+        const uint32_t tap_y = index / groups / op->taps.x.taps, tap_x = index / groups % op->taps.x.taps;
+        term_weights weights;
+        read_weights(matrix, column, index, &weights);
+        for (uint32_t row = 0; row < rows; row++) {
+            const uint32_t source = sb_tap_row(&op->taps, origins[row], tap_y, tap_x);
+            sums[row] =
+                source == SB_OUTSIDE
+                    ? fold_term(sums[row], SB_SCALING_WIDE, &weights,
+                                (sb_scalar_operand){zero_codes, &zero_scale}, 0)
+                    : fold_term(sums[row], SB_SCALING_WIDE, &weights,
+                                sb_scalar_operand_row(executable, op->operand, source), index % groups);
+        }
+    }
+    for (uint32_t row = 0; row < rows; row++)
+        finish(executable, &op->product, first_row + row, column, sums[row]);
+}
+
+void sb_scalar_conv(const sb_scalar_executable *executable, const sb_conv_op *op, const sb_step *step) {
+    const sb_buffer *output = sb_buffer_of(executable->program, op->product.output);
+    for (uint32_t first = 0; first < sb_live_rows(step, output); first += CONV_ROWS) {
+        const uint32_t rows = SB_MIN(CONV_ROWS, sb_live_rows(step, output) - first);
+        sb_tap_origin origins[CONV_ROWS];
+        for (uint32_t row = 0; row < rows; row++)
+            origins[row] = sb_tap_origin_of(&op->taps, step->positions, step->extents, first + row);
+        for (uint32_t column = 0; column < output->width; column++)
+            convolve(executable, op, origins, first, rows, column);
     }
 }

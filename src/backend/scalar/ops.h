@@ -14,7 +14,7 @@ typedef struct sb_scalar_executable {
     const sb_program *program;
     sb_plan plan;
     uint8_t *arena;
-    uint8_t **caches; /* by op */
+    uint8_t **caches; /* by id */
     float *scratch;   /* as long as the widest buffer, and as the most rows */
 } sb_scalar_executable;
 
@@ -25,7 +25,7 @@ typedef struct sb_scalar_operand {
 } sb_scalar_operand;
 
 size_t sb_scalar_operand_bytes(sb_operand operand, uint32_t rows, uint32_t width);
-size_t sb_scalar_cache_bytes(const sb_program *program, const sb_attention_op *op);
+size_t sb_scalar_cache_bytes(const sb_cache *cache);
 
 float *sb_scalar_row(const sb_scalar_executable *executable, sb_id buffer, uint32_t row);
 sb_scalar_operand sb_scalar_operand_row(const sb_scalar_executable *executable, sb_id buffer, uint32_t row);
@@ -46,11 +46,21 @@ void sb_scalar_quantize(const sb_scalar_executable *executable, const sb_quantiz
                         const sb_step *step);
 void sb_scalar_norm(const sb_scalar_executable *executable, const sb_norm_op *op, const sb_step *step);
 void sb_scalar_matmul(const sb_scalar_executable *executable, const sb_matmul_op *op, const sb_step *step);
-void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op, uint8_t *cache,
+void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op,
                          const sb_step *step);
 void sb_scalar_route(const sb_scalar_executable *executable, const sb_route_op *op, const sb_step *step);
 void sb_scalar_mix(const sb_scalar_executable *executable, const sb_mix_op *op, const sb_step *step);
 void sb_scalar_pool(const sb_scalar_executable *executable, const sb_pool_op *op, const sb_step *step);
 void sb_scalar_argmax(const sb_scalar_executable *executable, const sb_argmax_op *op, const sb_step *step);
+void sb_scalar_activate(const sb_scalar_executable *executable, const sb_activate_op *op,
+                        const sb_step *step);
+void sb_scalar_conv(const sb_scalar_executable *executable, const sb_conv_op *op, const sb_step *step);
+void sb_scalar_depthwise(const sb_scalar_executable *executable, const sb_depthwise_op *op,
+                         const sb_step *step);
+void sb_scalar_group_norm(const sb_scalar_executable *executable, const sb_group_norm_op *op,
+                          const sb_step *step);
+void sb_scalar_pick(const sb_scalar_executable *executable, const sb_pick_op *op, const sb_step *step);
+void sb_scalar_relative(const sb_scalar_executable *executable, const sb_relative_op *op,
+                        const sb_step *step);
 
 #endif

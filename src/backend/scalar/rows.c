@@ -2,6 +2,7 @@
 #include "backend/scalar/ops.h"
 #include "base/sizes.h"
 #include "num/norm.h"
+#include "program/epilogue.h"
 #include "program/pooling.h"
 
 void sb_scalar_add(const sb_scalar_executable *executable, sb_id addend, uint32_t row, float *values) {
@@ -41,12 +42,36 @@ void sb_scalar_normalize(const sb_weights *weights, const sb_norm *norm, uint32_
 }
 
 void sb_scalar_norm(const sb_scalar_executable *executable, const sb_norm_op *op, const sb_step *step) {
-    const uint32_t width = sb_buffer_of(executable->program, op->output)->width;
-    for (uint32_t row = 0; row < step->rows; row++) {
+    const sb_buffer *shape = sb_buffer_of(executable->program, op->output);
+    const uint32_t width = shape->width;
+    for (uint32_t row = 0; row < sb_live_rows(step, shape); row++) {
         float *output = sb_scalar_row(executable, op->output, row);
         memcpy(output, sb_scalar_row(executable, op->input, row), width * sizeof *output);
         sb_scalar_normalize(executable->program->weights, &op->norm, width, output);
         sb_scalar_add(executable, op->residual, row, output);
+    }
+}
+
+void sb_scalar_activate(const sb_scalar_executable *executable, const sb_activate_op *op,
+                        const sb_step *step) {
+    const sb_buffer *shape = sb_buffer_of(executable->program, op->output);
+    for (uint32_t row = 0; row < sb_live_rows(step, shape); row++) {
+        const float *input = sb_scalar_row(executable, op->input, row);
+        float *output = sb_scalar_row(executable, op->output, row);
+        for (uint32_t i = 0; i < shape->width; i++)
+            output[i] = sb_activate(op->activation, sb_flush(input[i]));
+        sb_scalar_add(executable, op->residual, row, output);
+    }
+}
+
+void sb_scalar_pick(const sb_scalar_executable *executable, const sb_pick_op *op, const sb_step *step) {
+    const uint32_t width = sb_buffer_of(executable->program, op->output)->width;
+    for (uint32_t row = 0; row < step->rows; row++) {
+        const int32_t token = step->tokens[row];
+        memcpy(sb_scalar_row(executable, op->output, row),
+               token >= 0 ? sb_scalar_row(executable, op->first, (uint32_t)token)
+                          : sb_scalar_row(executable, op->second, (uint32_t)(-1 - token)),
+               width * sizeof(float));
     }
 }
 
@@ -79,7 +104,14 @@ void sb_scalar_quantize(const sb_scalar_executable *executable, const sb_quantiz
         const float *column_scales = sb_vector_of(executable->program->weights, op->column_scales);
         for (uint32_t i = 0; column_scales && i < output->width; i++)
             values[i] *= column_scales[i];
-        encode(output->operand, values, output->width, sb_scalar_operand_row(executable, op->output, row));
+        const sb_scalar_operand operand = sb_scalar_operand_row(executable, op->output, row);
+        encode(output->operand, values, output->width, operand);
+        if (!op->remainder)
+            continue;
+        for (uint32_t i = 0; i < output->width; i++)
+            values[i] = sb_fma(-(float)operand.codes[i],
+                               operand.scales[i / sb_operand_group(output->operand)], values[i]);
+        encode(output->operand, values, output->width, operand);
     }
 }
 

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "num/probe.h"
-#include "program/features.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,22 +57,20 @@ static sb_status compile(void *loaded, const sb_program *program, void **handle,
     if (!executable)
         return SAMEBITS_ERROR_MEMORY;
     executable->program = program;
-    SB_TRY(sb_require_features(program, 0, "scalar", error));
     SB_TRY(sb_plan_memory(program, sb_scalar_operand_bytes, &executable->plan, error));
-    uint32_t longest = SB_MAX(program->limits.rows, program->limits.outputs);
+    uint32_t longest = 0;
     for (size_t i = 0; i < program->buffer_count; i++)
-        longest = SB_MAX(longest, program->buffers[i].width);
+        longest = SB_MAX(longest,
+                         SB_MAX(program->buffers[i].width, sb_row_capacity(program, &program->buffers[i])));
     executable->scratch = sb_allocate(longest, sizeof(float), error);
-    executable->caches = sb_allocate(program->op_count, sizeof *executable->caches, error);
+    executable->caches = sb_allocate(program->cache_count + 1, sizeof *executable->caches, error);
     executable->arena = sb_allocate_pages(executable->plan.bytes, SB_PAGES_SPARSE, error);
     if (!executable->scratch || !executable->caches || !executable->arena)
         return SAMEBITS_ERROR_MEMORY;
-    for (size_t i = 0; i < program->op_count; i++) {
-        if (program->ops[i].kind != SB_OP_ATTENTION)
-            continue;
-        executable->caches[i] = sb_allocate_pages(sb_scalar_cache_bytes(program, &program->ops[i].attention),
-                                                  SB_PAGES_SPARSE, error);
-        if (!executable->caches[i])
+    for (sb_id id = 1; id <= program->cache_count; id++) {
+        executable->caches[id] =
+            sb_allocate_pages(sb_scalar_cache_bytes(sb_cache_of(program, id)), SB_PAGES_SPARSE, error);
+        if (!executable->caches[id])
             return SAMEBITS_ERROR_MEMORY;
     }
     return SAMEBITS_OK;
@@ -84,9 +81,8 @@ static void release(void *handle) {
     if (!executable)
         return;
     const sb_program *program = executable->program;
-    for (size_t i = 0; executable->caches && i < program->op_count; i++)
-        if (executable->caches[i])
-            sb_free_pages(executable->caches[i], sb_scalar_cache_bytes(program, &program->ops[i].attention));
+    for (sb_id id = 1; executable->caches && id <= program->cache_count; id++)
+        sb_free_pages(executable->caches[id], sb_scalar_cache_bytes(sb_cache_of(program, id)));
     sb_free_pages(executable->arena, executable->plan.bytes);
     free(executable->caches);
     free(executable->scratch);
@@ -113,7 +109,7 @@ static sb_status run(void *handle, const sb_step *step, size_t first_op, size_t 
             sb_scalar_matmul(executable, &op->matmul, step);
             break;
         case SB_OP_ATTENTION:
-            sb_scalar_attention(executable, &op->attention, executable->caches[i], step);
+            sb_scalar_attention(executable, &op->attention, step);
             break;
         case SB_OP_ROUTE:
             sb_scalar_route(executable, &op->route, step);
@@ -124,10 +120,26 @@ static sb_status run(void *handle, const sb_step *step, size_t first_op, size_t 
         case SB_OP_POOL:
             sb_scalar_pool(executable, &op->pool, step);
             break;
-        default:
-            break;
         case SB_OP_ARGMAX:
             sb_scalar_argmax(executable, &op->argmax, step);
+            break;
+        case SB_OP_ACTIVATE:
+            sb_scalar_activate(executable, &op->activate, step);
+            break;
+        case SB_OP_CONV:
+            sb_scalar_conv(executable, &op->conv, step);
+            break;
+        case SB_OP_DEPTHWISE:
+            sb_scalar_depthwise(executable, &op->depthwise, step);
+            break;
+        case SB_OP_GROUP_NORM:
+            sb_scalar_group_norm(executable, &op->group_norm, step);
+            break;
+        case SB_OP_PICK:
+            sb_scalar_pick(executable, &op->pick, step);
+            break;
+        case SB_OP_RELATIVE:
+            sb_scalar_relative(executable, &op->relative, step);
             break;
         }
     }
