@@ -16,6 +16,8 @@ bool command_info(const cli_options *options, samebits_error *error);
 bool command_devices(const cli_options *options, samebits_error *error);
 bool command_bench(const cli_options *options, samebits_error *error);
 
+extern const cli_command download_command, completion_command, manual_command;
+
 /* What `bench --peak` does. */
 bool print_peaks(const cli_options *options, samebits_error *error);
 

@@ -24,6 +24,9 @@ const cli_command *const cli_commands[] = {
     COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
     COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
     COMMAND("bench", FOR_BENCH, command_bench, "(-m MODEL | --shape NAME)", "Time prefill and decoding"),
+    &download_command,
+    &completion_command,
+    &manual_command,
     NULL,
 };
 
