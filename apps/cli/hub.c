@@ -46,9 +46,11 @@ static shard_name parse_shard(const char *name) {
                         (unsigned)strtoul(suffix + strlen("-#####-of-"), NULL, 10)};
 }
 
-/* The file to open for a GGUF model: no later shard, and no vision projector. */
+/* The file to open for a model: whisper.cpp's, or GGUF that is no later shard and no vision projector. */
 static bool starts_a_model(const char *name) {
     const char *extension = strrchr(name, '.');
+    if (extension && strcmp(extension, ".bin") == 0)
+        return strncmp(name, "ggml-", strlen("ggml-")) == 0;
     return extension && strcmp(extension, ".gguf") == 0 && parse_shard(name).number <= 1 &&
            !strstr(name, "mmproj");
 }

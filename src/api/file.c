@@ -1,9 +1,9 @@
 #include "base/fpu.h"
 #include "base/sizes.h"
-#include "format/gguf.h"
 #include "format/mapping.h"
 #include "format/value.h"
 #include "model/import.h"
+#include "text/model_file.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ samebits_status samebits_file_open(const char *path, samebits_file **file, sameb
     SB_TRY(sb_source_create(path, file, error));
     const fenv_t saved = sb_fpu_enter();
     const sb_status status =
-        sb_path_is_folder(path) ? sb_import_folder(*file, error) : sb_gguf_read(*file, error);
+        sb_path_is_folder(path) ? sb_import_folder(*file, error) : sb_model_file_read(*file, error);
     sb_fpu_leave(&saved);
     if (status != SAMEBITS_OK) {
         sb_source_free(*file);

@@ -149,7 +149,7 @@ static sb_status import_layers(const sb_import *import) {
     return SAMEBITS_OK;
 }
 
-static bool same_weights(const sb_matrix *a, const sb_matrix *b) {
+bool sb_import_same_weights(const sb_matrix *a, const sb_matrix *b) {
     if (a->encoding != b->encoding || a->rows != b->rows || a->columns != b->columns)
         return false;
     const bool same = memcmp(a->data, b->data, a->rows * a->row_stride) == 0;
@@ -168,7 +168,7 @@ static sb_status import_output(const sb_import *import) {
     const bool tied = setting ? json_is_true(setting) : import->family->tied_by_default;
     const sb_safetensor *stored = sb_import_claim(import, output.stored);
     const sb_tensor *embeddings = sb_source_tensor(import->source, "token_embd.weight");
-    if (tied && (!stored || same_weights(&stored->tensor.matrix, &embeddings->matrix)))
+    if (tied && (!stored || sb_import_same_weights(&stored->tensor.matrix, &embeddings->matrix)))
         return SAMEBITS_OK;
     if (!stored && sb_source_value(import->source, SB_KEY_MAX_TOKENS))
         return sb_source_set_bool(import->source, SB_KEY_NO_OUTPUT, true, import->error);
@@ -193,14 +193,18 @@ static sb_status refuse_unclaimed(const sb_import *import) {
     return SAMEBITS_OK;
 }
 
+static sb_status import_by_tables(const sb_import *import) {
+    SB_TRY(import_tensors(import, import->family->prefix, "", import->family->tensors));
+    SB_TRY(import_layers(import));
+    SB_TRY(sb_import_embedding(import));
+    return import->family->finish_encoder ? import->family->finish_encoder(import) : import_output(import);
+}
+
 static sb_status import_model(sb_import *import) {
     SB_TRY(choose_family(import));
     SB_TRY(sb_import_config(import));
     SB_TRY(sb_safetensors_read(import->source, &import->stored, import->error));
-    SB_TRY(import_tensors(import, import->family->prefix, "", import->family->tensors));
-    SB_TRY(import_layers(import));
-    SB_TRY(sb_import_embedding(import));
-    SB_TRY(import->family->finish_encoder ? import->family->finish_encoder(import) : import_output(import));
+    SB_TRY(import->family->import_whole ? import->family->import_whole(import) : import_by_tables(import));
     return refuse_unclaimed(import);
 }
 

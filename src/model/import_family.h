@@ -64,11 +64,13 @@ typedef struct sb_import_family {
     const sb_import_multimodal *multimodal;               /* optional */
     sb_status (*derive)(sb_import *import);               /* sets the keys that the table cannot */
     sb_status (*finish_encoder)(const sb_import *import); /* if set, it runs in place of reading an output */
+    sb_status (*import_whole)(sb_import *import); /* if set, it adds all tensors, in place of the tables */
 } sb_import_family;
 
 #define SB_LLAMA_IMPORTS(X) X(llama) X(mistral) X(mixtral) X(qwen2) X(qwen3) X(qwen3_moe) X(phi3)
 #define SB_IMPORTS(X)                                                                                        \
-    SB_LLAMA_IMPORTS(X) X(gemma3_text) X(gemma3) X(gpt2) X(bert) X(roberta) X(xlm_roberta) X(nomic_bert)
+    SB_LLAMA_IMPORTS(X)                                                                                      \
+    X(gemma3_text) X(gemma3) X(gpt2) X(bert) X(roberta) X(xlm_roberta) X(nomic_bert) X(whisper)
 
 #define SB_DECLARE_IMPORT(name) extern const sb_import_family sb_import_##name;
 SB_IMPORTS(SB_DECLARE_IMPORT)
@@ -139,6 +141,8 @@ sb_safetensor *sb_import_claim(const sb_import *import, const char *name);
 
 /* Likewise, but the tensor must be there and hold floats. */
 sb_status sb_import_require(const sb_import *import, const char *name, sb_tensor *tensor);
+
+bool sb_import_same_weights(const sb_matrix *a, const sb_matrix *b);
 
 /* The error for a stored tensor of the wrong shape. */
 sb_status sb_import_misfit(const sb_import *import, const char *name);

@@ -17,6 +17,19 @@ static full_name key_of(const sb_reader *reader, const char *key) {
     return name;
 }
 
+sb_status sb_reader_begin(sb_reader *reader, const sb_source *source, const char *architecture,
+                          sb_weights *weights, sb_error *error) {
+    size_t tensors = 0;
+    while (sb_source_tensor_at(source, tensors))
+        tensors++;
+    *reader = (sb_reader){.source = source,
+                          .architecture = architecture,
+                          .weights = weights,
+                          .used = sb_allocate(tensors, sizeof(const sb_tensor *), error),
+                          .error = error};
+    return reader->used ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+}
+
 void sb_require(sb_reader *reader, bool condition, sb_status status, const char *format, ...) {
     if (condition || reader->status != SAMEBITS_OK)
         return;
@@ -194,7 +207,7 @@ static int by_address(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-void sb_require_all_read(sb_reader *reader) {
+sb_status sb_reader_finish(sb_reader *reader) {
     qsort(reader->used, reader->used_count, sizeof(const sb_tensor *), by_address);
     const sb_tensor *tensor;
     for (size_t i = 0; (tensor = sb_source_tensor_at(reader->source, i)) != NULL; i++) {
@@ -203,4 +216,6 @@ void sb_require_all_read(sb_reader *reader) {
         sb_require(reader, read, SAMEBITS_ERROR_UNSUPPORTED, "tensor %s has no place in this %s model",
                    tensor->name, reader->architecture);
     }
+    free(reader->used);
+    return reader->status;
 }

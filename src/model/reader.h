@@ -20,6 +20,12 @@ typedef struct sb_reader {
     sb_error *error;
 } sb_reader;
 
+/* `architecture` is what the keys start with. Finishing fails for a tensor that nothing read, since ignoring
+ * it would give wrong results, and returns the first failure. */
+sb_status sb_reader_begin(sb_reader *reader, const sb_source *source, const char *architecture,
+                          sb_weights *weights, sb_error *error);
+sb_status sb_reader_finish(sb_reader *reader);
+
 /* Fails with this message unless `condition` holds. */
 void sb_require(sb_reader *reader, bool condition, sb_status status, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
@@ -62,8 +68,5 @@ sb_product sb_read_output(sb_reader *reader, sb_id token_table, uint32_t vocabul
 
 /* Passes over the tensors with this prefix, which belong to another part of the model. */
 void sb_skip_tensors(sb_reader *reader, const char *prefix);
-
-/* Fails for a tensor that nothing read, since ignoring it would give wrong results. */
-void sb_require_all_read(sb_reader *reader);
 
 #endif

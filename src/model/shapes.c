@@ -33,5 +33,7 @@ sb_status sb_shape_named(const char *name, const sb_shape **shape, sb_error *err
             return SAMEBITS_OK;
         sb_list_append(known, sizeof known, shapes[i].name);
     }
-    return SB_FAIL(error, ARGUMENT, "there is no shape '%s'; these are: %s", name, known);
+    return SB_FAIL(error, ARGUMENT,
+                   "there is no shape '%s'; these are: %s, whisper-base, whisper-large-v3-turbo", name,
+                   known);
 }

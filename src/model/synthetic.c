@@ -5,6 +5,7 @@
 #include "model/embedding.h"
 #include "model/recipe.h"
 #include "model/shapes.h"
+#include "model/whisper_synthetic.h"
 #include "num/maths.h"
 #include "quant/random.h"
 
@@ -264,10 +265,15 @@ static sb_status choose_mix(synthesis *model, const char *type) {
 
 static sb_status synthesize(synthesis *model, const char *shape, const char *type) {
     char path[NAME_BYTES];
-    SB_TRY(sb_shape_named(shape, &model->shape, model->error));
     SB_TRY(choose_mix(model, type));
     snprintf(path, sizeof path, "synthetic %s %s", shape, type);
     SB_TRY(sb_source_create(path, &model->source, model->error));
+    if (strcasestr(shape, "whisper")) {
+        const sb_encoding *encoding = model->recipe ? model->recipe->usual : model->uniform;
+        return sb_whisper_synthesize(model->source, shape, encoding ? encoding : &sb_encoding_q8_0,
+                                     model->random, model->error);
+    }
+    SB_TRY(sb_shape_named(shape, &model->shape, model->error));
     SB_TRY(add_keys(model));
     return add_tensors(model);
 }

@@ -1,4 +1,3 @@
-#include "base/memory.h"
 #include "base/sizes.h"
 #include "format/value.h"
 #include "model/embedding.h"
@@ -27,21 +26,11 @@ static sb_status find_family(const sb_source *source, const sb_family **family, 
 sb_status sb_text_model_read(const sb_source *source, sb_text_model *model, sb_error *error) {
     *model = (sb_text_model){0};
     SB_TRY(find_family(source, &model->family, error));
-    size_t tensors = 0;
-    while (sb_source_tensor_at(source, tensors))
-        tensors++;
-    sb_reader reader = {.source = source,
-                        .architecture = model->family->architecture,
-                        .weights = &model->weights,
-                        .used = sb_allocate(tensors, sizeof(const sb_tensor *), error),
-                        .error = error};
-    if (!reader.used)
-        return SAMEBITS_ERROR_MEMORY;
+    sb_reader reader;
+    SB_TRY(sb_reader_begin(&reader, source, model->family->architecture, &model->weights, error));
     model->embeds_only = !model->family->record || sb_source_value(source, SB_KEY_NO_OUTPUT);
     model->family->read(&reader, model);
-    sb_require_all_read(&reader);
-    free(reader.used);
-    return reader.status;
+    return sb_reader_finish(&reader);
 }
 
 void sb_text_model_free(sb_text_model *model) {

@@ -48,9 +48,9 @@ static sb_status plan_keys(const conversion *job) {
             SB_TRY(sb_source_set(job->layout, value, job->error));
     }
     const char *folder = sb_source_folder(job->source);
-    const sb_tensor *embeddings = sb_source_tensor(job->source, "token_embd.weight");
-    if (folder && embeddings && sb_folder_has(folder, "tokenizer.json"))
-        SB_TRY(sb_tokenizer_export(folder, embeddings->matrix.rows, job->layout, job->error));
+    const uint32_t vocabulary = sb_embedding_rows(job->source);
+    if (folder && vocabulary && sb_folder_has(folder, "tokenizer.json"))
+        SB_TRY(sb_tokenizer_export(folder, vocabulary, job->layout, job->error));
     if (job->recipe->file_type != SB_NO_FILE_TYPE)
         SB_TRY(sb_source_set_u32(job->layout, "general.file_type", job->recipe->file_type, job->error));
     return sb_source_set_u32(job->layout, "general.quantization_version", QUANTIZATION_VERSION, job->error);
@@ -77,6 +77,15 @@ static uint32_t count_layers(const sb_source *source) {
     return last + 1;
 }
 
+/* Those of speech models follow transcribe.cpp, which refuses other encodings for them. */
+static bool stays_f32(const char *name) {
+    static const char *const parts[] = {"position_embd.", "token_types.", "pos_emb.", "enc.conv."};
+    for (size_t i = 0; i < SB_COUNT(parts); i++)
+        if (strstr(name, parts[i]))
+            return true;
+    return strncmp(name, "cls.", strlen("cls.")) == 0;
+}
+
 static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor *tensor, uint32_t layers) {
     char stem[64];
     const sb_tensor *router = sb_source_tensor(job->source, "blk.0.ffn_gate_inp.weight");
@@ -84,11 +93,10 @@ static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor
     const char *name = skip_layer(tensor->name, &role.layer);
     const char *suffix = strrchr(name, '.');
     const bool is_matrix = tensor->rank >= 2 && suffix && strcmp(suffix, ".weight") == 0;
-    if (!is_matrix || strcmp(name, "position_embd.weight") == 0 || strcmp(name, "token_types.weight") == 0 ||
-        strncmp(name, "cls.", strlen("cls.")) == 0)
+    if (!is_matrix || stays_f32(name))
         return &sb_encoding_f32;
     snprintf(stem, sizeof stem, "%.*s", (int)(suffix - name), name);
-    if (strcmp(stem, "token_embd") == 0 && !sb_source_tensor(job->source, "output.weight"))
+    if (strstr(stem, "token_embd") && !sb_source_tensor(job->source, "output.weight"))
         role.stem = "output";
     return sb_encoding_that_fits(sb_recipe_encoding(job->recipe, role), tensor->matrix.columns);
 }

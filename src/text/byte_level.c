@@ -26,12 +26,16 @@ static int32_t byte_of_code(int32_t code) {
     return code == SOFT_HYPHEN_CODE ? 173 : code - MIDDLE_CODES + 127;
 }
 
-/* `spelling` has room for two bytes for each of the text's. */
-static int32_t find_bytes(const sb_vocabulary *vocabulary, sb_text text, uint8_t *spelling) {
+size_t sb_spell_bytes(sb_text text, char *spelling) {
     size_t length = 0;
     for (size_t i = 0; i < text.length; i++)
-        length += (size_t)utf8proc_encode_char(code_of_byte((uint8_t)text.bytes[i]), spelling + length);
-    return sb_vocabulary_find_text(vocabulary, (sb_text){(const char *)spelling, length});
+        length +=
+            (size_t)utf8proc_encode_char(code_of_byte((uint8_t)text.bytes[i]), (uint8_t *)spelling + length);
+    return length;
+}
+
+static int32_t find_bytes(const sb_vocabulary *vocabulary, sb_text text, char *spelling) {
+    return sb_vocabulary_find_text(vocabulary, (sb_text){spelling, sb_spell_bytes(text, spelling)});
 }
 
 static sb_status decode(const sb_token *token, sb_bytes *piece, sb_error *error) {
@@ -53,7 +57,7 @@ static sb_status load(const sb_source *source, const sb_vocabulary *vocabulary, 
     sb_bpe settings = {.vocabulary = vocabulary, .bytewise = true, .whole_words = preset->whole_words};
     for (int byte = 0; byte < 256; byte++) {
         const char text = (char)byte;
-        uint8_t spelling[2];
+        char spelling[2];
         settings.byte_tokens[byte] = find_bytes(vocabulary, (sb_text){&text, 1}, spelling);
     }
     return sb_bpe_load(source, &settings, state, error);

@@ -101,8 +101,10 @@ static sb_status set_role(const sb_tokenizer_import *import, const char *key, in
 
 static sb_status import_frame(const sb_tokenizer_import *import, sb_ids *starts, sb_ids *ends) {
     frame around = {import, false, SB_NO_TOKEN, SB_NO_TOKEN};
-    SB_TRY(sb_import_steps(import, json_object_get(import->tokenizer, "post_processor"), "processors",
-                           read_processor, &around));
+    /* What goes around Whisper's text depends on the task, and its decoder adds it. */
+    if (!sb_json_says(import->model_config, "model_type", "whisper"))
+        SB_TRY(sb_import_steps(import, json_object_get(import->tokenizer, "post_processor"), "processors",
+                               read_processor, &around));
     const json_t *config = import->tokenizer_config;
     const bool add_bos = around.stated ? around.first != SB_NO_TOKEN : sb_json_flag(config, "add_bos_token");
     const bool add_eos = around.stated ? around.last != SB_NO_TOKEN : sb_json_flag(config, "add_eos_token");

@@ -24,6 +24,7 @@ static const char GPT2[] = SB_PATTERN_GPT2;
 static const sb_preset PRESETS[] = {
     {"default", .patterns = {"[\\p{P}$+<=>^~|]+", GPT2, SB_PATTERN_DIGITS, "[0-9][0-9][0-9]"}},
     {"gpt-2", .patterns = {GPT2}},
+    {"gpt2", .patterns = {GPT2}},
     {"phi-2", .patterns = {GPT2}},
     {"roberta-bpe", .patterns = {GPT2}},
     {"olmo", .patterns = {GPT2}, .nfc = true},

@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
-#include "format/gguf.h"
 #include "format/mapping.h"
 #include "text/import.h"
 #include "text/keys.h"
+#include "text/model_file.h"
 
 #include <stdlib.h>
 
@@ -52,9 +52,10 @@ static sb_status load_folder(sb_tokenizer *tokenizer, const char *folder, uint32
     return load_keys(tokenizer, tokenizer->imported, error);
 }
 
-/* A model often has more rows than its tokenizer has tokens, and may generate any of them. */
-static uint32_t embedding_rows(const sb_source *source) {
+uint32_t sb_embedding_rows(const sb_source *source) {
     const sb_tensor *embedding = sb_source_tensor(source, "token_embd.weight");
+    if (!embedding)
+        embedding = sb_source_tensor(source, "dec.token_embd.weight");
     return embedding && embedding->rank == 2 ? (uint32_t)SB_MIN(embedding->shape[1], SB_MOST_TOKENS) : 0;
 }
 
@@ -71,14 +72,14 @@ sb_status sb_tokenizer_create(const sb_source *source, sb_tokenizer **result, sb
     if (!*result)
         return SAMEBITS_ERROR_MEMORY;
     const char *folder = sb_source_folder(source);
-    return keep_if_loaded(folder ? load_folder(*result, folder, embedding_rows(source), error)
+    return keep_if_loaded(folder ? load_folder(*result, folder, sb_embedding_rows(source), error)
                                  : load_keys(*result, source, error),
                           result);
 }
 
 static sb_status load_file(sb_tokenizer *tokenizer, const char *path, sb_error *error) {
     SB_TRY(sb_source_create(path, &tokenizer->imported, error));
-    SB_TRY(sb_gguf_read(tokenizer->imported, error));
+    SB_TRY(sb_model_file_read(tokenizer->imported, error));
     return load_keys(tokenizer, tokenizer->imported, error);
 }
 
