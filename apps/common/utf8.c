@@ -1,6 +1,7 @@
 #include "utf8.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 /* 0 for a byte that starts no character. */
 static size_t length_from(unsigned char first) {
@@ -20,24 +21,34 @@ static bool continues(const utf8_printer *printer, unsigned char byte) {
     return (byte & 0xc0) == 0x80;
 }
 
-void utf8_finish(utf8_printer *printer) {
-    if (printer->count)
-        fputs("\xef\xbf\xbd", printer->stream);
+size_t utf8_end(utf8_printer *printer, char *whole) {
+    static const char replacement[3] = "\xef\xbf\xbd";
+    const size_t length = printer->count ? sizeof replacement : 0;
+    memcpy(whole, replacement, length);
     printer->count = 0;
+    return length;
+}
+
+size_t utf8_take(utf8_printer *printer, char byte, char *whole) {
+    const size_t before = continues(printer, (unsigned char)byte) ? 0 : utf8_end(printer, whole);
+    printer->pending[printer->count++] = (unsigned char)byte;
+    const size_t length = length_from(printer->pending[0]);
+    if (!length)
+        return before + utf8_end(printer, whole + before);
+    if (printer->count < length)
+        return before;
+    memcpy(whole + before, printer->pending, length);
+    printer->count = 0;
+    return before + length;
+}
+
+void utf8_finish(utf8_printer *printer) {
+    char whole[UTF8_MOST_BYTES];
+    fwrite(whole, 1, utf8_end(printer, whole), printer->stream);
 }
 
 void utf8_print(utf8_printer *printer, const char *bytes, size_t length) {
-    for (size_t i = 0; i < length; i++) {
-        const unsigned char byte = (unsigned char)bytes[i];
-        if (!continues(printer, byte))
-            utf8_finish(printer);
-        printer->pending[printer->count++] = byte;
-        const size_t whole = length_from(printer->pending[0]);
-        if (!whole) {
-            utf8_finish(printer);
-        } else if (printer->count == whole) {
-            fwrite(printer->pending, 1, whole, printer->stream);
-            printer->count = 0;
-        }
-    }
+    char whole[UTF8_MOST_BYTES];
+    for (size_t i = 0; i < length; i++)
+        fwrite(whole, 1, utf8_take(printer, bytes[i], whole), printer->stream);
 }

@@ -16,4 +16,9 @@ void utf8_print(utf8_printer *printer, const char *bytes, size_t length);
 /* Ends a character that was left unfinished. */
 void utf8_finish(utf8_printer *printer);
 
+/* The same for one byte and no stream. They return how many bytes they wrote to `whole`. */
+enum { UTF8_MOST_BYTES = 6 };
+size_t utf8_take(utf8_printer *printer, char byte, char *whole);
+size_t utf8_end(utf8_printer *printer, char *whole);
+
 #endif
