@@ -12,6 +12,8 @@ static void run_cases(sb_checker *checker) {
     sb_check_experts(checker);
     sb_check_pool(checker);
     sb_check_argmax(checker);
+    sb_check_pictures(checker);
+    sb_check_encoders(checker);
     sb_check_golden(checker);
     if (checker->options.timed)
         sb_check_peaks(checker);
@@ -31,7 +33,7 @@ samebits_status samebits_device_check(samebits_device *device, const samebits_ch
     if (checker.cases == 0)
         return SB_FAIL(error, ARGUMENT,
                        "no check has \"%s\" in its name: try gather, matmul, attention, norms, experts, "
-                       "pool, argmax or golden",
+                       "pool, argmax, conv or golden",
                        checker.options.filter);
     if (checker.failures)
         return SB_FAIL(error, DEVICE, "%u of %u checks failed on %s, first \"%s\": use another device",

@@ -30,6 +30,11 @@ static void allocate_step(sb_case *check, sb_limits limits) {
     check->step.token_types = check->token_types = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
     check->step.page_starts = check->page_starts = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
     check->step.output_rows = check->output_rows = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.extents = check->extents = sb_case_allocate(check, limits.rows, sizeof(uint32_t));
+    check->step.coordinates = check->coordinates =
+        sb_case_allocate(check, limits.rows, SB_ROPE_AXES * sizeof(uint32_t));
+    check->step.cross_page_starts = check->cross_page_starts =
+        sb_case_allocate(check, limits.rows, sizeof(uint32_t));
     check->step.pages = check->pages = sb_case_allocate(check, limits.pages, sizeof(uint32_t));
     check->shuffled_pages = sb_case_allocate(check, limits.pages, sizeof(uint32_t));
     for (uint32_t page = 0; check->shuffled_pages && page < limits.pages; page++) {
@@ -123,11 +128,14 @@ sb_id sb_case_vector(sb_case *check, uint32_t length) {
     return id;
 }
 
-sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind) {
-    const sb_id buffer = sb_host_rows(&check->builder, width);
+sb_id sb_case_fill(sb_case *check, sb_id buffer, sb_row_kind kind) {
     check->inputs[check->input_count++] = (sb_case_input){buffer, kind};
     check->may_overflow |= kind == SB_ROWS_OVERFLOW || kind == SB_ROWS_RARE_NAN;
     return buffer;
+}
+
+sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind) {
+    return sb_case_fill(check, sb_host_rows(&check->builder, width), kind);
 }
 
 void sb_case_add_rows(sb_case *check, uint32_t first_page, uint32_t position, uint32_t count) {
@@ -170,9 +178,9 @@ static sb_status write_buffer(sb_case *check, const sb_case_side *side, sb_id id
         return SAMEBITS_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++)
         values[i] = input ? SB_NAN : sb_from_bits(SB_POISON);
-    for (uint32_t row = 0; input && row < check->step.rows; row++)
-        sb_fill_row(random, input->kind, check->rows_run + row, check->positions[row], buffer->width,
-                    values + (size_t)row * buffer->stride);
+    for (uint32_t row = 0; input && row < sb_live_rows(&check->step, buffer); row++)
+        sb_fill_row(random, input->kind, check->rows_run + row, check->positions[row / buffer->per_row],
+                    buffer->width, values + (size_t)row * buffer->stride);
     const sb_status status = side->device->backend->write(side->executable, id, rows, values, &check->error);
     free(values);
     return status;

@@ -46,6 +46,9 @@ typedef struct sb_case {
     uint32_t *page_starts;
     uint32_t *pages;
     uint32_t *output_rows;
+    uint32_t *extents;
+    uint32_t *coordinates;
+    uint32_t *cross_page_starts;
     uint32_t *shuffled_pages;
     uint32_t steps_run;
     uint32_t rows_run;
@@ -79,6 +82,9 @@ sb_id sb_case_matrix(sb_case *check, const sb_encoding *encoding, uint32_t rows,
                      sb_weight_kind kind, bool multiplied);
 sb_id sb_case_vector(sb_case *check, uint32_t length);
 sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind);
+
+/* Makes a buffer that the host writes an input of this kind. */
+sb_id sb_case_fill(sb_case *check, sb_id buffer, sb_row_kind kind);
 
 /* Adds rows of the sequence that owns the shuffled pages from `first_page` on to the next step. */
 void sb_case_add_rows(sb_case *check, uint32_t first_page, uint32_t position, uint32_t count);

@@ -89,7 +89,7 @@ static void describe(sb_case *check, const comparison *pair, sb_id id, const cha
     if (!is_live(pair, row, found->first_column))
         snprintf(place, sizeof place, " (guard band)");
     else if (pair->buffer->domain == SB_ROWS)
-        snprintf(place, sizeof place, " (position %u)", check->positions[row]);
+        snprintf(place, sizeof place, " (position %u)", check->positions[row / pair->buffer->per_row]);
     snprintf(check->difference, sizeof check->difference,
              "step %u (%u rows), buffer %u (%s, %u x %u), row %u column %u%s: scalar wrote %s, %s wrote %s; "
              "%u differ, in rows %u-%u and columns %u-%u",

@@ -1,6 +1,7 @@
 /* Times ops at the sizes of real models. Each program repeats its op over enough memory to defeat the
  * caches and hide the cost of a launch. */
 #include "check/attention_cases.h"
+#include "check/picture_cases.h"
 
 #include "base/clock.h"
 #include "base/sizes.h"
@@ -26,6 +27,8 @@ typedef struct sizes {
     uint32_t row_counts[6];
     sb_attention_shape attention;
     attention_load loads[7];
+    uint32_t picture_side; /* with 128 channels; it halves as they double */
+    uint32_t plain_rows;
 } sizes;
 
 static const sizes gpu_sizes = {4096,
@@ -38,14 +41,18 @@ static const sizes gpu_sizes = {4096,
                                  {1, 0, 512, 16, false},
                                  {1, 8192, 1, 8, false},
                                  {1, 128, 1, 32, false},
-                                 {32, 256, 1, 8, false}}};
+                                 {32, 256, 1, 8, false}},
+                                1024,
+                                16384};
 
 static const sizes cpu_sizes = {2048,
                                 8192,
                                 (size_t)64 << 20,
                                 {1, 8, 32, 128},
                                 {32, 8, 64, .rope = SB_ROPE_ADJACENT},
-                                {{1, 0, 512, 1, false}, {1, 1024, 1, 4, false}, {8, 128, 1, 4, false}}};
+                                {{1, 0, 512, 1, false}, {1, 1024, 1, 4, false}, {8, 128, 1, 4, false}},
+                                64,
+                                512};
 
 /* Reading the result waits for the device. */
 static sb_status run_batch(sb_case *check, sb_id result, uint32_t runs, double *seconds_each) {
@@ -165,6 +172,31 @@ static void time_attention(sb_checker *checker, sb_attention_shape shape, attent
     sb_case_release(&check);
 }
 
+/* A convolution's time includes the quantizing of its input. */
+static void time_picture(sb_checker *checker, bool conv, uint32_t side, uint32_t channels) {
+    char name[96];
+    snprintf(name, sizeof name, "time %s channels=%u pixels=%ux%u", conv ? "conv 3x3" : "group norm",
+             channels, side, side);
+    if (!sb_check_wanted(checker, name))
+        return;
+    sb_case check;
+    sb_case_start(&check, checker, side, 0, name);
+    const sb_id input = sb_case_fill(&check, sb_host_pixels(&check.builder, channels, side), SB_ROWS_NORMAL);
+    const sb_taps taps = {.input = {side, 0}, .y = {3, 1, 1}, .x = {3, 1, 1}};
+    const sb_id weight = sb_case_vector(&check, channels);
+    const sb_group_norm_op norm = {input, taps.input, 32, 1e-6f, weight, weight, SB_SILU, SB_NONE};
+    const sb_id result =
+        conv ? sb_case_conv(&check, input, taps, channels, SB_WEIGHTS_ORDINARY, (sb_product){0})
+             : sb_group_norm(&check.builder, norm);
+    sb_case_add_picture(&check, side, side);
+    const double values = (double)side * side * channels;
+    report_step(&check, sb_keep(&check.builder, result), 1,
+                (samebits_check_result){.name = name,
+                                        .operations = conv ? 2 * 9 * values * channels : 0,
+                                        .bytes = 2 * values * sizeof(float)});
+    sb_case_release(&check);
+}
+
 void sb_check_timings(sb_checker *checker) {
     const sizes *all = strcmp(checker->device->backend->name, "cpu") == 0 ? &cpu_sizes : &gpu_sizes;
     for (size_t i = 0; sb_encoding_at(i); i++) {
@@ -177,4 +209,9 @@ void sb_check_timings(sb_checker *checker) {
     }
     for (const attention_load *load = all->loads; load->ops; load++)
         time_attention(checker, all->attention, *load);
+    time_attention(checker, (sb_attention_shape){1, 1, SB_MAX_PLAIN_HEAD_WIDTH, .rope = SB_ROPE_NONE},
+                   (attention_load){1, 0, all->plain_rows, 1, true});
+    for (uint32_t shrink = 1; shrink <= 4; shrink *= 2)
+        time_picture(checker, true, all->picture_side / shrink, 128 * shrink);
+    time_picture(checker, false, all->picture_side, 128);
 }

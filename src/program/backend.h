@@ -12,6 +12,8 @@ typedef struct samebits_device {
     uint32_t threads;
     char description[256];
     void *state;
+    const char *cache_folder; /* for compiled kernels, or NULL; valid only during `open` */
+    bool named;               /* it was asked for by name, not as "auto" */
 } sb_device;
 
 typedef enum sb_peak { SB_PEAK_COPY, SB_PEAK_NARROW, SB_PEAK_WIDE } sb_peak;

@@ -1,10 +1,12 @@
 /* Attention of a few queries at a time over cached blocks of keys. Part of kernels_body.h. */
 
 typedef struct query {
-    sb_floats sums[HEAD_VECTORS];
-    int16_t codes[SB_MAX_HEAD_WIDTH];
+    sb_floats sums[PLAIN_HEAD_VECTORS];
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
     float *output;
-    float scale;
+    const float *scores; /* optional: by key */
+    float product_scale;
+    float scale;   /* the same, or 1 if scores have to be added first */
     sb_range keys; /* that it sees */
     sb_fold fold;
     sb_block_part *part; /* if set, the block is noted here and not folded */
@@ -26,6 +28,7 @@ typedef struct block_visit {
     const uint8_t *upcoming; /* the codes of the block to prefetch */
     size_t first_key;
     size_t width;
+    float score_scale;
 } block_visit;
 
 /* Dot products of `steps` steps of the block, from `first` on, with each token's pairs. */
@@ -54,6 +57,17 @@ SB_SPECIALISED void score_keys(const block_visit *visit, size_t keys, const quer
             met[i / 2].terms[vector] =
                 sb_v_from_integer(dots[i]) * sb_v_load(visit->block->key_scales + vector * SB_LANES);
         }
+    }
+}
+
+/* sb_shifted_score, for vectors. */
+static void add_scores(const block_visit *visit, const query *asker, encounter *met) {
+    const sb_floats infinity = sb_v_splat(SB_INFINITY);
+    for (size_t i = 0; i * SB_LANES < met->keys.end; i++) {
+        const sb_floats relative = sb_v_load(asker->scores + visit->first_key + i * SB_LANES);
+        const sb_floats score =
+            sb_v_fma(met->terms[i], sb_v_splat(asker->product_scale), relative * visit->score_scale);
+        met->terms[i] = sb_v_if_less(sb_v_abs(score), infinity, score, infinity);
     }
 }
 
@@ -123,6 +137,8 @@ SB_SPECIALISED void weigh_stages(const key_block *block, bool whole, query *quer
 }
 
 static void weigh_keys(const block_visit *visit, query *queries, size_t count, encounter *met) {
+    for (size_t i = 0; queries->scores && i < count; i++)
+        add_scores(visit, &queries[i], &met[i]);
     if (met[0].keys.end == SB_BLOCK_KEYS && met[count - 1].keys.first == 0)
         weigh_stages(visit->block, true, queries, count, met);
     else
@@ -185,7 +201,7 @@ static block_visit visit_block(const sb_attention_task *task, size_t row, size_t
     const key_block *upcoming = block_of(task, row, SB_MIN(index + 1, end - 1), key_head);
     prefetch((const uint8_t *)upcoming, sizeof *upcoming);
     return (block_visit){block_of(task, row, index, key_head), (const uint8_t *)upcoming->codes,
-                         index * SB_BLOCK_KEYS, task->op->head_width};
+                         index * SB_BLOCK_KEYS, task->op->head_width, task->op->score_scale};
 }
 
 /* The queries belong to the sequence of `row`, in order of position. */
@@ -212,11 +228,16 @@ static void start_query(const sb_attention_task *task, const rotation *turn, siz
     const sb_attention_op *op = task->op;
     const float *values = sb_row_at(task->queries, row) + head * op->head_width;
     asker->keys = keys;
-    asker->scale = encode_rotated(task, false, turn, values, asker->codes) * op->score_scale;
+    asker->scores = op->scores ? sb_row_at(task->scores, row) + head * task->score_keys : NULL;
+    asker->product_scale = encode_rotated(task, false, turn, values, asker->codes) * op->score_scale;
+    asker->scale = op->scores ? 1.0f : asker->product_scale;
     start_sums(task, row, head, asker);
 }
 
-static bool continues_sequence(const sb_step *step, size_t row) {
+static bool continues_sequence(const sb_attention_task *task, size_t row) {
+    const sb_step *step = task->step;
+    if (!task->op->keys)
+        return step->cross_page_starts[row] == step->cross_page_starts[row - 1];
     return step->page_starts[row] == step->page_starts[row - 1] &&
            step->positions[row] == step->positions[row - 1] + 1;
 }
@@ -232,11 +253,11 @@ static void attend(const sb_attention_task *task, uint32_t key_head, sb_range nu
                                   ? queries[0].keys
                                   : sb_visible_keys(task->op, task->step, (uint32_t)row);
         rotation turn;
-        find_rotation(&task->op->rope, task->step->positions[row], &turn);
+        find_rotation(task, row, &turn);
         do
             start_query(task, &turn, row, key_head * group + number % group, keys, &queries[count++]);
         while (++number < numbers.end && number % group);
-        if (number == numbers.end || !continues_sequence(task->step, row + 1)) {
+        if (number == numbers.end || !continues_sequence(task, row + 1)) {
             attend_sequence(task, row, key_head, queries, count);
             count = 0;
         }

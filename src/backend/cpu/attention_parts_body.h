@@ -14,7 +14,7 @@ static void find_parts(const sb_attention_task *task, uint32_t row, uint32_t key
         return;
     query queries[SB_TASK_QUERIES];
     rotation turn;
-    find_rotation(&task->op->rope, task->step->positions[row], &turn);
+    find_rotation(task, row, &turn);
     for (size_t i = 0; i < group; i++)
         start_query(task, &turn, row, first_head + i, keys, &queries[i]);
     for (size_t index = first; index < end; index++) {

@@ -1,6 +1,7 @@
 /* Head norms, rotation, and the layout of the key and value cache. Part of kernels_body.h. */
 
 #define HEAD_VECTORS (SB_MAX_HEAD_WIDTH / SB_LANES)
+#define PLAIN_HEAD_VECTORS (SB_MAX_PLAIN_HEAD_WIDTH / SB_LANES)
 #define KEY_VECTORS (SB_BLOCK_KEYS / SB_LANES)
 #define KEY_PANELS (SB_BLOCK_KEYS / PANEL_ROWS)
 
@@ -31,7 +32,7 @@ static size_t block_bytes(uint32_t width) {
 }
 
 static key_block *block_of(const sb_attention_task *task, size_t row, size_t index, size_t key_head) {
-    const size_t page = task->step->pages[task->step->page_starts[row] + index];
+    const size_t page = task->step->pages[sb_page_start(task->op, task->step, (uint32_t)row) + index];
     return (key_block *)(task->cache +
                          (page * task->op->key_heads + key_head) * block_bytes(task->op->head_width));
 }
@@ -42,12 +43,16 @@ typedef struct rotation {
     sb_floats sines[HEAD_VECTORS]; /* negated for the first of a pair */
 } rotation;
 
-static void find_rotation(const sb_rope *rope, uint32_t position, rotation *turn) {
+static void find_rotation(const sb_attention_task *task, size_t row, rotation *turn) {
+    const sb_rope *rope = &task->op->rope;
+    if (!rope->pairs)
+        return;
     uint32_t phases[SB_MAX_HEAD_WIDTH] = {0};
     uint32_t signs[SB_MAX_HEAD_WIDTH] = {0};
     for (size_t pair = 0; pair < rope->pairs; pair++) {
         const size_t first = rope->split ? pair : 2 * pair;
-        phases[first] = sb_rope_phase(rope->frequencies[pair], position);
+        phases[first] = sb_rope_phase(rope->frequencies[pair],
+                                      sb_rope_place(rope, task->step, (uint32_t)row, (uint32_t)pair));
         phases[first + (rope->split ? rope->pairs : 1)] = phases[first];
         signs[first] = 0x80000000U;
     }
@@ -104,7 +109,7 @@ static float encode_rotated(const sb_attention_task *task, bool is_key, const ro
                             const float *head, int16_t *codes) {
     const sb_attention_op *op = task->op;
     const float *weight = is_key ? task->key_norm : task->query_norm;
-    sb_floats vectors[HEAD_VECTORS];
+    sb_floats vectors[PLAIN_HEAD_VECTORS];
     const size_t count = load_head(head, op->head_width, vectors);
     if (weight)
         normalize_head(weight, (is_key ? op->key_norm : op->query_norm).epsilon, op->head_width, count,
@@ -115,7 +120,7 @@ static float encode_rotated(const sb_attention_task *task, bool is_key, const ro
 
 static void store_key(const sb_attention_task *task, const rotation *turn, const float *key, key_block *block,
                       size_t slot) {
-    int16_t codes[SB_MAX_HEAD_WIDTH];
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
     block->key_scales[slot] = encode_rotated(task, true, turn, key, codes);
     const size_t pairs = head_pairs(task->op->head_width);
     for (size_t pair = 0; pair < pairs; pair++)
@@ -124,8 +129,8 @@ static void store_key(const sb_attention_task *task, const rotation *turn, const
 }
 
 static void store_value(size_t width, const float *value, key_block *block, size_t slot) {
-    sb_floats vectors[HEAD_VECTORS];
-    int16_t codes[SB_MAX_HEAD_WIDTH];
+    sb_floats vectors[PLAIN_HEAD_VECTORS];
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
     float scale;
     encode_peaks(vectors, 1, load_head(value, width, vectors), SB_VALUE_TOP, codes, &scale);
     block->value_scales[slot] = sb_stored_value_scale(block->key_scales[slot], scale);
@@ -140,7 +145,7 @@ static void store_keys(const sb_attention_task *task, uint32_t row) {
     const sb_attention_op *op = task->op;
     const uint32_t position = task->step->positions[row];
     rotation turn;
-    find_rotation(&op->rope, position, &turn);
+    find_rotation(task, row, &turn);
     for (size_t head = 0; head < op->key_heads; head++) {
         key_block *block = block_of(task, row, position / SB_BLOCK_KEYS, head);
         const size_t column = head * op->head_width;

@@ -2,7 +2,6 @@
 
 #include "backend/cpu/ops.h"
 #include "base/memory.h"
-#include "program/features.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,23 +97,39 @@ static void unload(void *handle) {
     free(loaded);
 }
 
+static size_t cache_bytes(const sb_cpu_executable *executable, sb_id id) {
+    const sb_cache *cache = sb_cache_of(executable->program, id);
+    return executable->device->kernels->block_bytes(cache->head_width) * cache->key_heads * cache->pages;
+}
+
 static sb_status allocate_caches(sb_cpu_executable *executable, sb_error *error) {
     const sb_program *program = executable->program;
-    for (size_t i = 0; i < program->op_count; i++) {
-        if (program->ops[i].kind != SB_OP_ATTENTION)
-            continue;
-        const sb_attention_op *op = &program->ops[i].attention;
-        sb_cpu_op_state *state = &executable->states[i];
-        state->cache_bytes =
-            executable->device->kernels->block_bytes(op->head_width) * op->key_heads * program->limits.pages;
-        state->cache = sb_allocate_pages(state->cache_bytes, SB_PAGES_SPARSE, error);
-        if (!state->cache)
+    executable->caches = sb_allocate(program->cache_count + 1, sizeof *executable->caches, error);
+    if (!executable->caches)
+        return SAMEBITS_ERROR_MEMORY;
+    for (sb_id id = 1; id <= program->cache_count; id++) {
+        executable->caches[id] = sb_allocate_pages(cache_bytes(executable, id), SB_PAGES_SPARSE, error);
+        if (!executable->caches[id])
             return SAMEBITS_ERROR_MEMORY;
-        executable->part_count = SB_MAX(executable->part_count, (size_t)op->heads * program->limits.pages);
     }
+    return SAMEBITS_OK;
+}
+
+static sb_status allocate_scratch(sb_cpu_executable *executable, sb_error *error) {
+    const sb_program *program = executable->program;
+    size_t moment_floats = 0;
+    for (const sb_op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (op->kind == SB_OP_GROUP_NORM)
+            moment_floats = SB_MAX(moment_floats, sb_cpu_moment_floats(program, &op->group_norm));
+        if (op->kind == SB_OP_ATTENTION)
+            executable->part_count =
+                SB_MAX(executable->part_count,
+                       (size_t)op->attention.heads * sb_cache_of(program, op->attention.cache)->pages);
+    }
+    executable->moments = sb_allocate(moment_floats, sizeof *executable->moments, error);
     executable->parts =
         sb_allocate_pages(executable->part_count * sizeof *executable->parts, SB_PAGES_SPARSE, error);
-    return executable->parts ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+    return executable->moments && executable->parts ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
 }
 
 static sb_status allocate_order(sb_cpu_executable *executable, sb_error *error) {
@@ -141,13 +156,13 @@ static sb_status compile(void *weights, const sb_program *program, void **handle
     executable->device = loaded->device;
     executable->matrices = loaded->matrices;
     executable->program = program;
-    SB_TRY(sb_require_features(program, 0, "cpu", error));
     SB_TRY(sb_plan_memory(program, loaded->device->kernels->operand_bytes, &executable->plan, error));
-    executable->states = sb_allocate(program->op_count, sizeof *executable->states, error);
+    executable->rows_gathered = sb_allocate(program->op_count, sizeof *executable->rows_gathered, error);
     executable->arena = sb_allocate_pages(executable->plan.bytes, SB_PAGES_DENSE, error);
-    if (!executable->states || !executable->arena)
+    if (!executable->rows_gathered || !executable->arena)
         return SAMEBITS_ERROR_MEMORY;
     SB_TRY(allocate_order(executable, error));
+    SB_TRY(allocate_scratch(executable, error));
     return allocate_caches(executable, error);
 }
 
@@ -155,12 +170,14 @@ static void release(void *handle) {
     sb_cpu_executable *executable = handle;
     if (!executable)
         return;
-    for (size_t i = 0; executable->states && i < executable->program->op_count; i++)
-        sb_free_pages(executable->states[i].cache, executable->states[i].cache_bytes);
+    for (sb_id id = 1; executable->caches && id <= executable->program->cache_count; id++)
+        sb_free_pages(executable->caches[id], cache_bytes(executable, id));
     sb_free_pages(executable->parts, executable->part_count * sizeof *executable->parts);
     sb_free_pages(executable->arena, executable->plan.bytes);
     free(executable->order);
-    free(executable->states);
+    free(executable->caches);
+    free(executable->rows_gathered);
+    free(executable->moments);
     free(executable->plan.offsets);
     free(executable);
 }

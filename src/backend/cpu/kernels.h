@@ -27,6 +27,7 @@ typedef struct sb_quantize_task {
     const float *bias;
     const float *column_scales;
     sb_operand operand;
+    bool remainder;
     void *output;           /* the whole operand */
     const uint32_t *tokens; /* its places in the operand, which are several if it goes to several experts */
     uint32_t copies;
@@ -78,6 +79,54 @@ static inline uint32_t sb_even_piece(const sb_multiplier *multiplier, uint32_t t
     return SB_ROUND_UP(SB_DIVIDE_UP(tokens, pieces), multiplier->tile_tokens);
 }
 
+/* The most that a convolution takes in one call. Many panels repay putting the tokens' spans together. */
+#define SB_CONV_TOKENS 64
+#define SB_CONV_PANELS 8
+
+typedef struct sb_conv_task {
+    sb_product_task product; /* whose `step_tokens` counts the input's rows */
+    const sb_taps *taps;
+    const sb_step *step;
+    uint32_t groups; /* of each tap */
+} sb_conv_task;
+
+typedef struct sb_depthwise_task {
+    const sb_depthwise_op *op;
+    const sb_step *step;
+    sb_rows input;
+    sb_rows gate;
+    bool single; /* the input has one channel */
+    const float *weights;
+    const float *bias;
+    sb_rows output;
+} sb_depthwise_task;
+
+/* The rows start at one picture's first pixel. */
+typedef struct sb_group_norm_task {
+    sb_rows input;
+    sb_rows output;
+    uint32_t width;
+    float *means; /* these two by channel */
+    float *factors;
+    const float *weight;
+    const float *bias;
+    sb_activation activation;
+} sb_group_norm_task;
+
+/* The most rows, all of one sequence, that share one pass over the table. */
+#define SB_RELATIVE_ROWS 64
+
+typedef struct sb_relative_task {
+    const sb_step *step;
+    sb_rows queries;
+    sb_rows table;
+    sb_rows output;
+    const float *shift;
+    uint32_t reach;
+    size_t head_width;
+    size_t keys; /* that a head has room for */
+} sb_relative_task;
+
 /* The most queries that share one pass over the keys. */
 #define SB_TASK_QUERIES 32
 
@@ -97,6 +146,8 @@ typedef struct sb_attention_task {
     sb_rows queries;
     sb_rows keys;
     sb_rows values;
+    sb_rows scores;
+    size_t score_keys; /* of each head */
     sb_rows output;
     uint8_t *cache;       /* [pages][key heads] blocks of `block_bytes` */
     sb_block_part *parts; /* [rows][heads][part_blocks], from the first block that a row sees */
@@ -104,8 +155,7 @@ typedef struct sb_attention_task {
 } sb_attention_task;
 
 static inline sb_range sb_visible_keys(const sb_attention_op *op, const sb_step *step, uint32_t row) {
-    const uint32_t last = op->bidirectional ? sb_last_position(step, row) : step->positions[row];
-    return (sb_range){sb_first_key(step->positions[row], op->window), last + 1};
+    return (sb_range){sb_first_key(step->positions[row], op->window), sb_last_key(op, step, row) + 1};
 }
 
 static inline sb_range sb_blocks_of(sb_range keys) {
@@ -120,7 +170,14 @@ typedef struct sb_kernels {
     void (*quantize)(const sb_quantize_task *task);
     void (*normalize)(const sb_quantize_task *task, const float *residual, float *output); /* not encoded */
     void (*mix)(const sb_mix_task *task);
+    void (*activate)(sb_activation activation, const float *values, const float *residual, uint32_t width,
+                     float *output);
     sb_multiplier multiplier;
+    void (*convolve)(const sb_conv_task *task, sb_range panels, sb_range tokens);
+    void (*depthwise)(const sb_depthwise_task *task, uint32_t row);
+    void (*sum_chunk)(const sb_group_norm_task *task, sb_range pixels, bool squares, float *sums);
+    void (*normalize_pixel)(const sb_group_norm_task *task, uint32_t pixel);
+    void (*relate)(const sb_relative_task *task, uint32_t head, sb_range rows);
     int32_t (*argmax)(const float *values, uint32_t count);
     void (*store_keys)(const sb_attention_task *task, uint32_t row);
 
@@ -128,7 +185,7 @@ typedef struct sb_kernels {
     void (*attend)(const sb_attention_task *task, uint32_t key_head, sb_range queries);
 
     /* The same in two steps, so that threads can share a sequence. The key head has at most SB_TASK_QUERIES
-     * heads. */
+     * heads, of at most SB_MAX_HEAD_WIDTH. */
     void (*find_parts)(const sb_attention_task *task, uint32_t row, uint32_t key_head, sb_range parts);
     void (*fold_parts)(const sb_attention_task *task, uint32_t row, uint32_t head);
 } sb_kernels;

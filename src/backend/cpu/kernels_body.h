@@ -29,6 +29,9 @@
 
 #include "backend/cpu/rows_body.h"
 
+#include "backend/cpu/pictures_body.h"
+#include "backend/cpu/relative_body.h"
+
 #include "backend/cpu/cache_body.h"
 
 #include "backend/cpu/attention_body.h"
@@ -52,7 +55,13 @@ const sb_kernels KERNELS = {
     .quantize = quantize,
     .normalize = normalize,
     .mix = mix,
+    .activate = activate_row,
     .multiplier = {SB_TILE_TOKENS, TASK_TOKENS, TASK_PANELS, multiply},
+    .convolve = convolve,
+    .depthwise = depthwise,
+    .sum_chunk = sum_chunk,
+    .normalize_pixel = normalize_pixel,
+    .relate = relate,
     .argmax = argmax,
     .store_keys = store_keys,
     .attend = attend,

@@ -56,20 +56,23 @@ static void multiply_items(const void *context, uint32_t first, uint32_t end) {
     }
 }
 
+sb_product_task sb_cpu_product_task(const op_run *run, sb_id operand, const sb_product *product) {
+    return (sb_product_task){.matrix = &run->executable->matrices[product->matrix],
+                             .operand = sb_cpu_buffer(run->executable, operand),
+                             .step_tokens = live_rows(run, operand),
+                             .bias = vector_of(run, product->bias),
+                             .activation = product->activation,
+                             .residual = rows_of(run, product->residual),
+                             .output = rows_of(run, product->output)};
+}
+
 static void add_product(const op_run *run, uint32_t index, matmul_job *job) {
-    const sb_cpu_executable *executable = run->executable;
     const sb_matmul_op *op = &run->op->matmul;
     const sb_product *product = &op->products[index];
-    const sb_panels *matrix = &executable->matrices[product->matrix];
-    job->tasks[index] = (sb_product_task){.matrix = matrix,
-                                          .operand = sb_cpu_buffer(executable, op->operand),
-                                          .step_tokens = job->tokens,
-                                          .bias = sb_vector_of(executable->program->weights, product->bias),
-                                          .activation = product->activation,
-                                          .residual = rows_of(run, product->residual),
-                                          .output = rows_of(run, product->output),
-                                          .output_rows = op->routes ? executable->order->rows : NULL};
-    job->panels[index] = SB_DIVIDE_UP(width_of(run, product->output), matrix->form.rows);
+    sb_product_task *task = &job->tasks[index];
+    *task = sb_cpu_product_task(run, op->operand, product);
+    task->output_rows = op->routes ? run->executable->order->rows : NULL;
+    job->panels[index] = SB_DIVIDE_UP(width_of(run, product->output), task->matrix->form.rows);
     job->panel_pieces += count_panel_pieces(job, index);
 }
 

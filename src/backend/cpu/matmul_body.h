@@ -12,6 +12,13 @@ static void (*const span_folds[])(const span_job *) = {SB_LAYOUTS(NAME_FOLD)};
 #undef NAME_FOLD
 
 /* The panels take turns on each span, so that its activations are fetched once for all of them. */
+SB_SPECIALISED void fold_panels(span_job *job, sb_range panels, sb_floats *sums) {
+    for (job->panel = panels.first; job->panel < panels.end; job->panel++) {
+        job->sums = sums + 2 * (job->panel - panels.first) * job->tokens;
+        span_folds[job->matrix->layout_index](job);
+    }
+}
+
 static void multiply(const sb_product_task *task, sb_range panels, sb_range tokens) {
     const size_t panel_count = panels.end - panels.first;
     span_job job = {.matrix = task->matrix, .alone = panel_count == 1, .tokens = tokens.end - tokens.first};
@@ -21,10 +28,7 @@ static void multiply(const sb_product_task *task, sb_range panels, sb_range toke
         const size_t first_span = job.block / SB_SPAN_BLOCKS * task->step_tokens + tokens.first;
         job.x = (const uint8_t *)task->operand +
                 first_span * span_bytes(job.matrix->layout.scaling == SB_SCALING_WIDE);
-        for (job.panel = panels.first; job.panel < panels.end; job.panel++) {
-            job.sums = sums + 2 * (job.panel - panels.first) * job.tokens;
-            span_folds[job.matrix->layout_index](&job);
-        }
+        fold_panels(&job, panels, sums);
     }
     finish_products(task, panels, tokens, sums);
 }

@@ -18,6 +18,10 @@ static inline sb_rows rows_of(const op_run *run, sb_id buffer) {
                      sb_buffer_of(run->executable->program, buffer)->stride};
 }
 
+static inline const float *vector_of(const op_run *run, sb_id vector) {
+    return sb_vector_of(run->executable->program->weights, vector);
+}
+
 static inline uint32_t width_of(const op_run *run, sb_id buffer) {
     return sb_buffer_of(run->executable->program, buffer)->width;
 }
@@ -34,7 +38,13 @@ static inline void share_out(const op_run *run, uint32_t items, sb_team_work wor
     sb_team_run(run->executable->device->team, items, work, context);
 }
 
+sb_product_task sb_cpu_product_task(const op_run *run, sb_id operand, const sb_product *product);
 void sb_cpu_matmul(const op_run *run);
+void sb_cpu_attention(const op_run *run);
+void sb_cpu_relative(const op_run *run);
+void sb_cpu_conv(const op_run *run);
+void sb_cpu_depthwise(const op_run *run);
+void sb_cpu_group_norm(const op_run *run);
 
 /* Also leaves the order of the choices in the executable. */
 void sb_cpu_route(const op_run *run);

@@ -20,12 +20,6 @@ typedef struct sb_cpu_weights {
     size_t bytes;
 } sb_cpu_weights;
 
-typedef struct sb_cpu_op_state {
-    uint8_t *cache;
-    size_t cache_bytes;
-    uint32_t rows_gathered; /* since the table was last evicted */
-} sb_cpu_op_state;
-
 /* Some of an operand's tokens, which one call multiplies by one expert. */
 typedef struct sb_expert_run {
     uint32_t expert;
@@ -46,7 +40,9 @@ typedef struct sb_cpu_executable {
     const sb_program *program;
     sb_plan plan;
     uint8_t *arena;
-    sb_cpu_op_state *states; /* by op */
+    uint8_t **caches;        /* by id */
+    uint32_t *rows_gathered; /* by op: since its table was last evicted */
+    float *moments;          /* shared by the group norms */
     sb_block_part *parts;    /* shared by the attention ops */
     size_t part_count;
     sb_choice_order *order;
@@ -55,6 +51,8 @@ typedef struct sb_cpu_executable {
 static inline void *sb_cpu_buffer(const sb_cpu_executable *executable, sb_id buffer) {
     return executable->arena + executable->plan.offsets[buffer];
 }
+
+size_t sb_cpu_moment_floats(const sb_program *program, const sb_group_norm_op *op);
 
 void sb_cpu_run_op(const sb_cpu_executable *executable, size_t index, const sb_step *step);
 

@@ -38,9 +38,13 @@ static row_moments measure_row(const sb_quantize_task *task) {
                          sb_norm_factor(sb_v_tree_sum(lanes, NORM_VECTORS), task->width, task->epsilon)};
 }
 
+SB_SPECIALISED size_t span_vectors(size_t first, size_t width) {
+    return SB_MIN(SPAN_VECTORS, SB_DIVIDE_UP(width - first, SB_LANES));
+}
+
 static void prepare_span(const sb_quantize_task *task, row_moments moments, size_t first, sb_floats *span) {
     const sb_quantize_task row = *task;
-    const size_t count = SB_MIN(SPAN_VECTORS, SB_DIVIDE_UP(row.width - first, SB_LANES));
+    const size_t count = span_vectors(first, row.width);
     if (row.gate) {
         for (size_t i = 0, column = first; i < count; i++, column += SB_LANES)
             span[i] = sb_v_load(row.values + column) * sb_v_load(row.gate + column);
@@ -66,12 +70,31 @@ static void encode_wide_span(const sb_floats *values, wide_span *span) {
         span->scales[i] = encode_wide(values + i * count, count, span->codes + i * SB_WIDE_GROUP);
 }
 
-static void encode_narrow_span(sb_operand operand, const sb_floats *values, narrow_span *span) {
-    _Alignas(sb_words) int16_t codes[SB_SPAN];
+static void find_narrow_codes(sb_operand operand, const sb_floats *values, int16_t *codes,
+                              narrow_span *span) {
     if (operand == SB_OPERAND_NARROW_BLOCK)
         encode_peaks(values, SB_SPAN_BLOCKS, SB_BLOCK / SB_LANES, SB_NARROW_TOP, codes, span->scales);
     else
         encode_peaks(values, 1, SPAN_VECTORS, SB_NARROW_TOP, codes, &span->scale);
+}
+
+static void keep_remainder(sb_operand operand, sb_floats *values) {
+    _Alignas(sb_words) int16_t codes[SB_SPAN];
+    narrow_span span;
+    float negated[SB_SPAN];
+    find_narrow_codes(operand, values, codes, &span);
+    for (size_t i = 0; i < SB_SPAN; i++)
+        negated[i] = -(float)codes[i];
+    for (size_t i = 0; i < SPAN_VECTORS; i++) {
+        const float scale =
+            operand == SB_OPERAND_NARROW_BLOCK ? span.scales[i * SB_LANES / SB_BLOCK] : span.scale;
+        values[i] = sb_v_fma(sb_v_load(negated + i * SB_LANES), sb_v_splat(scale), values[i]);
+    }
+}
+
+static void encode_narrow_span(sb_operand operand, const sb_floats *values, narrow_span *span) {
+    _Alignas(sb_words) int16_t codes[SB_SPAN];
+    find_narrow_codes(operand, values, codes, span);
     for (size_t i = 0; i < SB_SPAN; i += PANEL_ROWS)
         sb_v_store_bytes(span->bytes + i, sb_v_load_words(codes + i));
     complete_span(operand, codes, span);
@@ -90,6 +113,8 @@ static void quantize(const sb_quantize_task *task) {
                 spans[task->tokens[copy]] = spans[task->tokens[0]];
         } else {
             narrow_span *spans = (narrow_span *)task->output + start;
+            if (task->remainder)
+                keep_remainder(task->operand, values);
             encode_narrow_span(task->operand, values, spans + task->tokens[0]);
             for (size_t copy = 1; copy < task->copies; copy++)
                 spans[task->tokens[copy]] = spans[task->tokens[0]];
@@ -112,6 +137,24 @@ static void normalize(const sb_quantize_task *task, const float *residual, float
         prepare_span(task, moments, first, values);
         for (size_t i = 0; i < SPAN_VECTORS && first + i * SB_LANES < width; i++)
             store_sum(values[i], residual, first + i * SB_LANES, width, output);
+    }
+}
+
+/* Activates and stores a row's span that starts at column `first`. */
+static void finish_span(sb_activation activation, sb_floats *values, const float *residual, size_t first,
+                        size_t width, float *output) {
+    const size_t count = span_vectors(first, width);
+    activate(activation, count, values);
+    for (size_t i = 0; i < count; i++)
+        store_sum(sb_v_flush(values[i]), residual, first + i * SB_LANES, width, output);
+}
+
+static void activate_row(sb_activation activation, const float *values, const float *residual, uint32_t width,
+                         float *output) {
+    for (size_t first = 0; first < width; first += SB_SPAN) {
+        sb_floats span[SPAN_VECTORS];
+        memcpy(span, values + first, span_vectors(first, width) * sizeof *span);
+        finish_span(activation, span, residual, first, width, output);
     }
 }
 

@@ -1,0 +1,150 @@
+/* Cuts attention and relative scores into items. */
+#include "backend/cpu/op_run.h"
+
+/* Items for each thread, so that uneven ones still end together. */
+#define ITEMS_PER_THREAD 4
+
+/* The fewest blocks of keys that repay encoding their queries again. */
+#define LEAST_ITEM_BLOCKS 2
+
+/* An item is a piece of one key head's queries, or of the blocks that one row sees through it. */
+typedef struct attention_job {
+    const sb_kernels *kernels;
+    sb_attention_task task;
+    uint32_t total;
+    uint32_t piece_size;
+    uint32_t pieces;
+} attention_job;
+
+static void store_rows(const void *context, uint32_t first, uint32_t end) {
+    const attention_job *job = context;
+    for (uint32_t row = first; row < end; row++)
+        job->kernels->store_keys(&job->task, row);
+}
+
+/* Later queries see more keys, so they go first. */
+static void attend_items(const void *context, uint32_t first, uint32_t end) {
+    const attention_job *job = context;
+    for (uint32_t item = first; item < end; item++)
+        job->kernels->attend(&job->task, item / job->pieces,
+                             piece_of(job->pieces - 1 - item % job->pieces, job->piece_size, job->total));
+}
+
+/* Heads that share keys stay together unless that would leave threads idle. */
+static uint32_t choose_item_queries(const sb_attention_op *op, uint32_t rows, uint32_t threads) {
+    const uint32_t group = op->heads / op->key_heads;
+    const uint32_t groups = rows * op->key_heads;
+    const uint32_t queries = groups < threads ? SB_DIVIDE_UP(group, threads / groups)
+                                              : group * SB_DIVIDE_UP(groups, threads * ITEMS_PER_THREAD);
+    return SB_MIN(queries, SB_TASK_QUERIES);
+}
+
+static void attend_by_queries(const op_run *run, attention_job *job) {
+    const sb_attention_op *op = job->task.op;
+    job->total = run->step->rows * (op->heads / op->key_heads);
+    job->piece_size = choose_item_queries(op, run->step->rows, run->executable->device->threads);
+    job->pieces = SB_DIVIDE_UP(job->total, job->piece_size);
+    share_out(run, op->key_heads * job->pieces, attend_items, job);
+}
+
+static void find_part_items(const void *context, uint32_t first, uint32_t end) {
+    const attention_job *job = context;
+    const uint32_t key_heads = job->task.op->key_heads;
+    for (uint32_t item = first; item < end; item++) {
+        const uint32_t group = item / job->pieces;
+        job->kernels->find_parts(&job->task, group / key_heads, group % key_heads,
+                                 piece_of(item % job->pieces, job->piece_size, job->total));
+    }
+}
+
+static void fold_part_items(const void *context, uint32_t first, uint32_t end) {
+    const attention_job *job = context;
+    for (uint32_t item = first; item < end; item++)
+        job->kernels->fold_parts(&job->task, item / job->task.op->heads, item % job->task.op->heads);
+}
+
+static void attend_by_blocks(const op_run *run, attention_job *job) {
+    const uint32_t groups = run->step->rows * job->task.op->key_heads;
+    const uint32_t wanted_items = run->executable->device->threads * ITEMS_PER_THREAD;
+    job->total = job->task.part_blocks;
+    job->piece_size = SB_MAX(LEAST_ITEM_BLOCKS, SB_DIVIDE_UP(groups * job->total, wanted_items));
+    job->pieces = SB_DIVIDE_UP(job->total, job->piece_size);
+    share_out(run, groups * job->pieces, find_part_items, job);
+    share_out(run, run->step->rows * job->task.op->heads, fold_part_items, job);
+}
+
+/* Too few rows and key heads would leave threads idle, or make several read the same keys. */
+static bool suits_blocks(const op_run *run, uint32_t blocks) {
+    const sb_attention_op *op = &run->op->attention;
+    const size_t rows = run->step->rows;
+    return rows * op->key_heads < (size_t)2 * run->executable->device->threads &&
+           blocks >= 2 * LEAST_ITEM_BLOCKS && op->heads / op->key_heads <= SB_TASK_QUERIES &&
+           op->head_width <= SB_MAX_HEAD_WIDTH && rows * op->heads * blocks <= run->executable->part_count;
+}
+
+/* The most that any row sees. Bidirectional rows see as many as the last of their sequence. */
+static uint32_t most_blocks(const sb_attention_op *op, const sb_step *step) {
+    if (!op->keys)
+        return SB_DIVIDE_UP(step->cross_keys, SB_BLOCK_KEYS);
+    uint32_t blocks = 0;
+    for (uint32_t row = 0; row < step->rows; row++) {
+        const uint32_t position = step->positions[row];
+        const sb_range seen = sb_blocks_of((sb_range){sb_first_key(position, op->window), position + 1});
+        blocks = SB_MAX(blocks, seen.end - seen.first);
+    }
+    return blocks;
+}
+
+void sb_cpu_attention(const op_run *run) {
+    const sb_attention_op *op = &run->op->attention;
+    attention_job job = {.kernels = run->kernels,
+                         .task = {.op = op,
+                                  .step = run->step,
+                                  .query_norm = vector_of(run, op->query_norm.weight),
+                                  .key_norm = vector_of(run, op->key_norm.weight),
+                                  .queries = rows_of(run, op->queries),
+                                  .keys = rows_of(run, op->keys),
+                                  .values = rows_of(run, op->values),
+                                  .scores = rows_of(run, op->scores),
+                                  .score_keys = op->scores ? width_of(run, op->scores) / op->heads : 0,
+                                  .output = rows_of(run, op->output),
+                                  .cache = run->executable->caches[op->cache],
+                                  .parts = run->executable->parts,
+                                  .part_blocks = most_blocks(op, run->step)}};
+    if (op->keys)
+        share_out(run, run->step->rows, store_rows, &job);
+    if (!op->queries)
+        return;
+    if (suits_blocks(run, job.task.part_blocks))
+        attend_by_blocks(run, &job);
+    else
+        attend_by_queries(run, &job);
+}
+
+/* An item is one head of a piece of the rows, which is cut again where a sequence ends. */
+static void relate_items(const void *context, uint32_t first, uint32_t end) {
+    const op_run *run = context;
+    const sb_relative_op *op = &run->op->relative;
+    const sb_relative_task task = {.step = run->step,
+                                   .queries = rows_of(run, op->queries),
+                                   .table = rows_of(run, op->table),
+                                   .output = rows_of(run, op->output),
+                                   .shift = vector_of(run, op->shift),
+                                   .reach = op->reach,
+                                   .head_width = width_of(run, op->queries) / op->heads,
+                                   .keys = width_of(run, op->output) / op->heads};
+    for (uint32_t item = first; item < end; item++) {
+        const sb_range piece = piece_of(item / op->heads, SB_RELATIVE_ROWS, run->step->rows);
+        for (uint32_t start = piece.first, row = start + 1; row <= piece.end; row++) {
+            if (row == piece.end || run->step->page_starts[row] != run->step->page_starts[start]) {
+                run->kernels->relate(&task, item % op->heads, (sb_range){start, row});
+                start = row;
+            }
+        }
+    }
+}
+
+void sb_cpu_relative(const op_run *run) {
+    share_out(run, SB_DIVIDE_UP(run->step->rows, SB_RELATIVE_ROWS) * run->op->relative.heads, relate_items,
+              run);
+}
