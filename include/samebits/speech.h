@@ -82,6 +82,9 @@ typedef struct samebits_transcriber_info {
     const char *family; /* "whisper" or "parakeet" */
     uint32_t batch_windows;
     bool times_tokens; /* each token has its own times; else it has its segment's */
+    /* Totals over all steps so far. */
+    double features_seconds, encoder_seconds, decoder_seconds;
+    uint64_t decoder_steps;
 } samebits_transcriber_info;
 
 SAMEBITS_API void samebits_transcriber_get_info(const samebits_transcriber *transcriber,
@@ -105,7 +108,9 @@ typedef struct samebits_recording_options {
     uint64_t duration_ms; /* to transcribe from there; default: all */
 
     samebits_transcript_format format;
-    const char *name; /* for messages, and JSON's "file" */
+    uint32_t more_formats; /* 1 << format, for each other one that samebits_recording_text should give */
+    const char *name;      /* for messages, and JSON's "file" */
+    bool hash_encoder;     /* for comparing devices; it slows a GPU */
 
     /* Runs inside steps, with milliseconds of audio; the total is 0 when unknown. It must not call the
      * transcriber or its recordings. */
@@ -118,7 +123,7 @@ typedef struct samebits_recording_options {
     bool translate;       /* into English */
     bool no_timestamps;   /* a window is one segment */
     bool no_fallback;     /* never try again at a higher temperature */
-    bool suppress_non_speech;
+    bool keep_non_speech; /* allow symbols and notes such as [Music] */
     uint64_t seed;
     float temperature;
     float temperature_step;          /* default 0.2 */
@@ -134,7 +139,8 @@ SAMEBITS_API samebits_status samebits_transcriber_start(samebits_transcriber *tr
                                                         samebits_recording **recording,
                                                         samebits_error *error);
 
-/* Copies the frames, which stay in memory until steps have taken them. */
+/* Copies the frames, which stay in memory until steps have taken them. A NaN or an infinity is an error, and
+ * ends the recording there. */
 SAMEBITS_API samebits_status samebits_recording_push(samebits_recording *recording, const float *frames,
                                                      size_t count, samebits_error *error);
 
@@ -165,7 +171,7 @@ typedef struct samebits_segment {
     const samebits_speech_token *tokens;
     size_t token_count;
     /* These four are its window's. */
-    uint64_t encoder_hash; /* of the encoder's output, for comparing devices */
+    uint64_t encoder_hash; /* of the encoder's output, if it was asked for */
     float temperature;
     float mean_log_probability;
     float no_speech_probability;
@@ -186,6 +192,10 @@ typedef struct samebits_transcript {
 /* Fills `transcript`, and then returns the error that ended the recording, if one did. */
 SAMEBITS_API samebits_status samebits_recording_read(samebits_recording *recording,
                                                      samebits_transcript *transcript, samebits_error *error);
+
+/* The last read's text in one of the recording's `more_formats`. It is terminated, and holds as long. */
+SAMEBITS_API const char *samebits_recording_text(const samebits_recording *recording,
+                                                 samebits_transcript_format format);
 
 /* Drops the audio that waits. The segments so far can still be read, with SAMEBITS_ERROR_CANCELLED. */
 SAMEBITS_API void samebits_recording_cancel(samebits_recording *recording);

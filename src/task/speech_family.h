@@ -20,8 +20,8 @@ typedef struct sb_speech_token {
 typedef struct sb_speech_result {
     sb_speech_token *tokens; /* those of the text alone; for free() */
     size_t count, capacity;
-    const char *language; /* a code that lives as long as the model, or NULL */
-    uint64_t encoder_hash;
+    const char *language;  /* a code that lives as long as the model, or NULL */
+    uint64_t encoder_hash; /* only if the options ask for it */
     float temperature;
     float mean_log_probability;
     float no_speech_probability;
@@ -50,6 +50,12 @@ sb_status sb_speech_add_token(sb_speech_result *result, sb_speech_token token, s
 /* For `encoder_hash`. The stride counts floats. */
 uint64_t sb_speech_hash_rows(const float *rows, size_t count, size_t width, size_t stride);
 
+/* A family adds to these. */
+typedef struct sb_speech_times {
+    double features_seconds, encoder_seconds, decoder_seconds;
+    uint64_t decoder_steps;
+} sb_speech_times;
+
 typedef struct sb_speech_family {
     const char *architecture; /* general.architecture */
     bool times_tokens;
@@ -66,7 +72,8 @@ typedef struct sb_speech_family {
                          sb_error *error);
 
     /* Fills each window's result, whose bits depend on that window alone. */
-    sb_status (*transcribe)(void *model, sb_speech_window *windows, uint32_t count, sb_error *error);
+    sb_status (*transcribe)(void *model, sb_speech_window *windows, uint32_t count, sb_speech_times *times,
+                            sb_error *error);
 
     /* The bytes that a token adds to a text, with a plain space before a word. */
     sb_text (*piece)(const void *model, int32_t token);

@@ -1,0 +1,121 @@
+#include "task/transcriber.h"
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+bool samebits_file_transcribes(const samebits_file *file) {
+    return file && sb_speech_family_of(file);
+}
+
+samebits_status samebits_transcriber_create(const samebits_file *file, samebits_device *device,
+                                            const samebits_transcriber_options *options,
+                                            samebits_transcriber **transcriber, samebits_error *error) {
+    if (!file || !device || !transcriber)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_transcriber_create needs a file, a device and a place for the result");
+    *transcriber = NULL;
+    samebits_transcriber_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    sb_transcriber *created = sb_allocate(1, sizeof *created, error);
+    if (!created)
+        return SAMEBITS_ERROR_MEMORY;
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_transcriber_open(created, file, device, ours.batch_windows, error);
+    sb_fpu_leave(&saved);
+    if (status == SAMEBITS_OK)
+        *transcriber = created;
+    else
+        samebits_transcriber_free(created);
+    return status;
+}
+
+void samebits_transcriber_free(samebits_transcriber *transcriber) {
+    if (transcriber)
+        sb_transcriber_close(transcriber);
+    free(transcriber);
+}
+
+void samebits_transcriber_get_info(const samebits_transcriber *transcriber, samebits_transcriber_info *info) {
+    const samebits_transcriber_info ours = {.family = transcriber->family->architecture,
+                                            .batch_windows = transcriber->batch_windows,
+                                            .times_tokens = transcriber->family->times_tokens,
+                                            .features_seconds = transcriber->times.features_seconds,
+                                            .encoder_seconds = transcriber->times.encoder_seconds,
+                                            .decoder_seconds = transcriber->times.decoder_seconds,
+                                            .decoder_steps = transcriber->times.decoder_steps};
+    sb_write_sized(info, &ours, sizeof ours);
+}
+
+samebits_status samebits_transcriber_start(samebits_transcriber *transcriber,
+                                           const samebits_recording_options *options,
+                                           samebits_recording **recording, samebits_error *error) {
+    if (!transcriber || !recording)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_transcriber_start needs a transcriber and a place for the recording");
+    *recording = NULL;
+    samebits_recording_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_transcriber_start(transcriber, &ours, recording, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_recording_push(samebits_recording *recording, const float *frames, size_t count,
+                                        samebits_error *error) {
+    if (!recording || (count && !frames))
+        return SB_FAIL(error, ARGUMENT, "samebits_recording_push needs a recording and frames");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_recording_push(recording, frames, count, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_recording_end(samebits_recording *recording, samebits_error *error) {
+    if (!recording)
+        return SB_FAIL(error, ARGUMENT, "samebits_recording_end needs a recording");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_recording_end(recording, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+bool samebits_transcriber_busy(const samebits_transcriber *transcriber) {
+    return sb_transcriber_busy(transcriber);
+}
+
+samebits_status samebits_transcriber_step(samebits_transcriber *transcriber, samebits_error *error) {
+    if (!transcriber)
+        return SB_FAIL(error, ARGUMENT, "samebits_transcriber_step needs a transcriber");
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_transcriber_step(transcriber, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_recording_read(samebits_recording *recording, samebits_transcript *transcript,
+                                        samebits_error *error) {
+    if (!recording || !transcript)
+        return SB_FAIL(error, ARGUMENT, "samebits_recording_read needs a recording and a transcript");
+    samebits_transcript ours = {.done_ms = recording->done_ms, .finished = recording->finished};
+    sb_transcript_read(&recording->transcript, &ours);
+    sb_write_sized(transcript, &ours, sizeof ours);
+    return recording->finished ? sb_recording_fault(recording, error) : SAMEBITS_OK;
+}
+
+const char *samebits_recording_text(const samebits_recording *recording, samebits_transcript_format format) {
+    return (unsigned)format < SB_TRANSCRIPT_FORMATS
+               ? sb_bytes_text(&recording->transcript.given.documents[format]).bytes
+               : "";
+}
+
+void samebits_recording_cancel(samebits_recording *recording) {
+    sb_recording_cancel(recording);
+}
+
+void samebits_recording_free(samebits_recording *recording) {
+    if (recording)
+        sb_transcriber_drop(recording);
+}

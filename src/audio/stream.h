@@ -1,0 +1,48 @@
+/* The bytes of an audio file, from memory, a file or a pipe. */
+#ifndef SB_AUDIO_STREAM_H
+#define SB_AUDIO_STREAM_H
+
+#include "base/error.h"
+
+#include <stdio.h>
+
+#define SB_STREAM_HEAD (1U << 16)
+
+/* Starts zeroed. */
+typedef struct sb_stream {
+    const char *name;
+    const uint8_t *memory; /* if set, there is no descriptor */
+    int descriptor;
+    bool seekable;
+    uint64_t origin; /* where the bytes start in a seekable descriptor */
+    uint64_t length; /* of a seekable stream */
+    uint64_t position;
+    int failure;                  /* the errno that ended reading */
+    FILE *copy;                   /* the temporary file behind the descriptor */
+    uint8_t head[SB_STREAM_HEAD]; /* the first bytes, as far as they were read */
+} sb_stream;
+
+void sb_stream_of_memory(sb_stream *stream, const char *name, const void *bytes, size_t length);
+void sb_stream_of_descriptor(sb_stream *stream, const char *name, int descriptor);
+
+/* Leaves the caller's descriptor open. */
+void sb_stream_close(sb_stream *stream);
+
+/* Gives fewer bytes only at the end, or after a failure. */
+size_t sb_stream_read(sb_stream *stream, void *bytes, size_t count);
+bool sb_stream_skip(sb_stream *stream, uint64_t count);
+
+/* Fails if a read has. */
+sb_status sb_stream_check(const sb_stream *stream, sb_error *error);
+
+/* Whether a read would wait for a pipe's writer for more than a moment. */
+bool sb_stream_stalls(const sb_stream *stream);
+
+/* Goes back to the start, by copying the bytes to a file without a name unless they can be sought in
+ * already. With `as_file`, they must also be all that the descriptor holds. */
+sb_status sb_stream_rewind(sb_stream *stream, bool as_file, sb_error *error);
+
+/* A file without a name, for fclose(), that no other program inherits. */
+FILE *sb_temporary_file(void);
+
+#endif

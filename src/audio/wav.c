@@ -1,0 +1,129 @@
+#include "audio/wav.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "num/lane.h"
+
+#include <stdlib.h>
+
+enum { INTEGERS = 1, FLOATS = 3, EXTENSIBLE = 0xfffe };
+enum { EXTENSIBLE_FORMAT_BYTES = 40 };
+
+static uint64_t little_endian(const uint8_t *bytes, uint32_t count) {
+    uint64_t value = 0;
+    while (count--)
+        value = value << 8 | bytes[count];
+    return value;
+}
+
+static sb_status fail_in_header(const sb_audio *audio, sb_error *error) {
+    return SB_FAIL(error, FILE, "%s is cut short: it ends inside its WAV header", audio->name);
+}
+
+static sb_status read_format(sb_wav *wav, sb_stream *stream, uint64_t size, sb_audio *audio,
+                             sb_error *error) {
+    uint8_t format[EXTENSIBLE_FORMAT_BYTES] = {0};
+    const size_t wanted = (size_t)SB_MIN(size, sizeof format);
+    if (sb_stream_read(stream, format, wanted) != wanted || !sb_stream_skip(stream, size - wanted + size % 2))
+        return fail_in_header(audio, error);
+    uint64_t tag = little_endian(format, 2);
+    if (tag == EXTENSIBLE)
+        tag = little_endian(format + 24, 2);
+    audio->channels = (uint32_t)little_endian(format + 2, 2);
+    audio->sample_rate = (uint32_t)little_endian(format + 4, 4);
+    SB_TRY(
+        sb_check_audio_shape(audio->name, audio->sample_rate, audio->channels, SAMEBITS_ERROR_FILE, error));
+    const uint32_t bytes = SB_DIVIDE_UP((uint32_t)little_endian(format + 14, 2), 8);
+    *wav = (sb_wav){.sample_bytes = bytes, .floats = tag == FLOATS};
+    const bool plain = wav->floats ? bytes == 4 || bytes == 8 : tag == INTEGERS && bytes >= 1 && bytes <= 4;
+    return plain && little_endian(format + 12, 2) == bytes * audio->channels ? SAMEBITS_OK
+                                                                             : SAMEBITS_ERROR_UNSUPPORTED;
+}
+
+/* A program that writes to a pipe cannot go back to fill in a size. It leaves about 2^31 or 2^32 there. */
+static bool is_huge_placeholder(uint64_t size) {
+    return (size + 0x10000) % 0x80000000U < 0x20000 && size > 0x10000;
+}
+
+sb_status sb_wav_open(sb_wav *wav, sb_stream *stream, sb_audio *audio, sb_error *error) {
+    uint8_t header[12] = {0};
+    const size_t got = sb_stream_read(stream, header, sizeof header);
+    if (!got)
+        return SB_FAIL(error, FILE, "%s is empty, not audio", audio->name);
+    if (memcmp(header, "RIFF", 4) || (got == sizeof header && memcmp(header + 8, "WAVE", 4)))
+        return SAMEBITS_ERROR_UNSUPPORTED;
+    const uint64_t file_size = little_endian(header + 4, 4);
+    for (uint8_t chunk[8]; sb_stream_read(stream, chunk, sizeof chunk) == sizeof chunk;) {
+        const uint64_t size = little_endian(chunk + 4, 4);
+        if (!memcmp(chunk, "fmt ", 4)) {
+            SB_TRY(read_format(wav, stream, size, audio, error));
+        } else if (memcmp(chunk, "data", 4)) {
+            sb_stream_skip(stream, size + size % 2);
+        } else if (!wav->sample_bytes) {
+            return SAMEBITS_ERROR_UNSUPPORTED;
+        } else {
+            /* A size of zero is a placeholder too, unless the file's own size says that more follows. */
+            wav->sized = size ? !is_huge_placeholder(size)
+                              : file_size + 8 > stream->position && !is_huge_placeholder(file_size);
+            const uint64_t rest = stream->seekable ? stream->length - stream->position : 0;
+            audio->frames = (wav->sized ? size : rest) / (wav->sample_bytes * audio->channels);
+            return SAMEBITS_OK;
+        }
+    }
+    return fail_in_header(audio, error);
+}
+
+static inline float sample_of(const uint8_t *bytes, uint32_t count, bool floats) {
+    const uint64_t word = little_endian(bytes, count);
+    if (count == 8) {
+        double value;
+        memcpy(&value, &word, sizeof value);
+        return (float)value;
+    }
+    if (floats)
+        return sb_from_bits((uint32_t)word);
+    const uint32_t unsigned_offset = count == 1 ? 0x80000000U : 0;
+    return sb_from_integer(((uint32_t)word << (32 - 8 * count)) ^ unsigned_offset) * 0x1p-31f;
+}
+
+size_t sb_wav_read(const sb_wav *wav, sb_stream *stream, const sb_audio *audio, float *frames,
+                   size_t capacity) {
+    uint8_t block[SB_MOST_CHANNELS * sizeof(double)];
+    const size_t frame_bytes = wav->sample_bytes * audio->channels;
+    size_t wanted = SB_MIN(capacity, sizeof block / frame_bytes);
+    if (wav->sized)
+        wanted = (size_t)SB_MIN(wanted, audio->frames - audio->frames_read);
+    const size_t count = sb_stream_read(stream, block, wanted * frame_bytes) / frame_bytes;
+    for (size_t i = 0; i < count * audio->channels; i++)
+        frames[i] = wav->sample_bytes == 2
+                        ? sample_of(block + 2 * i, 2, false) /* the usual case, made quick */
+                        : sample_of(block + wav->sample_bytes * i, wav->sample_bytes, wav->floats);
+    return count;
+}
+
+static sb_status open_wav(sb_audio *audio, sb_error *error) {
+    audio->state = sb_allocate(1, sizeof(sb_wav), error);
+    return audio->state ? sb_wav_open(audio->state, &audio->stream, audio, error) : SAMEBITS_ERROR_MEMORY;
+}
+
+/* A recorder that was stopped before it mended the header leaves samples, and `cat` another file. */
+static bool hides_more_audio(sb_stream *stream) {
+    uint8_t rest[1024];
+    if (sb_stream_read(stream, rest, sizeof rest) < sizeof rest)
+        return false;
+    const uint8_t *name = rest + !rest[0];
+    for (size_t i = 0; i < 3; i++)
+        if (name[i] < ' ' || name[i] > 'z')
+            return true;
+    return !memcmp(name, "RIFF", 4);
+}
+
+static sb_status read_wav(sb_audio *audio, float *frames, size_t capacity, size_t *count, sb_error *error) {
+    (void)error;
+    *count = sb_wav_read(audio->state, &audio->stream, audio, frames, capacity);
+    if (!*count && hides_more_audio(&audio->stream))
+        sb_audio_warn(audio, "goes on past the end that its header gives");
+    return SAMEBITS_OK;
+}
+
+const sb_decoder sb_decoder_wav = {open_wav, read_wav, free};

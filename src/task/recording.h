@@ -1,0 +1,50 @@
+/* One recording's way from frames to windows, and its transcript. */
+#ifndef SB_TASK_RECORDING_H
+#define SB_TASK_RECORDING_H
+
+#include "audio/audio.h"
+#include "audio/cutter.h"
+#include "audio/resample.h"
+#include "task/transcript.h"
+
+/* The public samebits_recording. */
+typedef struct samebits_recording {
+    struct samebits_transcriber *transcriber;
+    struct samebits_recording *next;
+    samebits_recording_options options; /* it owns the texts */
+    void *settings;                     /* the family's */
+    sb_resampler resampler;
+    sb_cutter cutter;
+    uint64_t frames, first_frame, end_frame; /* seen so far, and the range that is wanted */
+    uint64_t done_ms;
+    bool ended;     /* no more frames will come */
+    bool finished;  /* nor more segments */
+    sb_error fault; /* a fault in the audio lets the windows before it finish */
+    sb_transcript transcript;
+} sb_recording;
+
+/* The recording starts zeroed. Call sb_recording_close even after a failure. */
+sb_status sb_recording_open(sb_recording *recording, const samebits_recording_options *options,
+                            const sb_speech_family *family, void *model, sb_error *error);
+void sb_recording_close(sb_recording *recording);
+
+sb_status sb_recording_push(sb_recording *recording, const float *frames, size_t count, sb_error *error);
+sb_status sb_recording_end(sb_recording *recording, sb_error *error);
+
+/* Returns the fault, if there is one. */
+sb_status sb_recording_fault(const sb_recording *recording, sb_error *error);
+
+/* The next window, read from the audio if need be, or NULL. Unless it is `patient`, it leaves a pipe whose
+ * writer is slow. */
+sb_clip *sb_recording_take(sb_recording *recording, bool patient);
+
+/* Reports progress, which may cancel it. */
+bool sb_recording_is_wanted(void *recording);
+
+void sb_recording_deliver(sb_recording *recording, const sb_clip *clip, const sb_speech_result *result);
+
+/* Drops the audio and ends the document. `fault` is NULL when all the windows are done. */
+void sb_recording_finish(sb_recording *recording, const sb_error *fault);
+void sb_recording_cancel(sb_recording *recording);
+
+#endif
