@@ -25,7 +25,7 @@ static bool take_row(void *context, size_t position, const float *logits) {
     logits_sink *sink = context;
     (void)position;
     sha256_update(&sink->hash, sink->engine->info.vocabulary * sizeof *logits, (const uint8_t *)logits);
-    return !sink->file.stream || npy_append(&sink->file, logits, sink->engine->error);
+    return !sink->file.output.stream || npy_append(&sink->file, logits, sink->engine->error);
 }
 
 /* It is held a few rows short of its first new token, so that it will prefill and decode beside the prompt.

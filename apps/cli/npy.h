@@ -2,22 +2,17 @@
 #ifndef SB_CLI_NPY_H
 #define SB_CLI_NPY_H
 
-#include "samebits.h"
-
-#include <limits.h>
-#include <stdio.h>
+#include "whole_file.h"
 
 #define NPY_UNKNOWN_ROWS SIZE_MAX
 
 /* Starts zeroed. */
 typedef struct npy_file {
-    FILE *stream;
-    FILE *pipe; /* if set, `stream` holds the rows until their number is known */
+    whole_file output;
+    FILE *held; /* if set, it has a pipe's rows until their number is known */
     size_t width;
     size_t rows;
     bool counts_rows;
-    char path[PATH_MAX];
-    char temporary[PATH_MAX + 32]; /* empty for a pipe or a device, which is written in place */
 } npy_file;
 
 bool npy_create(npy_file *file, const char *path, size_t rows, size_t width, samebits_error *error);

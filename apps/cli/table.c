@@ -20,6 +20,7 @@ const cli_command *const cli_commands[] = {
             "Turn texts into vectors"),
     COMMAND("rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
             "Rank texts for a query, with a cross-encoder"),
+    &transcribe_command,
     COMMAND("convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"),
     COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
     COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
