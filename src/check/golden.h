@@ -1,0 +1,20 @@
+/* Whole runs of tiny seeded models, whose hashes every back end must give. When the arithmetic changes, raise
+ * SB_NUMERICS_VERSION and run scripts/refresh_golden.py. */
+#ifndef SB_CHECK_GOLDEN_H
+#define SB_CHECK_GOLDEN_H
+
+#include "check/check.h"
+
+typedef struct sb_golden_hash {
+    const char *shape;
+    const char *type;
+    uint64_t hash;
+} sb_golden_hash;
+
+/* Runs the model, and adds its results to `hash`. */
+typedef sb_status sb_golden_hasher(sb_device *device, const sb_golden_hash *golden, uint64_t *hash,
+                                   sb_error *error);
+
+void sb_check_golden_hash(sb_checker *checker, const sb_golden_hash *golden, sb_golden_hasher *hasher);
+
+#endif
