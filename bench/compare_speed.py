@@ -34,23 +34,23 @@ FEATURES = {
 }
 
 
-def install_peer(environment: Path) -> Path:
+def install_peer(environment: Path, packages: dict[str, str]) -> Path:
+    """Takes modules and their packages, of which the first is built from source."""
     python = environment / "bin" / "python"
     if not python.exists():
         output_of(sys.executable, "-m", "venv", environment)
-    for module, package in PEER_PACKAGES.items():
+    for module, package in packages.items():
         if subprocess.run([python, "-c", f"import {module}"], capture_output=True, check=False).returncode:
             print(f"installing {package} into {environment}", file=sys.stderr)
             # A wheel, even one that pip cached, may have been built for another CPU.
-            output_of(
-                python, "-m", "pip", "install", "--no-cache-dir", "--no-binary=llama-cpp-python", package
-            )
+            from_source = f"--no-binary={next(iter(packages.values()))}"
+            output_of(python, "-m", "pip", "install", "--no-cache-dir", from_source, package)
     return python
 
 
-def check_peer(python: Path) -> str:
+def check_peer(python: Path, script: Path) -> str:
     """A peer that leaves out this CPU's instructions is several times slower, and no baseline."""
-    description = output_of(python, BENCH / "time_llama_cpp.py", "--describe").strip()
+    description = output_of(python, script, "--describe").strip()
     cpu_info = Path("/proc/cpuinfo")
     flags = cpu_info.read_text().split() if cpu_info.exists() else []
     missing = [name for flag, name in FEATURES.items() if flag in flags and f" {name} = 1" not in description]
@@ -120,8 +120,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    python = install_peer(options.venv)
-    print(check_peer(python))
+    python = install_peer(options.venv, PEER_PACKAGES)
+    print(check_peer(python, BENCH / "time_llama_cpp.py"))
     print(
         f"{platform.machine()}, {options.threads} threads, prefill {options.prompt}, "
         f"decode {options.tokens}, depth {options.depth}; median tokens a second of {options.rounds} rounds\n"

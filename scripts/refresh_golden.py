@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-TABLE = ROOT / "src/check/golden.c"
 
 
 def main() -> None:
@@ -19,11 +18,12 @@ def main() -> None:
     changes = re.findall(r"golden (\S+) (\w+)\W+the hash is (0x\w+)", run.stdout)
     if run.returncode and not changes:
         sys.exit(run.stdout)
-    table = TABLE.read_text()
-    for shape, kind, new_hash in changes:
-        table = re.sub(rf'(?<="{shape}", "{kind}", )0x[0-9a-f]+', new_hash, table)
-    TABLE.write_text(table)
-    print(f"{len(changes)} hashes changed in {TABLE}")
+    for path in ROOT.glob("src/check/golden*.c"):
+        table = path.read_text()
+        for shape, kind, new_hash in changes:
+            table = re.sub(rf'(?<="{shape}", "{kind}", )0x[0-9a-f]+', new_hash, table)
+        path.write_text(table)
+    print(f"{len(changes)} hashes changed in src/check")
 
 
 if __name__ == "__main__":

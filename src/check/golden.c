@@ -1,6 +1,5 @@
-/* Whole runs of tiny seeded models, through the public interface, whose hashes every back end must give.
- * When the arithmetic changes, raise SB_NUMERICS_VERSION and run scripts/refresh_golden.py. */
-#include "check/check.h"
+/* The golden runs of text models, through the public interface. */
+#include "check/golden.h"
 
 #include "base/sizes.h"
 #include "quant/random.h"
@@ -13,13 +12,7 @@
 #define NEW_TOKENS 6
 #define TINY_WIDTH 256
 
-typedef struct golden_hash {
-    const char *shape;
-    const char *type;
-    uint64_t hash;
-} golden_hash;
-
-static const golden_hash golden_hashes[] = {
+static const sb_golden_hash golden_hashes[] = {
     {"tiny-llama", "f32", 0x0440eb238475159bU},         {"tiny-llama", "f16", 0xe549c13bc17df967U},
     {"tiny-llama", "bf16", 0x7640e97812c1d835U},        {"tiny-llama", "q8_0", 0xc218ccae85320592U},
     {"tiny-llama", "q4_0", 0x57db817e25478b50U},        {"tiny-llama", "q5_0", 0x14553936a0d59188U},
@@ -55,7 +48,7 @@ typedef struct golden_run {
     samebits_embedder *embedder;
     samebits_model_info info;
     uint64_t hash;
-    sb_error error;
+    sb_error *error;
 } golden_run;
 
 static bool hash_logits(void *context, size_t position, const float *logits) {
@@ -77,8 +70,8 @@ static sb_status embed(golden_run *run) {
     const samebits_embed_input inputs[] = {
         {tokens, SHORT_PROMPT, 0, 0}, {tokens, LONG_PROMPT, SHORT_PROMPT, 0}, {tokens + 1, 1, 0, 0}};
     float vectors[SB_COUNT(inputs) * TINY_WIDTH];
-    SB_TRY(samebits_embedder_create(run->model, NULL, &run->embedder, &run->error));
-    SB_TRY(samebits_embedder_run(run->embedder, inputs, SB_COUNT(inputs), vectors, &run->error));
+    SB_TRY(samebits_embedder_create(run->model, NULL, &run->embedder, run->error));
+    SB_TRY(samebits_embedder_run(run->embedder, inputs, SB_COUNT(inputs), vectors, run->error));
     run->hash = sb_check_hash(run->hash, vectors, sizeof vectors);
     return SAMEBITS_OK;
 }
@@ -92,23 +85,23 @@ static sb_status generate(golden_run *run, samebits_request request) {
     request.logits_context = run;
 
     samebits_sequence *sequence = NULL;
-    SB_TRY(samebits_session_submit(run->session, &request, &sequence, &run->error));
+    SB_TRY(samebits_session_submit(run->session, &request, &sequence, run->error));
     while (samebits_session_busy(run->session))
-        SB_TRY(samebits_session_step(run->session, &run->error));
+        SB_TRY(samebits_session_step(run->session, run->error));
     samebits_output output = {.size = sizeof output};
-    SB_TRY(samebits_sequence_read(sequence, &output, &run->error));
+    SB_TRY(samebits_sequence_read(sequence, &output, run->error));
     run->hash = sb_check_hash(run->hash, output.tokens, output.token_count * sizeof *output.tokens);
     return SAMEBITS_OK;
 }
 
-static sb_status hash_model(golden_run *run, sb_device *device, const golden_hash *golden) {
+static sb_status run_model(golden_run *run, sb_device *device, const sb_golden_hash *golden) {
     const samebits_session_options options = {.size = sizeof options, .context = 2 * SB_BLOCK_KEYS};
-    SB_TRY(samebits_file_synthesize(golden->shape, golden->type, 1, &run->file, &run->error));
-    SB_TRY(samebits_model_load(run->file, device, &run->model, &run->error));
+    SB_TRY(samebits_file_synthesize(golden->shape, golden->type, 1, &run->file, run->error));
+    SB_TRY(samebits_model_load(run->file, device, &run->model, run->error));
     samebits_model_get_info(run->model, &run->info);
     if (run->info.is_encoder)
         return embed(run);
-    SB_TRY(samebits_session_create(run->model, &options, &run->session, &run->error));
+    SB_TRY(samebits_session_create(run->model, &options, &run->session, run->error));
     SB_TRY(generate(run, (samebits_request){.token_count = LONG_PROMPT, .on_logits = hash_logits}));
     return generate(run, (samebits_request){.token_count = SHORT_PROMPT,
                                             .on_logits = hash_logits,
@@ -120,25 +113,34 @@ static sb_status hash_model(golden_run *run, sb_device *device, const golden_has
                                             .repeat_penalty = 1.1f});
 }
 
-static void check_hash(sb_checker *checker, const golden_hash *golden) {
-    char name[64];
-    snprintf(name, sizeof name, "golden %s %s", golden->shape, golden->type);
-    if (!sb_check_wanted(checker, name))
-        return;
-    golden_run run = {.info.size = sizeof run.info, .hash = SB_CHECK_HASH_START};
-    sb_status status = hash_model(&run, checker->device, golden);
-    if (status == SAMEBITS_OK && run.hash != golden->hash)
-        status = SB_FAIL(&run.error, DEVICE, "the hash is 0x%016" PRIx64 " and should be 0x%016" PRIx64,
-                         run.hash, golden->hash);
-    sb_check_report(checker, &(samebits_check_result){
-                                 .name = name, .failure = status == SAMEBITS_OK ? NULL : run.error.message});
+static sb_status hash_model(sb_device *device, const sb_golden_hash *golden, uint64_t *hash,
+                            sb_error *error) {
+    golden_run run = {.info.size = sizeof run.info, .hash = *hash, .error = error};
+    const sb_status status = run_model(&run, device, golden);
+    *hash = run.hash;
     samebits_session_free(run.session);
     samebits_embedder_free(run.embedder);
     samebits_model_free(run.model);
     samebits_file_close(run.file);
+    return status;
+}
+
+void sb_check_golden_hash(sb_checker *checker, const sb_golden_hash *golden, sb_golden_hasher *hasher) {
+    char name[64];
+    snprintf(name, sizeof name, "golden %s %s", golden->shape, golden->type);
+    if (!sb_check_wanted(checker, name))
+        return;
+    uint64_t hash = SB_CHECK_HASH_START;
+    sb_error error;
+    sb_status status = hasher(checker->device, golden, &hash, &error);
+    if (status == SAMEBITS_OK && hash != golden->hash)
+        status = SB_FAIL(&error, DEVICE, "the hash is 0x%016" PRIx64 " and should be 0x%016" PRIx64, hash,
+                         golden->hash);
+    sb_check_report(checker, &(samebits_check_result){
+                                 .name = name, .failure = status == SAMEBITS_OK ? NULL : error.message});
 }
 
 void sb_check_golden(sb_checker *checker) {
     for (size_t i = 0; i < SB_COUNT(golden_hashes); i++)
-        check_hash(checker, &golden_hashes[i]);
+        sb_check_golden_hash(checker, &golden_hashes[i], hash_model);
 }
