@@ -4,8 +4,14 @@
 
 #include "samebits.h"
 
-/* How much of a folder is needed. */
-typedef enum hub_need { HUB_MODEL, HUB_TOKENIZER } hub_need;
+/* How much of a folder is needed. The last three, which may be combined, leave out parts of a pipeline. */
+typedef enum hub_need {
+    HUB_MODEL = 0,
+    HUB_TOKENIZER = 1,
+    HUB_WITHOUT_TRANSFORMER = 2,
+    HUB_WITHOUT_TEXT_ENCODER = 4,
+    HUB_WITHOUT_VAE = 8
+} hub_need;
 
 /* Gives the local path of a model, for free(), after downloading what the cache lacks.
  * A model that does not start with "hf:" is a path already, and is copied. */

@@ -226,13 +226,17 @@ bool hub_download_indexed(const hub_repository *repository, const char *index_na
     const hub_text path = hub_cache_path(repository, index_name);
     json_t *index = json_load_file(path.text, 0, NULL);
     json_t *weight_map = json_object_get(index, "weight_map");
+    const char *slash = strrchr(index_name, '/');
+    const int folder_length = slash ? (int)(slash + 1 - index_name) : 0;
     const char *tensor;
     json_t *shard;
     bool fine = true;
     /* A damaged index is left for the reader of the folder to describe. */
     json_object_foreach(weight_map, tensor, shard) {
-        if (fine && json_is_string(shard))
-            fine = hub_download(repository, json_string_value(shard));
+        if (fine && json_is_string(shard)) {
+            const hub_text name = hub_format("%.*s%s", folder_length, index_name, json_string_value(shard));
+            fine = hub_download(repository, name.text);
+        }
     }
     json_decref(index);
     return fine;

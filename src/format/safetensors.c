@@ -5,11 +5,10 @@
 #include "format/reader.h"
 #include "format/value.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define WHOLE_NAME "model.safetensors"
-#define INDEX_NAME "model.safetensors.index.json"
 #define MAX_HEADER_BYTES 100000000 /* the format's own limit */
 
 typedef struct reader {
@@ -114,34 +113,35 @@ static sb_status read_mapped(reader *in) {
     return status;
 }
 
-static sb_status read_file(reader *in, const char *name) {
-    char *path = sb_join_path(sb_source_path(in->source), name, in->error);
-    if (!path)
-        return SAMEBITS_ERROR_MEMORY;
+static sb_status read_path(reader *in, const char *path) {
     in->path = path;
-    sb_status status = sb_source_map(in->source, path, &in->file, in->error);
-    if (status == SAMEBITS_OK)
-        status = read_mapped(in);
+    SB_TRY(sb_source_map(in->source, path, &in->file, in->error));
+    return read_mapped(in);
+}
+
+static sb_status read_file(reader *in, const char *folder, const char *name) {
+    char *path = sb_join_path(folder, name, in->error);
+    const sb_status status = path ? read_path(in, path) : SAMEBITS_ERROR_MEMORY;
     free(path);
     in->path = NULL;
     return status;
 }
 
 /* A shard is read when the first of its tensors comes up. */
-static sb_status read_shards(reader *in, json_t *weight_map, sb_names *shards) {
-    const char *folder = sb_source_path(in->source);
+static sb_status read_shards(reader *in, const char *folder, const char *index_name, json_t *weight_map,
+                             sb_names *shards) {
     const char *tensor;
     json_t *entry;
     if (!json_object_size(weight_map))
-        return SB_FAIL(in->error, FILE, "%s: " INDEX_NAME " has no weight_map; download it again", folder);
+        return SB_FAIL(in->error, FILE, "%s: %s has no weight_map; download it again", folder, index_name);
     json_object_foreach(weight_map, tensor, entry) {
         const char *shard = json_string_value(entry);
         if (!shard || strchr(shard, '/'))
-            return SB_FAIL(in->error, FILE, "%s: " INDEX_NAME " must name a file in this folder for %s",
-                           folder, tensor);
+            return SB_FAIL(in->error, FILE, "%s: %s must name a file in this folder for %s", folder,
+                           index_name, tensor);
         if (!sb_names_find(shards, shard)) {
             SB_TRY(sb_names_add(shards, shard, entry, in->error));
-            SB_TRY(read_file(in, shard));
+            SB_TRY(read_file(in, folder, shard));
         }
         if (!sb_names_find(in->tensors, tensor))
             return SB_FAIL(in->error, FILE, "%s: the shard %s lacks the tensor %s; download it again", folder,
@@ -150,20 +150,43 @@ static sb_status read_shards(reader *in, json_t *weight_map, sb_names *shards) {
     return SAMEBITS_OK;
 }
 
-sb_status sb_safetensors_read(sb_source *source, sb_names *tensors, sb_error *error) {
-    reader in = {.source = source, .tensors = tensors, .error = error};
-    const char *folder = sb_source_path(source);
-    if (sb_folder_has(folder, WHOLE_NAME))
-        return read_file(&in, WHOLE_NAME);
+static sb_status read_folder(reader *in, const char *folder, const char *stem) {
+    char whole_name[64], index_name[64];
+    snprintf(whole_name, sizeof whole_name, "%s.safetensors", stem);
+    snprintf(index_name, sizeof index_name, "%s.safetensors.index.json", stem);
+    if (sb_folder_has(folder, whole_name))
+        return read_file(in, folder, whole_name);
     json_t *index;
-    SB_TRY(sb_json_read(folder, INDEX_NAME, SB_OPTIONAL, &index, error));
+    SB_TRY(sb_json_read(folder, index_name, SB_OPTIONAL, &index, in->error));
     if (!index)
-        return SB_FAIL(error, FILE,
-                       "%s has neither " WHOLE_NAME " nor " INDEX_NAME "; save the weights as safetensors",
-                       folder);
+        return SB_FAIL(in->error, FILE, "%s has neither %s nor %s; save the weights as safetensors", folder,
+                       whole_name, index_name);
     sb_names shards = {0};
-    const sb_status status = read_shards(&in, json_object_get(index, "weight_map"), &shards);
+    const sb_status status =
+        read_shards(in, folder, index_name, json_object_get(index, "weight_map"), &shards);
     sb_names_free(&shards);
     json_decref(index);
+    return status;
+}
+
+sb_status sb_safetensors_read(sb_source *source, sb_names *tensors, sb_error *error) {
+    reader in = {.source = source, .tensors = tensors, .error = error};
+    return read_folder(&in, sb_source_path(source), "model");
+}
+
+sb_status sb_safetensors_add(sb_source *source, const char *folder, const char *stem, sb_error *error) {
+    sb_names tensors = {0};
+    reader in = {.source = source, .tensors = &tensors, .error = error};
+    sb_status status = folder ? read_folder(&in, folder, stem) : read_path(&in, sb_source_path(source));
+    for (size_t i = 0; i < tensors.count && status == SAMEBITS_OK; i++) {
+        const sb_safetensor *stored = sb_names_at(&tensors, i);
+        if (stored->tensor.matrix.encoding)
+            status = sb_source_add_tensor(source, &stored->tensor, error);
+        else
+            status = SB_FAIL(error, UNSUPPORTED,
+                             "%s: the tensor %s has the unsupported dtype %s; supported: F32, F16, BF16",
+                             sb_source_path(source), stored->tensor.name, stored->dtype);
+    }
+    sb_names_free(&tensors);
     return status;
 }

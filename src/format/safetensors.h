@@ -15,4 +15,8 @@ typedef struct sb_safetensor {
  * `tensors` for each one found, and none to the source. */
 sb_status sb_safetensors_read(sb_source *source, sb_names *tensors, sb_error *error);
 
+/* Adds to the source, under their stored names, the tensors of STEM.safetensors or its shards in `folder`, or
+ * without a folder those of the file at the source's path. */
+sb_status sb_safetensors_add(sb_source *source, const char *folder, const char *stem, sb_error *error);
+
 #endif

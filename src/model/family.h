@@ -13,6 +13,9 @@ struct sb_family {
     sb_id (*record_states)(const sb_text_model *model, sb_builder *builder);
 };
 
+/* The rows that the last layer of a relative of Llama gives, before the last norm. */
+sb_id sb_llama_record_layers(const sb_text_model *model, sb_builder *builder);
+
 #define SB_FAMILIES(X) X(llama) X(qwen2) X(qwen3) X(qwen3moe) X(phi3) X(gemma3) X(gpt2) X(bert) X(nomic_bert)
 
 #define SB_DECLARE_FAMILY(name) extern const sb_family sb_family_##name;

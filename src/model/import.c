@@ -158,6 +158,13 @@ bool sb_import_same_weights(const sb_matrix *a, const sb_matrix *b) {
     return same;
 }
 
+/* Such as Qwen3Model, which transformers saves without an output layer. */
+static bool is_bare_model(const sb_import *import) {
+    const json_t *classes = sb_import_entry(import->whole_config, "architectures");
+    const char *name = json_string_value(json_array_get(classes, 0));
+    return name && !strstr(name, "For") && !strstr(name, "Head");
+}
+
 /* As in llama.cpp and transformers 5, a stored output that differs from the embeddings overrides the tie. */
 static sb_status import_output(const sb_import *import) {
     sb_import_tensor output = {"lm_head.weight", "output.weight", 0};
@@ -170,7 +177,7 @@ static sb_status import_output(const sb_import *import) {
     const sb_tensor *embeddings = sb_source_tensor(import->source, "token_embd.weight");
     if (tied && (!stored || sb_import_same_weights(&stored->tensor.matrix, &embeddings->matrix)))
         return SAMEBITS_OK;
-    if (!stored && sb_source_value(import->source, SB_KEY_MAX_TOKENS))
+    if (!stored && (is_bare_model(import) || sb_source_value(import->source, SB_KEY_MAX_TOKENS)))
         return sb_source_set_bool(import->source, SB_KEY_NO_OUTPUT, true, import->error);
     return import_tensor(import, "", "", &output);
 }

@@ -118,7 +118,8 @@ static llama *read_relative(sb_reader *reader, sb_text_model *model, llama_trait
     return self;
 }
 
-static sb_id record_layers(const llama *self, sb_builder *builder) {
+sb_id sb_llama_record_layers(const sb_text_model *model, sb_builder *builder) {
+    const llama *self = model->layout;
     sb_label(builder, "embedding");
     sb_id rows = sb_gather(builder, self->embedding);
     for (uint32_t i = 0; i < self->layer_count; i++) {
@@ -138,13 +139,13 @@ static sb_id record_layers(const llama *self, sb_builder *builder) {
 
 static sb_id record_states(const sb_text_model *model, sb_builder *builder) {
     const llama *self = model->layout;
-    return sb_normalize_rows(builder,
-                             (sb_norm_op){.input = record_layers(self, builder), .norm = self->output_norm});
+    return sb_normalize_rows(
+        builder, (sb_norm_op){.input = sb_llama_record_layers(model, builder), .norm = self->output_norm});
 }
 
 static sb_id record(const sb_text_model *model, sb_builder *builder) {
     const llama *self = model->layout;
-    const sb_id rows = record_layers(self, builder);
+    const sb_id rows = sb_llama_record_layers(model, builder);
     return sb_linear(builder, (sb_input){.rows = rows, .norm = self->output_norm, .outputs_only = true},
                      self->output);
 }

@@ -1,6 +1,7 @@
 #include "model/reader.h"
 
 #include "base/memory.h"
+#include "model/embedding.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -189,7 +190,7 @@ sb_id sb_read_table(sb_reader *reader, const char *name, uint32_t columns, uint3
 sb_product sb_read_output(sb_reader *reader, sb_id token_table, uint32_t vocabulary, uint32_t width) {
     if (sb_source_tensor(reader->source, "output.weight"))
         return sb_read_linear(reader, "output", vocabulary, width);
-    if (token_table)
+    if (token_table && !sb_source_value(reader->source, SB_KEY_NO_OUTPUT))
         reader->weights->items[token_table - 1].multiplied = true;
     return (sb_product){.matrix = token_table};
 }

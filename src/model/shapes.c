@@ -7,6 +7,7 @@
 static const sb_shape shapes[] = {
     {"30b-a3b", "qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, 40960, 1e6f, .experts = 128, .choices = 8},
     {"8b", "llama", 32, 4096, 14336, 32, 8, 128, 128256, 131072, 5e5f, .tied = false},
+    {"qwen3-4b", "qwen3", 36, 2560, 9728, 32, 8, 128, 151936, 40960, 1e6f, .tied = true},
     {"1b", "llama", 16, 2048, 8192, 32, 8, 64, 128256, 131072, 5e5f, .tied = false},
     {"135m", "llama", 30, 576, 1536, 9, 3, 64, 49152, 8192, 1e5f, .tied = true},
     {"bert-base", "bert", 12, 768, 3072, 12, 12, 64, 30522, 512, .tied = true},
@@ -26,7 +27,7 @@ static const sb_shape shapes[] = {
 };
 
 sb_status sb_shape_named(const char *name, const sb_shape **shape, sb_error *error) {
-    char known[256] = "";
+    char known[320] = "";
     for (size_t i = 0; i < SB_COUNT(shapes); i++) {
         *shape = &shapes[i];
         if (strcasecmp(name, shapes[i].name) == 0)
@@ -34,6 +35,6 @@ sb_status sb_shape_named(const char *name, const sb_shape **shape, sb_error *err
         sb_list_append(known, sizeof known, shapes[i].name);
     }
     return SB_FAIL(error, ARGUMENT,
-                   "there is no shape '%s'; these are: %s, whisper-base, whisper-large-v3-turbo", name,
-                   known);
+                   "there is no shape '%s'; these are: %s, whisper-base, whisper-large-v3-turbo, z-image",
+                   name, known);
 }

@@ -30,9 +30,15 @@ static const sb_tensor *find_partner(const sb_source *source, const sb_tensor *t
 }
 
 static relatives find_relatives(const sb_source *source, const sb_tensor *tensor) {
-    const sb_tensor *gate = find_partner(source, tensor, "ffn_up", "ffn_gate");
-    const sb_tensor *up = find_partner(source, tensor, "ffn_gate", "ffn_up");
-    return gate ? (relatives){{gate, tensor}, 2} : (relatives){{tensor, up}, up ? 2 : 1};
+    static const char *const gates_and_ups[][2] = {{"ffn_gate", "ffn_up"},
+                                                   {"feed_forward.w1", "feed_forward.w3"}};
+    for (size_t i = 0; i < SB_COUNT(gates_and_ups); i++) {
+        const sb_tensor *gate = find_partner(source, tensor, gates_and_ups[i][1], gates_and_ups[i][0]);
+        const sb_tensor *up = find_partner(source, tensor, gates_and_ups[i][0], gates_and_ups[i][1]);
+        if (gate || up)
+            return (relatives){{gate ? gate : tensor, gate ? tensor : up}, 2};
+    }
+    return (relatives){{tensor}, 1};
 }
 
 /* A NaN or an infinity counts as zero here, and is reported when its own tensor is encoded. */

@@ -14,6 +14,7 @@ include(${root}/cmake/cpu.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(backend/(cuda|vulkan)/|text/|api/(tokenizer|version)|model/import|task/convert)")
 list(FILTER sources EXCLUDE REGEX "/src/format/(json|safetensors)")
+list(FILTER sources EXCLUDE REGEX "/src/image/png_file")
 
 # These two are checked natively, and take long to optimise.
 samebits_instruction_set(generic -O0)
