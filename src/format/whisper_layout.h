@@ -8,9 +8,11 @@
 #define SB_WHISPER_SUPPRESSED SB_WHISPER_KEYS ".suppress_tokens"
 #define SB_WHISPER_SUPPRESSED_FIRST SB_WHISPER_KEYS ".begin_suppress_tokens"
 #define SB_WHISPER_MULTILINGUAL "stt.capability.lang_detect"
+#define SB_WHISPER_SYNTHETIC "samebits.synthetic" /* it has random weights and no tokenizer */
 
 #define SB_WHISPER_TAPS 3
 #define SB_WHISPER_MOST_LAYERS 1024
+#define SB_WHISPER_MOST_CONTEXT 1024
 #define SB_WHISPER_POSITIONS 1500 /* of 30 seconds; each has a timestamp, and so has the end */
 #define SB_WHISPER_LANGUAGES 100
 

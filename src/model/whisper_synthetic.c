@@ -58,6 +58,7 @@ static sb_status synthesize(synthesis *model, const sb_whisper_sizes *sizes, con
     const uint32_t end = sb_whisper_end_token(sizes), hidden = sizes->encoder.hidden_width;
     const float deviation = sb_rsqrt((float)sizes->width);
     SB_TRY(sb_whisper_set_sizes(model->source, sizes, model->error));
+    SB_TRY(sb_source_set_bool(model->source, SB_WHISPER_SYNTHETIC, true, model->error));
     SB_TRY(sb_source_set(model->source, &(sb_value){SB_WHISPER_SUPPRESSED, SB_VALUE_I32, true, 1, &end},
                          model->error));
     SB_TRY(fill_pool(model, sb_encoding_that_fits(encoding, sizes->width), sizes->vocabulary, hidden,

@@ -79,7 +79,7 @@ typedef struct sb_speech_family {
     sb_text (*piece)(const void *model, int32_t token);
 } sb_speech_family;
 
-#define SB_SPEECH_FAMILIES(X)
+#define SB_SPEECH_FAMILIES(X) X(whisper)
 
 #define SB_DECLARE_SPEECH_FAMILY(name) extern const sb_speech_family sb_speech_family_##name;
 SB_SPEECH_FAMILIES(SB_DECLARE_SPEECH_FAMILY)

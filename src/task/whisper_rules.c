@@ -1,0 +1,202 @@
+#include "task/whisper_rules.h"
+
+#include "base/sizes.h"
+#include "format/value.h"
+#include "num/maths.h"
+#include "num/precise.h"
+
+#define LANES 16
+#define BANNED (-0x1p100f) /* the sampler takes only finite logits */
+#define LATEST_FIRST_TIMESTAMP 50
+#define ENTROPY_TOKENS 32
+#define MOST_COMPRESSION 2.4
+
+/* ---- Softmax ---- */
+
+typedef struct summary {
+    float top;        /* NaN unless all logits are finite */
+    double log_total; /* of their exponentials */
+} summary;
+
+/* sb_exp2_coarse's polynomial without FMAs, which the host's baseline may lack. That keeps this loop in SIMD
+ * registers, where it takes a small part of a GPU's time for a token. */
+static inline float mass_of(float logit, float top) {
+    const float x = sb_at_least((logit - top) * SB_LOG2_E, -40.0f), shifted = x + SB_ROUNDER;
+    const float f = x - (shifted - SB_ROUNDER);
+    const float power = 1 + f * (0x1.62f5fcp-1f + f * (0x1.f00c7cp-3f + f * 0x1.c2a248p-5f));
+    return sb_from_bits(sb_bits(power) + (sb_bits(shifted) << 23));
+}
+
+static float top_of(const float *logits, size_t count) {
+    float tops[LANES], zeros[LANES] = {0};
+    for (size_t lane = 0; lane < LANES; lane++)
+        tops[lane] = BANNED;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+#pragma GCC unroll 1
+        for (size_t lane = 0; lane < LANES; lane++) {
+            tops[lane] = sb_at_least(logits[i + lane], tops[lane]);
+            zeros[lane] += logits[i + lane] * 0;
+        }
+    }
+    float top = BANNED, zero = sb_tree_sum(zeros, LANES);
+    for (size_t lane = 0; lane < LANES; lane++)
+        top = sb_at_least(tops[lane], top);
+    for (; i < count; i++) {
+        top = sb_at_least(logits[i], top);
+        zero += logits[i] * 0;
+    }
+    return top + zero;
+}
+
+static summary summarize(const float *logits, size_t count) {
+    const float top = top_of(logits, count);
+    if (!count || !sb_is_finite(top))
+        return (summary){top, top};
+    float masses[LANES] = {0};
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            masses[lane] += mass_of(logits[i + lane], top);
+    for (; i < count; i++)
+        masses[i % LANES] += mass_of(logits[i], top);
+    return (summary){top, top + sb_precise_log2(sb_tree_sum(masses, LANES)) * SB_LN_2};
+}
+
+static double log_of_sum(double log_a, double log_b) {
+    const double larger = SB_MAX(log_a, log_b), smaller = SB_MIN(log_a, log_b);
+    return larger + sb_precise_log2(1 + sb_precise_exp2((smaller - larger) / SB_LN_2)) * SB_LN_2;
+}
+
+static uint32_t first_with(const float *logits, uint32_t count, float value) {
+    uint32_t index = 0;
+    while (index + 1 < count && logits[index] != value)
+        index++;
+    return index;
+}
+
+float sb_whisper_no_speech(const sb_whisper_sizes *sizes, const float *logits) {
+    const summary all = summarize(logits, sizes->vocabulary);
+    if (!sb_is_finite(all.top))
+        return SB_NAN;
+    const float logit = logits[sb_whisper_token(sizes, SB_WHISPER_NO_SPEECH)];
+    return sb_flush((float)sb_precise_exp2((logit - all.log_total) / SB_LN_2));
+}
+
+uint32_t sb_whisper_likeliest_language(const sb_whisper_sizes *sizes, const float *logits) {
+    const float *languages = logits + sizes->start_token + 1;
+    const uint32_t count = sb_whisper_language_count(sizes);
+    return first_with(languages, count, top_of(languages, count));
+}
+
+/* ---- Choosing ---- */
+
+static void ban_range(float *logits, uint32_t first, uint32_t end) {
+    for (uint32_t token = first; token < end; token++)
+        logits[token] = BANNED;
+}
+
+static void ban_listed(float *logits, const sb_value *ids) {
+    int64_t token;
+    for (size_t i = 0; ids && i < ids->count && sb_value_integer(ids, i, &token); i++)
+        logits[token] = BANNED;
+}
+
+typedef struct allowance {
+    bool text;
+    uint32_t first_timestamp, end_timestamp;
+} allowance;
+
+/* A segment is a timestamp, text, and a later timestamp. The next starts no earlier than that. */
+static allowance allowance_after(const sb_whisper_sizes *sizes, const sb_whisper_attempt *attempt) {
+    const uint32_t zero = sb_whisper_token(sizes, SB_WHISPER_FIRST_TIMESTAMP);
+    const uint32_t end = zero + sizes->encoder.positions + 1, count = attempt->count;
+    const allowance text_alone = {true, zero, zero};
+    if (!attempt->timestamps)
+        return text_alone;
+    if (!count)
+        return (allowance){false, zero, SB_MIN(zero + LATEST_FIRST_TIMESTAMP + 1, end)};
+    uint32_t latest = count - 1;
+    while (latest && (uint32_t)attempt->tokens[latest] < zero)
+        latest--;
+    const uint32_t timestamp = SB_MAX((uint32_t)attempt->tokens[latest], zero);
+    if (latest + 1 < count)
+        return (allowance){true, timestamp + 1, end};
+    const bool opens = count == 1 || (uint32_t)attempt->tokens[count - 2] >= zero;
+    return opens ? text_alone : (allowance){false, timestamp, end};
+}
+
+sb_whisper_choice sb_whisper_choose(const sb_whisper_chooser *chooser, const sb_whisper_attempt *attempt,
+                                    const float *logits) {
+    const sb_whisper *model = chooser->model;
+    const uint32_t end_token = sb_whisper_end_token(&model->sizes);
+    const allowance allowed = allowance_after(&model->sizes, attempt);
+    float *row = memcpy(chooser->logits, logits, allowed.end_timestamp * sizeof *row);
+    ban_range(row, end_token + 1, allowed.first_timestamp);
+    ban_listed(row, attempt->keep_non_speech ? NULL : model->suppressed);
+    ban_listed(row, attempt->count ? NULL : model->suppressed_first);
+
+    /* The end may follow a segment, but not an empty start. */
+    uint32_t first = allowed.text ? 0 : attempt->count ? end_token : end_token + 1;
+    const summary words = summarize(row + first, end_token + 1 - first);
+    const summary times =
+        summarize(row + allowed.first_timestamp, allowed.end_timestamp - allowed.first_timestamp);
+    if (!sb_is_finite(words.top) || !sb_is_finite(times.top))
+        return (sb_whisper_choice){-1, 0};
+    const bool needs_time = times.log_total > words.top;
+    first = needs_time ? allowed.first_timestamp : first;
+
+    uint32_t token;
+    if (attempt->temperature > 0) {
+        const sb_sampling sampling = {
+            .seed = attempt->seed, .temperature = attempt->temperature, .top_p = 1, .repeat_penalty = 1};
+        ban_range(row, 0, first);
+        ban_range(row, allowed.end_timestamp, model->sizes.vocabulary);
+        token = (uint32_t)sb_sample(chooser->sampler, &sampling, row, attempt->tokens, attempt->count);
+    } else {
+        token = first +
+                first_with(row + first, allowed.end_timestamp - first, needs_time ? times.top : words.top);
+    }
+    const double log_total = needs_time ? times.log_total : log_of_sum(words.log_total, times.log_total);
+    return (sb_whisper_choice){(int32_t)token, sb_flush((float)(row[token] - log_total))};
+}
+
+/* ---- Loops ---- */
+
+/* In nats, of how often each of the tokens occurs among them. */
+static double entropy_of(const int32_t *tokens) {
+    double total = 0;
+    for (uint32_t i = 0; i < ENTROPY_TOKENS; i++) {
+        uint32_t equals = 0;
+        for (uint32_t j = 0; j < ENTROPY_TOKENS; j++)
+            equals += tokens[j] == tokens[i];
+        total -= sb_precise_log2((double)equals / ENTROPY_TOKENS);
+    }
+    return total * SB_LN_2 / ENTROPY_TOKENS;
+}
+
+/* The phrases of a greedy Lempel-Ziv parse: each is the longest run that started earlier too, or one token.
+ */
+static uint32_t count_phrases(const int32_t *tokens, uint32_t count) {
+    uint32_t phrases = 0;
+    for (uint32_t at = 0, longest; at < count; at += longest, phrases++) {
+        longest = 1;
+        for (uint32_t earlier = 0; earlier < at; earlier++) {
+            uint32_t length = 0;
+            while (at + length < count && tokens[earlier + length] == tokens[at + length])
+                length++;
+            longest = SB_MAX(longest, length);
+        }
+    }
+    return phrases;
+}
+
+bool sb_whisper_repeats(const int32_t *tokens, uint32_t count, int32_t end_token, float least_entropy) {
+    int32_t text[SB_WHISPER_MOST_CONTEXT / 2];
+    uint32_t length = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (tokens[i] < end_token)
+            text[length++] = tokens[i];
+    return (count > ENTROPY_TOKENS && entropy_of(tokens + count - ENTROPY_TOKENS) < least_entropy) ||
+           (length > ENTROPY_TOKENS && length > MOST_COMPRESSION * count_phrases(text, length));
+}

@@ -1,0 +1,40 @@
+/* Which token follows, and whether a window's tokens are any good. docs/whisper.md gives the rules. */
+#ifndef SB_TASK_WHISPER_RULES_H
+#define SB_TASK_WHISPER_RULES_H
+
+#include "model/whisper.h"
+#include "task/sampler.h"
+
+/* Scratch memory for one choice at a time. */
+typedef struct sb_whisper_chooser {
+    const sb_whisper *model;
+    sb_sampler *sampler;
+    float *logits; /* a row */
+} sb_whisper_chooser;
+
+/* One try at the tokens of a stretch of audio. */
+typedef struct sb_whisper_attempt {
+    const int32_t *tokens; /* chosen so far */
+    uint32_t count;
+    bool timestamps;
+    bool keep_non_speech;
+    float temperature;
+    uint64_t seed;
+} sb_whisper_attempt;
+
+typedef struct sb_whisper_choice {
+    int32_t token; /* -1 if the logits hold a NaN or an infinity */
+    float log_probability;
+} sb_whisper_choice;
+
+sb_whisper_choice sb_whisper_choose(const sb_whisper_chooser *chooser, const sb_whisper_attempt *attempt,
+                                    const float *logits);
+
+/* These two take the logits that follow the start token. The probability is NaN unless all are finite. */
+float sb_whisper_no_speech(const sb_whisper_sizes *sizes, const float *logits);
+uint32_t sb_whisper_likeliest_language(const sb_whisper_sizes *sizes, const float *logits);
+
+/* Whether the tokens go round in a loop. Those from `end_token` on are no text. */
+bool sb_whisper_repeats(const int32_t *tokens, uint32_t count, int32_t end_token, float least_entropy);
+
+#endif

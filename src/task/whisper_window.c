@@ -1,0 +1,224 @@
+#include "task/whisper_window.h"
+
+#include "base/mix.h"
+#include "base/sizes.h"
+#include "num/maths.h"
+
+#define POSITION_SAMPLES (SB_WHISPER_FRAMES_PER_POSITION * SB_MEL_HOP)
+#define SAMPLES_PER_MS (SB_SPEECH_RATE / 1000)
+#define HOTTEST 1.000001f
+
+/* Eight steps of 16-bit audio, which covers dither. Whisper hears words in it. */
+#define SILENCE 0x1p-12f
+
+static const sb_whisper_sizes *sizes_of(const sb_whisper_window *window) {
+    return &window->chooser->model->sizes;
+}
+
+static void append(sb_whisper_window *window, uint32_t token) {
+    window->tokens[window->length++] = (int32_t)token;
+}
+
+/* ---- Before the text ---- */
+
+static bool is_silent(const float *samples, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        if (sb_magnitude(samples[i]) > sb_magnitude(SILENCE))
+            return false;
+    return true;
+}
+
+static void begin_pass(sb_whisper_window *window, uint32_t first) {
+    const sb_speech_window *audio = window->audio;
+    const uint32_t most = sizes_of(window)->encoder.positions * POSITION_SAMPLES;
+    window->stage = SB_WHISPER_DONE;
+    for (; first + SB_LEAST_WINDOW_SAMPLES <= audio->sample_count; first += most) {
+        window->first_sample = first;
+        window->sample_count = SB_MIN(audio->sample_count - first, most);
+        if (!is_silent(audio->samples + first, window->sample_count)) {
+            window->stage = SB_WHISPER_ENCODING;
+            return;
+        }
+    }
+}
+
+void sb_whisper_window_start(sb_whisper_window *window, const sb_whisper_chooser *chooser,
+                             sb_speech_window *audio) {
+    const sb_whisper_settings *settings = audio->settings;
+    *window = (sb_whisper_window){.chooser = chooser, .audio = audio, .language = settings->language};
+    begin_pass(window, 0);
+}
+
+/* The language is detected without the prompt, which may be in another. */
+static void begin_context(sb_whisper_window *window) {
+    const sb_whisper_settings *settings = window->audio->settings;
+    const bool detects = settings->prompt_length && window->language == SB_WHISPER_ANY_LANGUAGE;
+    window->stage = detects ? SB_WHISPER_DETECTING : SB_WHISPER_STARTING;
+    window->computed = window->length = 0;
+    if (settings->prompt_length && !detects) {
+        append(window, sb_whisper_token(sizes_of(window), SB_WHISPER_PREVIOUS));
+        for (uint32_t i = 0; i < settings->prompt_length; i++)
+            append(window, (uint32_t)settings->prompt[i]);
+    }
+    append(window, sizes_of(window)->start_token);
+}
+
+void sb_whisper_window_encoded(sb_whisper_window *window) {
+    window->retries = 0;
+    begin_context(window);
+}
+
+/* The cache keeps the prefix, but its last token has to give logits again. */
+static void begin_attempt(sb_whisper_window *window) {
+    window->stage = SB_WHISPER_DECODING;
+    window->length = window->prefix;
+    window->computed = SB_MIN(window->computed, window->prefix - 1);
+}
+
+static void state_task(sb_whisper_window *window) {
+    const sb_whisper_sizes *sizes = sizes_of(window);
+    const samebits_recording_options *options = window->audio->options;
+    if (sizes->multilingual) {
+        append(window, sizes->start_token + 1 + window->language);
+        append(window,
+               sb_whisper_token(sizes, options->translate ? SB_WHISPER_TRANSLATE : SB_WHISPER_TRANSCRIBE));
+    }
+    if (options->no_timestamps)
+        append(window, sizes->no_timestamps_token);
+    window->prefix = window->length;
+    begin_attempt(window);
+}
+
+static bool follow_start(sb_whisper_window *window, const float *logits) {
+    window->no_speech_probability = sb_whisper_no_speech(sizes_of(window), logits);
+    if (!sb_is_finite(window->no_speech_probability))
+        return false;
+    if (window->language == SB_WHISPER_ANY_LANGUAGE)
+        window->language = sb_whisper_likeliest_language(sizes_of(window), logits);
+    (window->stage == SB_WHISPER_DETECTING ? begin_context : state_task)(window);
+    return true;
+}
+
+/* ---- After the text ---- */
+
+/* Of the timestamp at this place, from the pass's start; -1 for another token, or past the last. */
+static int32_t time_at(const sb_whisper_window *window, uint32_t place) {
+    const int32_t zero = (int32_t)sb_whisper_token(sizes_of(window), SB_WHISPER_FIRST_TIMESTAMP);
+    const bool is_time = place < window->length && window->tokens[place] >= zero;
+    return is_time ? (window->tokens[place] - zero) * (int32_t)POSITION_SAMPLES : -1;
+}
+
+static uint32_t milliseconds_at(const sb_whisper_window *window, uint32_t place, uint32_t fallback) {
+    const int32_t time = time_at(window, place);
+    return (window->first_sample + (time < 0 ? fallback : (uint32_t)time)) / SAMPLES_PER_MS;
+}
+
+static sb_status emit_segments(const sb_whisper_window *window, sb_error *error) {
+    for (uint32_t first = window->prefix, end = first; first < window->length; first = ++end) {
+        while (end < window->length && time_at(window, end) < 0)
+            end++;
+        sb_speech_token token = {.start_ms = milliseconds_at(window, first - 1, 0),
+                                 .end_ms = milliseconds_at(window, end, window->sample_count)};
+        for (uint32_t place = first; place < end; place++) {
+            token.id = window->tokens[place];
+            token.log_probability = window->log_probabilities[place];
+            token.starts_segment = place == first;
+            SB_TRY(sb_speech_add_token(&window->audio->result, token, error));
+        }
+    }
+    return SAMEBITS_OK;
+}
+
+/* Whisper opens a segment and leaves it unfinished when it wants to hear the rest afresh. This drops that
+ * segment, and returns the samples that the others cover. */
+static uint32_t drop_open_segment(sb_whisper_window *window) {
+    uint32_t opening = window->length - 1;
+    while (opening > window->prefix && time_at(window, opening) < 0)
+        opening--;
+    if (opening <= window->prefix || time_at(window, opening - 1) <= 0)
+        return window->sample_count;
+    window->length = opening;
+    return (uint32_t)time_at(window, opening - 1);
+}
+
+static float temperature_at(const sb_whisper_window *window, uint32_t retries) {
+    return window->audio->options->temperature + (float)retries * window->audio->options->temperature_step;
+}
+
+static bool is_at_callers_limit(const sb_whisper_window *window) {
+    const uint32_t most = window->audio->options->max_tokens;
+    return most && window->earlier_tokens + window->length - window->prefix >= most;
+}
+
+static sb_status accept_attempt(sb_whisper_window *window, float mean_log_probability, sb_error *error) {
+    sb_speech_result *result = &window->audio->result;
+    if (!result->count) {
+        result->language = sb_whisper_languages[window->language];
+        result->mean_log_probability = mean_log_probability;
+        result->no_speech_probability = window->no_speech_probability;
+    }
+    result->temperature = sb_at_least(temperature_at(window, window->retries), result->temperature);
+    const uint32_t heard = is_at_callers_limit(window) ? SB_WINDOW_SAMPLES : drop_open_segment(window);
+    SB_TRY(emit_segments(window, error));
+    window->earlier_tokens += window->length - window->prefix;
+    begin_pass(window, window->first_sample + heard);
+    return SAMEBITS_OK;
+}
+
+/* `total` starts as the end token's log probability, if one came. */
+static sb_status end_attempt(sb_whisper_window *window, double total, sb_error *error) {
+    const samebits_recording_options *options = window->audio->options;
+    const uint32_t count = window->length - window->prefix;
+    for (uint32_t place = window->prefix; place < window->length; place++)
+        total += window->log_probabilities[place];
+    const float mean = sb_flush((float)(total / (count + 1)));
+    const bool unlikely = mean < options->log_probability_threshold;
+    if (unlikely && window->no_speech_probability > options->no_speech_threshold) {
+        begin_pass(window, window->first_sample + window->sample_count);
+        return SAMEBITS_OK;
+    }
+    const int32_t end_token = (int32_t)sb_whisper_end_token(sizes_of(window));
+    const bool may_retry = !options->no_fallback && temperature_at(window, window->retries + 1) <= HOTTEST;
+    if (!may_retry || !(unlikely || sb_whisper_repeats(window->tokens + window->prefix, count, end_token,
+                                                       options->entropy_threshold)))
+        return accept_attempt(window, mean, error);
+    window->retries++;
+    begin_attempt(window);
+    return SAMEBITS_OK;
+}
+
+/* ---- The text ---- */
+
+static sb_whisper_choice choose(const sb_whisper_window *window, const float *logits) {
+    const sb_speech_window *audio = window->audio;
+    const uint64_t pass_seed = sb_mix(sb_mix(audio->options->seed, audio->index), window->first_sample);
+    const sb_whisper_attempt attempt = {.tokens = window->tokens + window->prefix,
+                                        .count = window->length - window->prefix,
+                                        .timestamps = !audio->options->no_timestamps,
+                                        .keep_non_speech = audio->options->keep_non_speech,
+                                        .temperature = temperature_at(window, window->retries),
+                                        .seed = sb_mix(pass_seed, window->retries)};
+    return sb_whisper_choose(window->chooser, &attempt, logits);
+}
+
+static sb_status fail_window(sb_whisper_window *window) {
+    window->audio->result.not_finite = true;
+    window->stage = SB_WHISPER_DONE;
+    return SAMEBITS_OK;
+}
+
+sb_status sb_whisper_window_advance(sb_whisper_window *window, const float *logits, sb_error *error) {
+    window->computed = window->length;
+    if (window->stage != SB_WHISPER_DECODING)
+        return follow_start(window, logits) ? SAMEBITS_OK : fail_window(window);
+    const sb_whisper_choice choice = choose(window, logits);
+    if (choice.token < 0)
+        return fail_window(window);
+    if ((uint32_t)choice.token == sb_whisper_end_token(sizes_of(window)))
+        return end_attempt(window, choice.log_probability, error);
+    window->log_probabilities[window->length] = choice.log_probability;
+    append(window, (uint32_t)choice.token);
+    const uint32_t context = sizes_of(window)->decoder.positions;
+    const bool is_full = window->length == SB_MIN(window->prefix + context / 2, context);
+    return is_full || is_at_callers_limit(window) ? end_attempt(window, 0, error) : SAMEBITS_OK;
+}
