@@ -1,10 +1,11 @@
 /* Times what a user waits for: from a released prompt to its token on the host, and each token after it. */
+#include "bench.h"
+
 #include "commands.h"
-#include "engine.h"
 #include "failure.h"
 #include "progress.h"
+#include "samebits/speech.h"
 
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -83,6 +84,11 @@ static int ascending(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
+double median_of(double *values, size_t count) {
+    qsort(values, count, sizeof *values, ascending);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
 /* The rate is 0 for a part that is skipped. */
 static bool measure(bench *state, workload work, double *rate) {
     *rate = 0;
@@ -97,13 +103,12 @@ static bool measure(bench *state, workload work, double *rate) {
     progress_finish(&bar);
     if (!healthy)
         return false;
-    qsort(state->seconds, runs, sizeof *state->seconds, ascending);
-    const double median = (state->seconds[(runs - 1) / 2] + state->seconds[runs / 2]) / 2;
-    *rate = (double)state->sequence_count * (work.prompt + work.generated - 1) / median;
+    *rate =
+        (double)state->sequence_count * (work.prompt + work.generated - 1) / median_of(state->seconds, runs);
     return true;
 }
 
-static json_int_t peak_resident_bytes(void) {
+json_int_t peak_resident_bytes(void) {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
 #ifdef __APPLE__
@@ -117,17 +122,39 @@ static json_t *rate_or_null(double rate) {
     return rate > 0 ? json_real(rate) : json_null();
 }
 
+static int add_fields(json_t *object, const bench_field *fields, size_t count) {
+    int failed = 0;
+    for (size_t i = 0; i < count; i++)
+        failed |= json_object_set_new(object, fields[i].key, fields[i].value ? fields[i].value : json_null());
+    return failed;
+}
+
+bool print_bench_json(const cli_options *options, const samebits_device *device, const bench_field *fields,
+                      size_t count, samebits_error *error) {
+    const bench_field common[] = {
+        {"model", json_string(options->shape ? options->shape : options->model)},
+        {"type", json_string(options->shape ? options->type : NULL)},
+        {"device", json_string(samebits_device_kind(device))},
+        {"device_description", json_string(samebits_device_description(device))},
+        {"repetitions", json_integer(options->repetitions)},
+        {"peak_resident_bytes", json_integer(peak_resident_bytes())},
+    };
+    json_t *object = json_object();
+    int failed = add_fields(object, common, sizeof common / sizeof *common);
+    failed |= add_fields(object, fields, count);
+    char *line = failed ? NULL : json_dumps(object, JSON_REAL_PRECISION(6));
+    json_decref(object);
+    if (!line)
+        return FAIL(error, MEMORY, "out of memory for the report; use a smaller model");
+    puts(line);
+    free(line);
+    return true;
+}
+
 static bool print_json(const bench *state, uint32_t prompt, double prefill, double decode) {
     const cli_engine *engine = state->engine;
     const cli_options *options = engine->options;
-    const struct {
-        const char *key;
-        json_t *value; /* NULL for a text that is absent or no UTF-8 */
-    } fields[] = {
-        {"model", json_string(options->shape ? options->shape : options->model)},
-        {"type", json_string(options->shape ? options->type : NULL)},
-        {"device", json_string(samebits_device_kind(engine->device))},
-        {"device_description", json_string(samebits_device_description(engine->device))},
+    const bench_field fields[] = {
         {"batch_rows", json_integer(engine->embedder      ? engine->embedder_info.batch_rows
                                     : options->batch_rows ? options->batch_rows
                                                           : SESSION_BATCH_ROWS)},
@@ -135,23 +162,12 @@ static bool print_json(const bench *state, uint32_t prompt, double prefill, doub
         {"depth", json_integer(state->depth)},
         {"prompt_tokens", json_integer(prompt)},
         {"generated_tokens", json_integer(engine->embedder ? 0 : options->new_tokens)},
-        {"repetitions", json_integer(options->repetitions)},
         {"prefill_tokens_per_s", rate_or_null(prefill)},
         {"decode_tokens_per_s", rate_or_null(decode)},
         {"load_seconds", json_real(state->load_seconds)},
-        {"peak_resident_bytes", json_integer(peak_resident_bytes())},
     };
-    json_t *object = json_object();
-    int failed = 0;
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
-        failed |= json_object_set_new(object, fields[i].key, fields[i].value ? fields[i].value : json_null());
-    char *line = failed ? NULL : json_dumps(object, JSON_REAL_PRECISION(6));
-    json_decref(object);
-    if (!line)
-        return FAIL(engine->error, MEMORY, "out of memory for the report; use a smaller model");
-    puts(line);
-    free(line);
-    return true;
+    return print_bench_json(engine->options, engine->device, fields, sizeof fields / sizeof *fields,
+                            engine->error);
 }
 
 static void print_text(const bench *state, uint32_t prompt, double prefill, double decode) {
@@ -214,6 +230,8 @@ static bool prepare_encoder(bench *state, size_t most_texts) {
 
 static bool run_settings(cli_engine *engine) {
     const cli_options *options = engine->options;
+    if (samebits_file_transcribes(engine->file))
+        return bench_speech(engine);
     if (!engine_load_model(engine))
         return false;
     bench state = {.engine = engine, .load_seconds = seconds_now() - engine->started};

@@ -1,0 +1,25 @@
+/* What the benchmarks of the kinds of model share. */
+#ifndef SB_CLI_BENCH_H
+#define SB_CLI_BENCH_H
+
+#include "engine.h"
+
+#include <jansson.h>
+
+/* Sorts the values. */
+double median_of(double *values, size_t count);
+
+json_int_t peak_resident_bytes(void);
+
+typedef struct bench_field {
+    const char *key;
+    json_t *value; /* NULL for a text that is absent or no UTF-8 */
+} bench_field;
+
+/* One line of JSON: what all reports have, and then these fields, which it frees. */
+bool print_bench_json(const cli_options *options, const samebits_device *device, const bench_field *fields,
+                      size_t count, samebits_error *error);
+
+bool bench_speech(cli_engine *engine);
+
+#endif
