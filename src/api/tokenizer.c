@@ -65,6 +65,16 @@ const char *samebits_tokenizer_piece(const samebits_tokenizer *tokenizer, int32_
     return known ? vocabulary->pieces.items + vocabulary->tokens[token].piece_start : NULL;
 }
 
+const char *samebits_tokenizer_spelling(const samebits_tokenizer *tokenizer, int32_t token, size_t *length) {
+    const char *piece = samebits_tokenizer_piece(tokenizer, token, length);
+    if (!piece || !sb_token_is_control(&tokenizer->vocabulary.tokens[token]))
+        return piece;
+    const sb_text spelling = tokenizer->vocabulary.tokens[token].spelling;
+    if (length)
+        *length = spelling.length;
+    return spelling.bytes;
+}
+
 int32_t samebits_tokenizer_start_token(const samebits_tokenizer *tokenizer) {
     const sb_token_roles *roles = &tokenizer->vocabulary.roles;
     return roles->add_bos ? roles->bos : SB_NO_TOKEN;
