@@ -1,0 +1,92 @@
+#include "task/diffuser.h"
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+#include "model/synthetic_image.h"
+
+static sb_status synthesize(sb_diffuser *diffuser, const char *shape, const char *type, uint64_t seed,
+                            sb_error *error) {
+    sb_pipeline_part *parts = diffuser->parts;
+    SB_TRY(sb_synthesize_pipeline(shape, type, seed, &parts[SB_ENCODING].file, &parts[SB_SAMPLING].file,
+                                  &parts[SB_DECODING].file, error));
+    SB_TRY(sb_diffuser_read(diffuser, error));
+    return sb_diffuser_load(diffuser, error);
+}
+
+samebits_status samebits_diffuser_synthesize(samebits_device *device, const char *shape, const char *type,
+                                             uint64_t seed, const samebits_diffuser_options *options,
+                                             samebits_diffuser **diffuser, samebits_error *error) {
+    if (!device || !shape || !type || !diffuser)
+        return SB_FAIL(
+            error, ARGUMENT,
+            "samebits_diffuser_synthesize needs a device, a shape, a type and a place for the result");
+    *diffuser = NULL;
+    samebits_diffuser_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    SB_TRY(sb_diffuser_create(device, &ours, diffuser, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = synthesize(*diffuser, shape, type, seed, error);
+    sb_fpu_leave(&saved);
+    if (status != SAMEBITS_OK) {
+        sb_diffuser_free(*diffuser);
+        *diffuser = NULL;
+    }
+    return status;
+}
+
+void samebits_diffuser_free(samebits_diffuser *diffuser) {
+    sb_diffuser_free(diffuser);
+}
+
+void samebits_diffuser_get_info(const samebits_diffuser *diffuser, samebits_diffuser_info *info) {
+    const samebits_diffuser_info ours = sb_diffuser_info(diffuser);
+    sb_write_sized(info, &ours, sizeof ours);
+}
+
+samebits_status samebits_diffuser_submit(samebits_diffuser *diffuser, const samebits_picture_request *request,
+                                         samebits_picture **picture, samebits_error *error) {
+    if (!diffuser || !picture)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_diffuser_submit needs a diffuser and a place for the picture");
+    *picture = NULL;
+    samebits_picture_request ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, request, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_diffuser_submit(diffuser, &ours, picture, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+bool samebits_diffuser_busy(const samebits_diffuser *diffuser) {
+    return sb_diffuser_busy(diffuser);
+}
+
+samebits_status samebits_diffuser_step(samebits_diffuser *diffuser, samebits_error *error) {
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_diffuser_step(diffuser, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+samebits_status samebits_picture_read(const samebits_picture *picture, samebits_picture_output *output,
+                                      samebits_error *error) {
+    const samebits_picture_output ours = {.finish = picture->finish,
+                                          .done = picture->done,
+                                          .total = picture->request.steps + 2,
+                                          .width = picture->request.width,
+                                          .height = picture->request.height,
+                                          .pixels = picture->pixels};
+    sb_write_sized(output, &ours, sizeof ours);
+    if (error && picture->failure.status)
+        *error = picture->failure;
+    return picture->failure.status;
+}
+
+void samebits_picture_cancel(samebits_picture *picture) {
+    sb_image_job_finish(picture, SAMEBITS_FINISH_CANCELLED, NULL);
+}
+
+void samebits_picture_free(samebits_picture *picture) {
+    if (picture)
+        sb_image_job_free(picture);
+}

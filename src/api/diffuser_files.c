@@ -1,0 +1,121 @@
+/* Opens a pipeline's files and its tokenizer. */
+#include "base/fpu.h"
+#include "base/memory.h"
+#include "format/mapping.h"
+#include "model/import_diffusers.h"
+#include "task/diffuser.h"
+#include "text/chat.h"
+#include "text/keys.h"
+#include "text/user_turn.h"
+
+#include <stdlib.h>
+
+/* What Qwen3's template makes of one message, for files that were converted without it. */
+#define PLAIN_TEMPLATE                                                                                       \
+    "<|im_start|>user\n{{ messages[0].content }}<|im_end|>\n<|im_start|>assistant\n{{ '' }}"
+
+typedef struct chat_prompter {
+    sb_prompter base;
+    sb_tokenizer *tokenizer;
+    sb_chat_template *chat;
+} chat_prompter;
+
+static sb_status encode_prompt(const sb_prompter *prompter, const char *prompt, int32_t **tokens,
+                               size_t *count, sb_error *error) {
+    sb_ids ids = {0};
+    const sb_status status = sb_encode_user_turn(((const chat_prompter *)prompter)->chat, prompt,
+                                                 "{\"enable_thinking\": true}", &ids, error);
+    *tokens = ids.items;
+    *count = ids.count;
+    return status;
+}
+
+static void release_prompter(sb_prompter *prompter) {
+    chat_prompter *self = (chat_prompter *)prompter;
+    sb_chat_template_free(self->chat);
+    sb_tokenizer_free(self->tokenizer);
+    free(self);
+}
+
+/* The text encoder's own tokenizer comes before the pipeline's. */
+static sb_status open_tokenizer(const sb_source *encoder, const char *pipeline, sb_tokenizer **tokenizer,
+                                sb_error *error) {
+    const char *folder = sb_source_folder(encoder);
+    const bool has_own = folder ? sb_folder_has(folder, "tokenizer.json")
+                                : sb_source_value(encoder, SB_KEY_TOKEN_MODEL) != NULL;
+    if (has_own)
+        return sb_tokenizer_create(encoder, tokenizer, error);
+    if (!pipeline)
+        return SB_FAIL(error, FILE, "the text encoder %s has no tokenizer; also give the pipeline's folder",
+                       sb_source_path(encoder));
+    char *path = sb_join_path(pipeline, "tokenizer", error);
+    const sb_status status = path ? sb_tokenizer_read(path, tokenizer, error) : SAMEBITS_ERROR_MEMORY;
+    free(path);
+    return status;
+}
+
+static sb_status open_prompter(sb_diffuser *diffuser, const char *pipeline, sb_error *error) {
+    chat_prompter *self = sb_allocate(1, sizeof *self, error);
+    if (!self)
+        return SAMEBITS_ERROR_MEMORY;
+    self->base = (sb_prompter){encode_prompt, release_prompter};
+    diffuser->prompter = &self->base;
+    SB_TRY(open_tokenizer(diffuser->parts[SB_ENCODING].file, pipeline, &self->tokenizer, error));
+    const bool has_template = sb_source_value(self->tokenizer->keys, SB_KEY_CHAT_TEMPLATE);
+    return sb_chat_template_create(self->tokenizer, has_template ? NULL : PLAIN_TEMPLATE, &self->chat, error);
+}
+
+static sb_status open_part(sb_pipeline_part *part, const char *given, const char *pipeline, const char *name,
+                           sb_error *error) {
+    if (!given && !pipeline)
+        return SB_FAIL(error, ARGUMENT, "the %s is missing; give a diffusers folder, or all three parts",
+                       name);
+    if (given)
+        return samebits_file_open(given, &part->file, error);
+    char *path = sb_join_path(pipeline, name, error);
+    const sb_status status = path ? samebits_file_open(path, &part->file, error) : SAMEBITS_ERROR_MEMORY;
+    free(path);
+    return status;
+}
+
+static sb_status open_pipeline(sb_diffuser *diffuser, const samebits_diffuser_options *options,
+                               sb_error *error) {
+    const char *folder = options->folder;
+    if (folder && !sb_is_pipeline(folder))
+        return SB_FAIL(
+            error, FILE,
+            "%s is no folder with a model_index.json; give a diffusers pipeline, or the transformer, the "
+            "text encoder and the VAE each by itself",
+            folder);
+    if (folder)
+        SB_TRY(sb_import_flow_shift(folder, &diffuser->flow_shift, error));
+    sb_pipeline_part *parts = diffuser->parts;
+    SB_TRY(open_part(&parts[SB_SAMPLING], options->transformer, folder, "transformer", error));
+    SB_TRY(open_part(&parts[SB_ENCODING], options->text_encoder, folder, "text_encoder", error));
+    SB_TRY(open_part(&parts[SB_DECODING], options->vae, folder, "vae", error));
+    SB_TRY(sb_diffuser_read(diffuser, error));
+    SB_TRY(open_prompter(diffuser, folder, error));
+    return sb_diffuser_load(diffuser, error);
+}
+
+bool samebits_is_pipeline(const char *path) {
+    return path && sb_is_pipeline(path);
+}
+
+samebits_status samebits_diffuser_open(samebits_device *device, const samebits_diffuser_options *options,
+                                       samebits_diffuser **diffuser, samebits_error *error) {
+    if (!device || !diffuser)
+        return SB_FAIL(error, ARGUMENT, "samebits_diffuser_open needs a device and a place for the result");
+    *diffuser = NULL;
+    samebits_diffuser_options ours;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    SB_TRY(sb_diffuser_create(device, &ours, diffuser, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = open_pipeline(*diffuser, &ours, error);
+    sb_fpu_leave(&saved);
+    if (status != SAMEBITS_OK) {
+        sb_diffuser_free(*diffuser);
+        *diffuser = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,115 @@
+/* A picture as a file. Its parameters are in the form of stable-diffusion.cpp's, which viewers show. */
+#include "base/fpu.h"
+#include "format/output.h"
+#include "image/png_file.h"
+#include "task/diffuser.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+static sb_status hash_parts(sb_diffuser *diffuser, sb_error *error) {
+    sb_status status = SAMEBITS_OK;
+    pthread_mutex_lock(&diffuser->hashing);
+    for (sb_pipeline_part *part = diffuser->parts; part < diffuser->parts + SB_STAGES; part++)
+        if (status == SAMEBITS_OK && !part->hash.hex[0])
+            status = samebits_file_hash(part->file, diffuser->device->threads, &part->hash, error);
+    pthread_mutex_unlock(&diffuser->hashing);
+    return status;
+}
+
+static void print_prompt(FILE *stream, const char *text, const sb_branch *branch) {
+    fputs(text ? text : "Tokens:", stream);
+    for (uint32_t i = 0; !text && i < branch->token_count; i++)
+        fprintf(stream, " %d", branch->tokens[i]);
+    fputc('\n', stream);
+}
+
+/* With the fewest digits that give the same float, and with a point whatever the locale. */
+static void print_real(FILE *stream, const char *name, float value) {
+    char text[32];
+    int digits = FLT_DIG;
+    do
+        snprintf(text, sizeof text, "%.*g", digits++, (double)value);
+    while (strtof(text, NULL) != value && digits <= FLT_DECIMAL_DIG);
+    char *comma = strchr(text, ',');
+    if (comma)
+        *comma = '.';
+    fprintf(stream, ", %s: %s", name, text);
+}
+
+static void print_parameters(FILE *stream, const sb_image_job *picture) {
+    const samebits_picture_request *request = &picture->request;
+    const sb_pipeline_part *parts = picture->diffuser->parts;
+    print_prompt(stream, request->prompt, &picture->branches[0]);
+    if (picture->branch_count > 1) {
+        fputs("Negative prompt: ", stream);
+        print_prompt(stream, request->negative_prompt, &picture->branches[1]);
+    }
+    fprintf(stream, "Steps: %u, Sampler: Euler", request->steps);
+    print_real(stream, "CFG scale", request->cfg_scale);
+    print_real(stream, "Flow shift", request->flow_shift);
+    if (picture->seeded)
+        fprintf(stream, ", Seed: %" PRIu64, request->seed);
+    else
+        fputs(", Latents: given", stream);
+    fprintf(stream, ", Size: %ux%u, Model hash: %s, Text encoder hash: %s, VAE hash: %s", request->width,
+            request->height, parts[SB_SAMPLING].hash.hex, parts[SB_ENCODING].hash.hex,
+            parts[SB_DECODING].hash.hex);
+    fprintf(stream, ", Numerics version: %u, Version: samebits %s", samebits_numerics_version(),
+            samebits_version());
+}
+
+/* For free(). NULL when memory runs out. */
+static char *describe(const sb_image_job *picture) {
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    const fenv_t saved = sb_fpu_enter();
+    print_parameters(stream, picture);
+    sb_fpu_leave(&saved);
+    const bool failed = ferror(stream);
+    if (fclose(stream) == 0 && !failed)
+        return text;
+    free(text);
+    return NULL;
+}
+
+samebits_status samebits_picture_encode_png(const samebits_picture *picture, uint8_t **bytes, size_t *length,
+                                            samebits_error *error) {
+    if (!picture || !bytes || !length)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_picture_encode_png needs a picture and places for the result");
+    *bytes = NULL;
+    *length = 0;
+    if (!picture->pixels)
+        return SB_FAIL(error, ARGUMENT, "the picture has no pixels: it is unfinished, cancelled or failed");
+    SB_TRY(hash_parts(picture->diffuser, error));
+    char *parameters = describe(picture);
+    if (!parameters)
+        return SB_FAIL(error, MEMORY, "out of memory for the picture's parameters");
+    const sb_png_content content = {picture->request.width, picture->request.height, picture->pixels,
+                                    parameters};
+    const sb_status status = sb_png_encode(&content, bytes, length, error);
+    free(parameters);
+    return status;
+}
+
+samebits_status samebits_picture_write_png(const samebits_picture *picture, const char *path,
+                                           samebits_error *error) {
+    if (!path || !path[0])
+        return SB_FAIL(error, ARGUMENT, "samebits_picture_write_png needs a path");
+    uint8_t *bytes = NULL;
+    size_t length = 0;
+    SB_TRY(samebits_picture_encode_png(picture, &bytes, &length, error));
+    sb_output output;
+    sb_status status = sb_output_open(&output, path, error);
+    if (status == SAMEBITS_OK) {
+        sb_output_write(&output, bytes, length);
+        status = sb_output_close(&output, SAMEBITS_OK, error);
+    }
+    free(bytes);
+    return status;
+}
