@@ -48,11 +48,9 @@ def compare(python: Path, model: Path, clip: Path, options: argparse.Namespace) 
     own, other = statistics.median(ours), statistics.median(theirs)
     ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
     words, other_words = words_of(json.loads(output)["text"]), words_of(peer["text"])
-    print(
-        f"| {model.stem} | {length:.0f} s | {own:.2f} | {other:.2f} | {other / own:.2f} | {min(ratios):.2f} to "
-        f"{max(ratios):.2f} | {edit_distance(other_words, words)} of {len(other_words)} |",
-        flush=True,
-    )
+    times = f"{own:.2f} | {other:.2f} | {other / own:.2f} | {min(ratios):.2f} to {max(ratios):.2f}"
+    differing = f"{edit_distance(other_words, words)} of {len(other_words)}"
+    print(f"| {model.stem} | {length:.0f} s | {times} | {differing} |", flush=True)
 
 
 def main() -> None:

@@ -165,6 +165,23 @@ static sb_status accept_attempt(sb_whisper_window *window, float mean_log_probab
     return SAMEBITS_OK;
 }
 
+/* Hiss and hum, in which Whisper is confident of words that it also doubts were spoken. Differences leave out
+ * rumble, which is not steady over so short a time. */
+static bool is_steady(const float *samples, uint32_t count) {
+    double loudest = 0, total = 0;
+    uint32_t blocks = 0;
+    for (; (blocks + 1) * POSITION_SAMPLES <= count; blocks++, samples += POSITION_SAMPLES) {
+        double energy = 0;
+        for (uint32_t i = 1; i < POSITION_SAMPLES; i++) {
+            const double change = (double)samples[i] - samples[i - 1];
+            energy += change * change;
+        }
+        loudest = SB_MAX(loudest, energy);
+        total += energy;
+    }
+    return loudest * blocks <= 2 * total;
+}
+
 /* `total` starts as the end token's log probability, if one came. */
 static sb_status end_attempt(sb_whisper_window *window, double total, sb_error *error) {
     const samebits_recording_options *options = window->audio->options;
@@ -173,7 +190,8 @@ static sb_status end_attempt(sb_whisper_window *window, double total, sb_error *
         total += window->log_probabilities[place];
     const float mean = sb_flush((float)(total / (count + 1)));
     const bool unlikely = mean < options->log_probability_threshold;
-    if (unlikely && window->no_speech_probability > options->no_speech_threshold) {
+    if (window->no_speech_probability > options->no_speech_threshold &&
+        (unlikely || is_steady(window->audio->samples + window->first_sample, window->sample_count))) {
         begin_pass(window, window->first_sample + window->sample_count);
         return SAMEBITS_OK;
     }
