@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Usage: install_transformers.sh FOLDER
-# Gives FOLDER/bin/python PyTorch, transformers and sentence-transformers, which the tests use as references.
+# Gives FOLDER/bin/python PyTorch, transformers, sentence-transformers and diffusers, the tests' references.
 # PyPI's PyTorch brings gigabytes of CUDA, so conda-forge's CPU build is taken where micromamba is present.
 set -euo pipefail
 
 folder=$(realpath -m "$1")
-packages=(torch 'transformers>=5' 'sentence-transformers>=6')
+packages=(torch 'transformers>=5' 'sentence-transformers>=6' 'diffusers>=0.43')
 [[ $(cat "$folder/installed" 2>/dev/null) != "${packages[*]}" ]] || exit 0
 echo "Installing PyTorch and transformers into $folder" >&2
 if [[ -e $folder/installed ]]; then

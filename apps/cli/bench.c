@@ -258,5 +258,7 @@ static bool run_settings(cli_engine *engine) {
 }
 
 bool command_bench(const cli_options *options, samebits_error *error) {
+    if (benches_pictures(options))
+        return bench_pictures(options, error);
     return options->peak ? print_peaks(options, error) : with_engine(options, run_settings, error);
 }

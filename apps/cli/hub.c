@@ -2,6 +2,7 @@
 #include "hub.h"
 
 #include "hub_download.h"
+#include "hub_pipeline.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,9 @@ static bool starts_a_model(const char *name) {
 /* ---- Choosing ---- */
 
 static bool is_model_folder(const hub_repository *repository) {
-    if (repository->tokenizer_only && hub_has_file(repository, "tokenizer.json"))
+    if (hub_has_file(repository, HUB_PIPELINE_INDEX))
+        return true;
+    if (repository->need == HUB_TOKENIZER && hub_has_file(repository, "tokenizer.json"))
         return true;
     return hub_has_file(repository, "config.json") &&
            (hub_has_file(repository, WEIGHTS) || hub_has_file(repository, WEIGHTS_INDEX));
@@ -131,13 +134,15 @@ static bool download_folder(const hub_repository *repository) {
                                              "modules.json",
                                              "sentence_bert_config.json",
                                              "config_sentence_transformers.json"};
-    if (!repository->tokenizer_only &&
+    if (hub_has_file(repository, HUB_PIPELINE_INDEX) && repository->need != HUB_TOKENIZER)
+        return hub_download_pipeline(repository);
+    if (repository->need != HUB_TOKENIZER &&
         (!hub_download(repository, "config.json") || !config_is_supported(repository)))
         return false;
     for (size_t i = 0; i < sizeof companions / sizeof *companions; i++)
         if (hub_has_file(repository, companions[i]) && !hub_download(repository, companions[i]))
             return false;
-    if (repository->tokenizer_only)
+    if (repository->need == HUB_TOKENIZER)
         return true;
     if (hub_has_file(repository, WEIGHTS))
         return hub_download(repository, WEIGHTS);
@@ -167,7 +172,7 @@ static const char *fetch(hub_repository *repository) {
     if (!name || !(name[0] ? download_file(repository, name) : download_folder(repository)))
         return NULL;
     /* A tokenizer alone must not displace an older commit that may have weights. */
-    if (repository->tokenizer_only && !name[0] && cached)
+    if (repository->need == HUB_TOKENIZER && !name[0] && cached)
         return name;
     /* Only now, so that an interrupted update leaves the older commit usable without a network. */
     return hub_cache_set_main(repository) ? name : NULL;
@@ -204,7 +209,7 @@ static bool find_path(hub_repository *repository, char **path) {
 
 bool hub_resolve(const char *model, hub_need need, char **path, samebits_error *error) {
     samebits_error cause = {0};
-    hub_repository repository = {.model = model, .tokenizer_only = need == HUB_TOKENIZER, .error = &cause};
+    hub_repository repository = {.model = model, .need = need, .error = &cause};
     *path = NULL;
     const bool found = find_path(&repository, path);
     hub_forget_files(&repository);

@@ -3,7 +3,7 @@
 #ifndef SB_CLI_HUB_CACHE_H
 #define SB_CLI_HUB_CACHE_H
 
-#include "samebits.h"
+#include "hub.h"
 
 #define HUB_COMMIT_LENGTH 40
 
@@ -18,7 +18,7 @@ typedef struct hub_repository {
     const char *model; /* as the user wrote it */
     char id[200];      /* OWNER/NAME */
     const char *file;  /* or NULL */
-    bool tokenizer_only;
+    hub_need need;
     hub_text folder;
     hub_text locks;
     char commit[HUB_COMMIT_LENGTH + 1];

@@ -8,9 +8,11 @@ static FILE *stream_of(const npy_file *file) {
 }
 
 static bool write_header(const npy_file *file, size_t rows) {
-    char description[118];
+    char description[118], planes[24] = "";
+    if (file->planes)
+        snprintf(planes, sizeof planes, "%zu, ", file->planes);
     snprintf(description, sizeof description,
-             "{'descr': '<f4', 'fortran_order': False, 'shape': (%zu, %zu), }", rows, file->width);
+             "{'descr': '<f4', 'fortran_order': False, 'shape': (%s%zu, %zu), }", planes, rows, file->width);
     return fwrite(preamble, sizeof preamble, 1, stream_of(file)) == 1 &&
            fprintf(stream_of(file), "%-117s\n", description) >= 0;
 }

@@ -9,7 +9,8 @@
 /* Starts zeroed. */
 typedef struct npy_file {
     whole_file output;
-    FILE *held; /* if set, it has a pipe's rows until their number is known */
+    FILE *held;    /* if set, it has a pipe's rows until their number is known */
+    size_t planes; /* set it first for an array of [planes][rows][width] */
     size_t width;
     size_t rows;
     bool counts_rows;

@@ -35,9 +35,9 @@ typedef struct cli_options {
     int64_t top_k, repeat_window;
     seed_choice seed;
     number_list bench_prompts, bench_depths, bench_sequences;
-    int64_t repetitions;
+    int64_t repetitions, width, height;
     const char *filter;
-    bool ignore_eos, no_special, verbose_prompt, dump, json, peak, check, timed, help;
+    bool ignore_eos, no_special, verbose_prompt, dump, json, peak, low_memory, check, timed, help;
     const char **files; /* the arguments that are no flags, of a command that takes them */
     size_t file_count;
     void *own; /* what the command's own flags fill */

@@ -21,6 +21,7 @@ const cli_command *const cli_commands[] = {
     COMMAND("rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
             "Rank texts for a query, with a cross-encoder"),
     &transcribe_command,
+    &image_command,
     COMMAND("convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"),
     COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
     COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
@@ -119,6 +120,10 @@ static const cli_flag shared_flags[] = {
      "sequences at once; rates are their sum", RANGE("1", 1, 4096)},
     {"-r, --repetitions", "N", FOR_BENCH, FIELD(INTEGER, repetitions),
      "timed runs after the warm-up", RANGE("5", 1, 10000)},
+    {"-W, --width", "PIXELS", FOR_BENCH, FIELD(INTEGER, width), "of a picture", RANGE("1024", 1, 65536)},
+    {"-H, --height", "PIXELS", FOR_BENCH, FIELD(INTEGER, height), "likewise", RANGE("1024", 1, 65536)},
+    {"--low-memory", NULL, FOR_BENCH, FIELD(SWITCH, low_memory),
+     .help = "hold one part of a pipeline at a time, as `image` does"},
     {"--json", NULL, FOR_BENCH, FIELD(SWITCH, json), .help = "print one JSON object a line"},
     {"--peak", NULL, FOR_BENCH, FIELD(SWITCH, peak), .help = "measure the device's own limits, with no model"},
 

@@ -16,6 +16,7 @@ static void run_cases(sb_checker *checker) {
     sb_check_encoders(checker);
     sb_check_golden(checker);
     sb_check_golden_whisper(checker);
+    sb_check_golden_image(checker);
     if (checker->options.timed)
         sb_check_peaks(checker);
     if (checker->options.timed && checker->device->backend != checker->scalar->backend)

@@ -3,6 +3,7 @@
 #include "format/mapping.h"
 #include "format/value.h"
 #include "model/import.h"
+#include "model/import_diffusers.h"
 #include "text/model_file.h"
 
 #include <string.h>
@@ -12,8 +13,9 @@ samebits_status samebits_file_open(const char *path, samebits_file **file, sameb
         return SB_FAIL(error, ARGUMENT, "samebits_file_open needs a path and a place for the file");
     SB_TRY(sb_source_create(path, file, error));
     const fenv_t saved = sb_fpu_enter();
-    const sb_status status =
-        sb_path_is_folder(path) ? sb_import_folder(*file, error) : sb_model_file_read(*file, error);
+    const sb_status status = sb_is_diffusers_path(path) ? sb_import_diffusers(*file, error)
+                             : sb_path_is_folder(path)  ? sb_import_folder(*file, error)
+                                                        : sb_model_file_read(*file, error);
     sb_fpu_leave(&saved);
     if (status != SAMEBITS_OK) {
         sb_source_free(*file);

@@ -5,7 +5,8 @@
 #include "base/sizes.h"
 #include "format/gguf_write.h"
 #include "format/mapping.h"
-#include "model/recipe.h"
+#include "model/image_names.h"
+#include "model/z_image.h"
 #include "num/half.h"
 #include "task/column_scales.h"
 #include "text/tokenizer.h"
@@ -20,6 +21,7 @@
 
 typedef struct conversion {
     const sb_source *source;
+    sb_source *z_image; /* if set, the source is this view of the file */
     sb_source *layout;
     samebits_convert_options options;
     const sb_recipe *recipe;
@@ -87,6 +89,8 @@ static bool stays_f32(const char *name) {
 }
 
 static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor *tensor, uint32_t layers) {
+    if (job->z_image)
+        return sb_z_image_encoding(job->recipe, tensor->name, tensor->matrix.columns, layers);
     char stem[64];
     const sb_tensor *router = sb_source_tensor(job->source, "blk.0.ffn_gate_inp.weight");
     sb_matrix_role role = {.stem = stem, .layers = layers, .experts = router ? router->matrix.rows : 0};
@@ -102,7 +106,8 @@ static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor
 }
 
 static sb_status plan_tensors(conversion *job) {
-    const uint32_t layers = count_layers(job->source);
+    const uint32_t layers =
+        job->z_image ? sb_z_image_count_blocks(job->source, "layers") : count_layers(job->source);
     for (size_t i = 0; sb_source_tensor_at(job->source, i); i++) {
         sb_tensor tensor = *sb_source_tensor_at(job->source, i);
         const sb_encoding *encoding = choose_encoding(job, &tensor, layers);
@@ -228,6 +233,10 @@ static sb_status write_file(conversion *job) {
 
 static sb_status convert(conversion *job, const char *path) {
     SB_TRY(sb_recipe_named(job->options.type ? job->options.type : "f16", &job->recipe, job->error));
+    if (sb_holds_z_image(job->source)) {
+        SB_TRY(sb_view_z_image(job->source, &job->z_image, job->error));
+        job->source = job->z_image;
+    }
     SB_TRY(plan_keys(job));
     SB_TRY(plan_tensors(job));
     SB_TRY(sb_output_open(&job->output, path, job->error));
@@ -248,5 +257,6 @@ samebits_status samebits_convert(const samebits_file *file, const char *output_p
     sb_fpu_leave(&saved);
     free(job.column_scales.halves);
     sb_source_free(job.layout);
+    sb_source_free(job.z_image);
     return status;
 }
