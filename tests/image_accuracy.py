@@ -80,7 +80,8 @@ def transformer_weights(path, names):
     stored = dict(matrices_of(path))
     for name in [name for name in stored if ".qkv." in name]:
         stored |= {
-            name.replace("qkv", f"to_{part}"): rows for part, rows in zip("qkv", np.split(stored[name], 3))
+            name.replace("qkv", f"to_{part}"): rows
+            for part, rows in zip("qkv", np.split(stored[name], 3), strict=True)
         }
     return {name: stored[key] for name in names if (key := pipelines.original_name(name)) in stored}
 
@@ -131,7 +132,7 @@ def psnr(folder):
 
 
 def errors(folder, part, kind=None):
-    """Ours, and that of bfloat16 or of the quantized weights with f32 activations, relative to f32's result."""
+    """Relative to f32: ours, and that of bfloat16 or of the quantized weights with f32 activations."""
     expected = np.load(folder / "expected.npz")
     truth = expected[f"{part} {kind} float32" if kind else f"{part} float32"].astype(float)
     other = expected[f"{part} {kind} weights" if kind else f"{part} bfloat16"]
