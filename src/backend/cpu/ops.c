@@ -101,10 +101,10 @@ static void pick_rows(const void *context, uint32_t first, uint32_t end) {
     const sb_pick_op *op = &run->op->pick;
     for (uint32_t row = first; row < end; row++) {
         const int32_t token = run->step->tokens[row];
-        memcpy(sb_row_at(rows_of(run, op->output), row),
-               sb_row_at(rows_of(run, token >= 0 ? op->first : op->second),
-                         (size_t)(token >= 0 ? token : -1 - token)),
-               width_of(run, op->output) * sizeof(float));
+        const float *source = sb_row_at(rows_of(run, token >= 0 ? op->first : op->second),
+                                        (size_t)(token >= 0 ? token : -1 - token));
+        run->kernels->activate(SB_IDENTITY, source, NULL, width_of(run, op->output),
+                               sb_row_at(rows_of(run, op->output), row));
     }
 }
 

@@ -68,10 +68,11 @@ void sb_scalar_pick(const sb_scalar_executable *executable, const sb_pick_op *op
     const uint32_t width = sb_buffer_of(executable->program, op->output)->width;
     for (uint32_t row = 0; row < step->rows; row++) {
         const int32_t token = step->tokens[row];
-        memcpy(sb_scalar_row(executable, op->output, row),
-               token >= 0 ? sb_scalar_row(executable, op->first, (uint32_t)token)
-                          : sb_scalar_row(executable, op->second, (uint32_t)(-1 - token)),
-               width * sizeof(float));
+        const float *source = sb_scalar_row(executable, token >= 0 ? op->first : op->second,
+                                            (uint32_t)(token >= 0 ? token : -1 - token));
+        float *output = sb_scalar_row(executable, op->output, row);
+        for (uint32_t i = 0; i < width; i++)
+            output[i] = sb_flush(source[i]);
     }
 }
 
