@@ -1,6 +1,6 @@
 /* The team must do every item once, whether its threads are spinning, asleep or without a core. */
-#include "backend/cpu/team.h"
 #include "base/parallel.h"
+#include "base/team.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

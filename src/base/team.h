@@ -1,7 +1,7 @@
-/* Threads that stay alive between the ops of a program. A job is done when its items are, not when every
+/* Threads that stay alive between one job and the next. A job is done when its items are, not when every
  * thread has turned up, so a thread that has no core delays nobody unless it holds an item. */
-#ifndef SB_BACKEND_CPU_TEAM_H
-#define SB_BACKEND_CPU_TEAM_H
+#ifndef SB_BASE_TEAM_H
+#define SB_BASE_TEAM_H
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/team.h"
+#include "base/team.h"
 
 #include "base/clock.h"
 #include "base/fpu.h"
