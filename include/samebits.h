@@ -61,6 +61,8 @@ typedef struct samebits_device_options {
     const char *name; /* "auto" (the default) or a name from samebits_device_name */
     const char *isa;  /* the newest instruction set that the device may use */
     uint32_t threads; /* default: the cores that this process may use */
+    const char
+        *cache_folder; /* where a device may keep compiled kernels, made if missing; default: nowhere */
 } samebits_device_options;
 
 /* The back ends in this build, present on this machine or not. NULL past the last. */
@@ -178,6 +180,10 @@ SAMEBITS_API samebits_status samebits_tokenizer_encode(const samebits_tokenizer 
  * control token, and NULL for an unknown id. */
 SAMEBITS_API const char *samebits_tokenizer_piece(const samebits_tokenizer *tokenizer, int32_t token,
                                                   size_t *length);
+
+/* The same, but a control token gives its spelling, such as <|im_end|>. The bytes are not terminated. */
+SAMEBITS_API const char *samebits_tokenizer_spelling(const samebits_tokenizer *tokenizer, int32_t token,
+                                                     size_t *length);
 
 /* The token that the model expects at the start of a text, or -1. */
 SAMEBITS_API int32_t samebits_tokenizer_start_token(const samebits_tokenizer *tokenizer);
@@ -433,7 +439,7 @@ SAMEBITS_API samebits_status samebits_sequence_read(samebits_sequence *sequence,
                                                     samebits_error *error);
 
 /* The sequence waits before computing `position` until this is called again, and SIZE_MAX lets it run to its
- * end. Meanwhile it keeps its place among those that run, and its cache unless another needs the room. */
+ * end. Meanwhile it keeps its place among those that run, and its cache unless an older one needs it. */
 SAMEBITS_API void samebits_sequence_hold(samebits_sequence *sequence, size_t position);
 
 /* Ends the sequence and gives back its cache. Its tokens can still be read. */

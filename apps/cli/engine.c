@@ -5,6 +5,7 @@
 #include "progress.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -54,12 +55,25 @@ bool engine_open_tokenizer(cli_engine *engine) {
     return engine->tokenizer || !samebits_tokenizer_open(engine->file, &engine->tokenizer, engine->error);
 }
 
+/* NULL where the environment names none. */
+static const char *find_cache_folder(char *path, size_t capacity) {
+    const char *named = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    const bool is_named = named && *named;
+    if (!is_named && (!home || !*home))
+        return NULL;
+    const int length =
+        snprintf(path, capacity, "%s/%ssamebits", is_named ? named : home, is_named ? "" : ".cache/");
+    return (size_t)length < capacity ? path : NULL;
+}
+
 bool open_device(const cli_options *options, const char *name, samebits_device **device,
                  samebits_error *error) {
+    char path[PATH_MAX];
     const samebits_device_options wanted = {.size = sizeof wanted,
                                             .name = name,
                                             .isa = options->isa,
-                                            .threads = options->threads > 0 ? (uint32_t)options->threads : 0};
+                                            .threads = options->threads > 0 ? (uint32_t)options->threads : 0,
+                                            .cache_folder = find_cache_folder(path, sizeof path)};
     return !samebits_device_open(&wanted, device, error);
 }
 
