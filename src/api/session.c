@@ -2,6 +2,7 @@
 #include "api/sized.h"
 #include "base/fpu.h"
 #include "base/memory.h"
+#include "task/softmax.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -55,15 +56,34 @@ samebits_status samebits_session_step(samebits_session *session, samebits_error 
     return status;
 }
 
+void samebits_session_get_stats(const samebits_session *session, samebits_session_stats *stats) {
+    const sb_pages *pages = &session->pages;
+    samebits_session_stats ours = session->totals;
+    ours.running = session->running.count;
+    ours.waiting = session->waiting.count;
+    ours.cache_tokens = (uint64_t)pages->count * SB_BLOCK_KEYS;
+    ours.cache_tokens_used = (uint64_t)(pages->count - sb_pages_available(pages)) * SB_BLOCK_KEYS;
+    ours.cache_tokens_kept = (uint64_t)pages->idle_count * SB_BLOCK_KEYS;
+    sb_write_sized(stats, &ours, sizeof ours);
+}
+
 samebits_status samebits_sequence_read(samebits_sequence *sequence, samebits_output *output,
                                        samebits_error *error) {
     if (output->size < offsetof(samebits_output, finish) + sizeof output->finish)
         return SB_FAIL(error, ARGUMENT, "the size field of samebits_output must be set to its sizeof");
-    const samebits_output ours = {.tokens = sequence->tokens + sequence->delivered,
-                                  .token_count = sequence->length - sequence->delivered,
-                                  .computed = sequence->computed,
-                                  .finish = sequence->finish,
-                                  .cached = sequence->cached};
+    samebits_output ours = {.tokens = sequence->tokens + sequence->delivered,
+                            .token_count = sequence->length - sequence->delivered,
+                            .computed = sequence->reached,
+                            .finish = sequence->finish,
+                            .cached = sequence->cached};
+    sb_scores *scores = &sequence->scores;
+    if (scores->rows) {
+        const uint32_t known = SB_MIN(sequence->reached + 1, SB_MIN(sequence->length, scores->end));
+        ours.scores = scores->rows + (size_t)(scores->delivered - scores->first) * scores->width;
+        ours.score_count = known - SB_MIN(known, scores->delivered);
+        ours.score_width = scores->width;
+        scores->delivered += (uint32_t)ours.score_count;
+    }
     sb_write_sized(output, &ours, sizeof ours);
     sequence->delivered = sequence->length;
     if (error && sequence->error.status != SAMEBITS_OK)
@@ -76,7 +96,7 @@ void samebits_sequence_hold(samebits_sequence *sequence, size_t position) {
 }
 
 void samebits_sequence_cancel(samebits_sequence *sequence) {
-    sb_sequence_finish(sequence, SAMEBITS_FINISH_CANCELLED);
+    sb_sequence_cancel(sequence);
 }
 
 void samebits_sequence_free(samebits_sequence *sequence) {
@@ -88,7 +108,7 @@ double samebits_log_probability(const float *logits, uint32_t vocabulary, int32_
     if ((uint32_t)token >= vocabulary)
         return NAN;
     const fenv_t saved = sb_fpu_enter();
-    const double result = sb_log_probability(logits, vocabulary, (uint32_t)token);
+    const double result = sb_log_probability(sb_softmax_of(logits, vocabulary), logits[token]);
     sb_fpu_leave(&saved);
     return result;
 }

@@ -1,101 +1,236 @@
+/* Whoever holds a page holds its ancestors, and gives them back after it. So the longest idle page is a leaf.
+ */
 #include "task/pages.h"
 
 #include "base/memory.h"
+#include "base/mix.h"
 #include "base/sizes.h"
 #include "program/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct sb_kept_sequence {
-    uint32_t first_page;
+#define NO_PAGE UINT32_MAX
+#define PAGE ((uint32_t)SB_BLOCK_KEYS)
+#define MOST_SIBLINGS_TRIED 8
+
+typedef enum list_kind { SIBLINGS, BUCKET, IDLE, LIST_KINDS } list_kind;
+
+typedef struct page_links {
+    uint32_t previous, next;
+} page_links;
+
+struct sb_page {
+    int32_t tokens[PAGE];
     uint32_t length;
+    uint32_t parent, first_child;
+    uint32_t bucket;
+    uint32_t holders;
+    uint64_t step; /* that computed its last token */
+    page_links links[LIST_KINDS];
 };
 
-struct sb_kept_page {
-    int32_t tokens[SB_BLOCK_KEYS];
-    uint32_t next;
-};
+static uint32_t root_of(const sb_pages *pages) {
+    return pages->count;
+}
 
-sb_status sb_pages_open(sb_pages *pages, uint32_t count, uint32_t most_kept, sb_error *error) {
-    pages->most_kept = SB_MIN(most_kept, count);
+sb_status sb_pages_open(sb_pages *pages, uint32_t count, bool sharing, sb_error *error) {
+    pages->count = count;
+    pages->step = 1;
     pages->free = sb_allocate(count, sizeof *pages->free, error);
-    pages->kept = sb_allocate(pages->most_kept, sizeof *pages->kept, error);
-    pages->contents = sb_allocate(most_kept ? count : 0, sizeof *pages->contents, error);
-    if (!pages->free || !pages->kept || !pages->contents)
+    if (!pages->free)
         return SAMEBITS_ERROR_MEMORY;
     for (uint32_t page = count; page--;)
         pages->free[pages->free_count++] = page;
+    if (!sharing)
+        return SAMEBITS_OK;
+    pages->tree = sb_allocate(count + 1, sizeof *pages->tree, error);
+    pages->buckets = sb_allocate(count, sizeof *pages->buckets, error);
+    if (!pages->tree || !pages->buckets)
+        return SAMEBITS_ERROR_MEMORY;
+    memset(pages->buckets, 0xff, count * sizeof *pages->buckets);
+    pages->tree[count] = (sb_page){.first_child = NO_PAGE, .links[IDLE] = {count, count}};
     return SAMEBITS_OK;
 }
 
 void sb_pages_close(sb_pages *pages) {
     free(pages->free);
-    free(pages->kept);
-    free(pages->contents);
+    free(pages->tree);
+    free(pages->buckets);
 }
 
-/* The pages that hold the first `reused` tokens go to the list, and the rest become free. */
-static void dissolve(sb_pages *pages, uint32_t index, sb_page_list *list, uint32_t reused) {
-    const sb_kept_sequence kept = pages->kept[index];
-    for (uint32_t start = 0, page = kept.first_page; start < kept.length; start += SB_BLOCK_KEYS) {
-        if (start < reused)
-            list->items[list->count++] = page;
-        else
-            pages->free[pages->free_count++] = page;
-        page = pages->contents[page].next;
+/* ---- The tree ---- */
+
+/* The idle pages form a ring with the root: the newest follows it, and the oldest precedes it. */
+static uint32_t *head_of(sb_pages *pages, uint32_t page, list_kind kind) {
+    if (kind == IDLE)
+        return &pages->tree[root_of(pages)].links[IDLE].next;
+    const sb_page *entry = &pages->tree[page];
+    return kind == BUCKET ? &pages->buckets[entry->bucket] : &pages->tree[entry->parent].first_child;
+}
+
+static void link_first(sb_pages *pages, uint32_t page, list_kind kind) {
+    uint32_t *head = head_of(pages, page, kind);
+    pages->tree[page].links[kind] = (page_links){root_of(pages), *head};
+    if (*head != NO_PAGE)
+        pages->tree[*head].links[kind].previous = page;
+    *head = page;
+    pages->idle_count += kind == IDLE;
+}
+
+static void unlink_page(sb_pages *pages, uint32_t page, list_kind kind) {
+    const page_links links = pages->tree[page].links[kind];
+    uint32_t *head = head_of(pages, page, kind);
+    *(*head == page ? head : &pages->tree[links.previous].links[kind].next) = links.next;
+    if (links.next != NO_PAGE)
+        pages->tree[links.next].links[kind].previous = links.previous;
+    pages->idle_count -= kind == IDLE;
+}
+
+static uint32_t bucket_of(const sb_pages *pages, uint32_t parent, const int32_t *tokens, uint32_t length) {
+    uint64_t hash = parent;
+    for (uint32_t i = 0; i < length; i++)
+        hash = sb_mix(hash, (uint32_t)tokens[i]);
+    return (uint32_t)(hash % pages->count);
+}
+
+/* Tokens are compared in full, so a collision of hashes can never give another sequence's cache. */
+static uint32_t find(const sb_pages *pages, uint32_t parent, const int32_t *tokens, uint32_t length) {
+    uint32_t page = pages->buckets[bucket_of(pages, parent, tokens, length)];
+    for (; page != NO_PAGE; page = pages->tree[page].links[BUCKET].next) {
+        const sb_page *entry = &pages->tree[page];
+        if (entry->parent == parent && entry->length == length &&
+            memcmp(entry->tokens, tokens, length * sizeof *tokens) == 0)
+            break;
     }
-    memmove(pages->kept + index, pages->kept + index + 1, (--pages->kept_count - index) * sizeof kept);
+    return page;
+}
+
+static uint32_t last_shared(const sb_pages *pages, const sb_page_list *list) {
+    return list->shared ? list->items[list->shared - 1] : root_of(pages);
+}
+
+/* Adds the list's first page that is not shared, unless the tree has its like. */
+static bool insert(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length,
+                   uint64_t step) {
+    const uint32_t parent = last_shared(pages, list), page = list->items[list->shared];
+    tokens += (size_t)list->shared * PAGE;
+    if (find(pages, parent, tokens, length) != NO_PAGE)
+        return false;
+    pages->tree[page] = (sb_page){.length = length,
+                                  .parent = parent,
+                                  .first_child = NO_PAGE,
+                                  .bucket = bucket_of(pages, parent, tokens, length),
+                                  .holders = 1,
+                                  .step = step};
+    memcpy(pages->tree[page].tokens, tokens, length * sizeof *tokens);
+    link_first(pages, page, SIBLINGS);
+    link_first(pages, page, BUCKET);
+    list->shared++;
+    return true;
+}
+
+static uint32_t remove_leaf(sb_pages *pages, uint32_t page) {
+    unlink_page(pages, page, SIBLINGS);
+    unlink_page(pages, page, BUCKET);
+    if (!pages->tree[page].holders)
+        unlink_page(pages, page, IDLE);
+    return page;
+}
+
+/* ---- Lists ---- */
+
+uint32_t sb_pages_held(const sb_pages *pages, const int32_t *tokens, uint32_t length) {
+    uint32_t held = 0;
+    for (uint32_t page = root_of(pages); pages->tree && held < length / PAGE; held++) {
+        page = find(pages, page, tokens + (size_t)held * PAGE, PAGE);
+        if (page == NO_PAGE || !pages->tree[page].holders)
+            break;
+    }
+    return held;
+}
+
+/* A page of the list's own in that place becomes free. */
+static void share(sb_pages *pages, sb_page_list *list, uint32_t page) {
+    if (list->shared < list->count)
+        pages->free[pages->free_count++] = list->items[list->shared];
+    else
+        list->count++;
+    list->items[list->shared++] = page;
+    if (!pages->tree[page].holders++)
+        unlink_page(pages, page, IDLE);
+}
+
+/* A page that matches only in part will be written to, so the list can have it only by taking it out of the
+ * tree. That is worth it for an idle leaf that matches for half its length, or as far as is wanted. */
+static uint32_t take_over(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t wanted) {
+    uint32_t best = NO_PAGE, longest = 0;
+    uint32_t page = pages->tree[last_shared(pages, list)].first_child;
+    for (int tried = 0; page != NO_PAGE && tried < MOST_SIBLINGS_TRIED; tried++) {
+        const sb_page *entry = &pages->tree[page];
+        uint32_t common = 0;
+        while (common < SB_MIN(wanted, entry->length) && entry->tokens[common] == tokens[common])
+            common++;
+        if (!entry->holders && entry->first_child == NO_PAGE && common > longest &&
+            (common == wanted || 2 * common >= entry->length)) {
+            best = page;
+            longest = common;
+        }
+        page = entry->links[SIBLINGS].next;
+    }
+    if (longest)
+        list->items[list->count++] = remove_leaf(pages, best);
+    return longest;
+}
+
+bool sb_pages_follow(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length,
+                     uint32_t *computed) {
+    if (!pages->tree)
+        return true;
+    uint32_t start = list->shared * PAGE;
+    for (; start + PAGE <= length; start += PAGE) {
+        const uint32_t page = find(pages, last_shared(pages, list), tokens + start, PAGE);
+        if (page == NO_PAGE)
+            break;
+        if (pages->tree[page].step == pages->step)
+            return false;
+        share(pages, list, page);
+        *computed = SB_MAX(*computed, start + PAGE);
+    }
+    if (list->shared == list->count && start < length)
+        *computed += take_over(pages, list, tokens + start, length - start);
+    return true;
 }
 
 void sb_pages_take(sb_pages *pages, sb_page_list *list, uint32_t positions) {
-    while (list->count < SB_DIVIDE_UP(positions, SB_BLOCK_KEYS)) {
-        if (!pages->free_count)
-            dissolve(pages, 0, list, 0);
-        list->items[list->count++] = pages->free[--pages->free_count];
-    }
+    while (list->count < SB_DIVIDE_UP(positions, PAGE))
+        list->items[list->count++] =
+            pages->free_count ? pages->free[--pages->free_count]
+                              : remove_leaf(pages, pages->tree[root_of(pages)].links[IDLE].previous);
 }
 
-void sb_pages_give_back(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length) {
-    if (!pages->most_kept)
-        length = 0;
-    while (list->count > SB_DIVIDE_UP(length, SB_BLOCK_KEYS))
+void sb_pages_publish(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length) {
+    while (pages->tree && list->shared < length / PAGE && insert(pages, list, tokens, PAGE, pages->step))
+        continue;
+}
+
+static void leave_in_tree(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t computed) {
+    /* A step that failed has published pages that it did not compute. */
+    while (list->shared > computed / PAGE)
+        remove_leaf(pages, list->items[--list->shared]);
+    sb_pages_follow(pages, list, tokens, computed, &computed);
+    while (list->shared * PAGE < computed &&
+           insert(pages, list, tokens, SB_MIN(PAGE, computed - list->shared * PAGE), 0))
+        continue;
+}
+
+void sb_pages_give_back(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t computed) {
+    if (pages->tree)
+        leave_in_tree(pages, list, tokens, computed);
+    while (list->count > list->shared)
         pages->free[pages->free_count++] = list->items[--list->count];
-    if (!length)
-        return;
-    if (pages->kept_count == pages->most_kept)
-        dissolve(pages, 0, list, 0);
-    pages->kept[pages->kept_count++] = (sb_kept_sequence){list->items[0], length};
-    for (uint32_t i = 0, start = 0; i < list->count; i++, start += SB_BLOCK_KEYS) {
-        sb_kept_page *content = &pages->contents[list->items[i]];
-        memcpy(content->tokens, tokens + start, SB_MIN(length - start, SB_BLOCK_KEYS) * sizeof *tokens);
-        content->next = i + 1 < list->count ? list->items[i + 1] : 0;
-    }
-    list->count = 0;
-}
-
-static uint32_t common_length(const sb_pages *pages, sb_kept_sequence kept, const int32_t *tokens,
-                              uint32_t length) {
-    const sb_kept_page *content = &pages->contents[kept.first_page];
-    uint32_t common = 0;
-    while (common < SB_MIN(length, kept.length) && content->tokens[common % SB_BLOCK_KEYS] == tokens[common])
-        if (++common % SB_BLOCK_KEYS == 0)
-            content = &pages->contents[content->next];
-    return common;
-}
-
-uint32_t sb_pages_reclaim(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length) {
-    uint32_t best = 0, reused = 0;
-    for (uint32_t i = 0; i < pages->kept_count; i++) {
-        const uint32_t common = common_length(pages, pages->kept[i], tokens, length);
-        /* A short common start is not worth another conversation's cache, unless that is the next to go. */
-        const bool is_next = i == 0 && pages->kept_count == pages->most_kept;
-        if (common > reused && (is_next || 2 * common >= pages->kept[i].length)) {
-            best = i;
-            reused = common;
-        }
-    }
-    if (reused)
-        dissolve(pages, best, list, reused);
-    return reused;
+    for (; list->count; list->count--)
+        if (!--pages->tree[list->items[list->count - 1]].holders)
+            link_first(pages, list->items[list->count - 1], IDLE);
+    list->shared = 0;
 }

@@ -1,5 +1,6 @@
-/* A session's cache pages: those that are free, and those kept from finished sequences for a later prompt
- * that starts alike. Nothing here allocates after sb_pages_open. */
+/* A session's cache pages. Those whose tokens are known form a tree, in which a page's parent holds the
+ * tokens before its own; any number of sequences may read them, and they stay after the last has left, until
+ * their room is needed. Nothing here allocates after sb_pages_open, or takes longer in a larger cache. */
 #ifndef SB_TASK_PAGES_H
 #define SB_TASK_PAGES_H
 
@@ -9,30 +10,44 @@
 typedef struct sb_page_list {
     uint32_t *items;
     uint32_t count;
+    uint32_t shared; /* so many of the first are in the tree */
 } sb_page_list;
 
-typedef struct sb_kept_sequence sb_kept_sequence;
-typedef struct sb_kept_page sb_kept_page;
+typedef struct sb_page sb_page;
 
 typedef struct sb_pages {
+    uint32_t count;
     uint32_t *free; /* a stack, so that pages already resident are used first */
     uint32_t free_count;
-    sb_kept_sequence *kept; /* the oldest first */
-    uint32_t kept_count, most_kept;
-    sb_kept_page *contents; /* by page */
+    uint32_t idle_count; /* in the tree, and in no list */
+    uint64_t step;       /* raise it when a step has been computed */
+    sb_page *tree;       /* by page, and then the root; NULL if nothing is shared */
+    uint32_t *buckets;
 } sb_pages;
 
-/* It starts zeroed, and is to be closed even after a failure. `most_kept` counts sequences. */
-sb_status sb_pages_open(sb_pages *pages, uint32_t count, uint32_t most_kept, sb_error *error);
+/* It starts zeroed, and is to be closed even after a failure. */
+sb_status sb_pages_open(sb_pages *pages, uint32_t count, bool sharing, sb_error *error);
 void sb_pages_close(sb_pages *pages);
 
-/* Extends the list to hold `positions`, at the cost of kept pages if need be. There must be enough. */
+static inline uint32_t sb_pages_available(const sb_pages *pages) {
+    return pages->free_count + pages->idle_count;
+}
+
+/* How many pages of these tokens some list holds, so that one more reader would cost nothing. */
+uint32_t sb_pages_held(const sb_pages *pages, const int32_t *tokens, uint32_t length);
+
+/* Puts in the list whatever the tree has of the first `length` tokens, and raises `computed` to match. False
+ * if the coming step computes more of them, which is worth waiting for. */
+bool sb_pages_follow(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length,
+                     uint32_t *computed);
+
+/* Extends the list to hold `positions`, at the cost of the longest idle pages. Enough must be available. */
 void sb_pages_take(sb_pages *pages, sb_page_list *list, uint32_t positions);
 
-/* Empties the list, and keeps the cache of its first `length` tokens. */
-void sb_pages_give_back(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length);
+/* Adds to the tree the pages that are full once the coming step has computed `length` tokens. */
+void sb_pages_publish(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length);
 
-/* Fills an empty list with kept pages, and gives how many of the tokens they hold. */
-uint32_t sb_pages_reclaim(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t length);
+/* Empties the list, and leaves the first `computed` tokens in the tree. Not while a step is being filled. */
+void sb_pages_give_back(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t computed);
 
 #endif

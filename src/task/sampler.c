@@ -1,3 +1,5 @@
+/* One pass finds the largest logit of each block of tokens. Every later pass skips the blocks that this rules
+ * out, and the filters only move a cut in the ranking, so no list of the whole vocabulary is ever made. */
 #include "task/sampler.h"
 
 #include "base/memory.h"
@@ -5,13 +7,17 @@
 #include "base/sizes.h"
 #include "num/maths.h"
 #include "num/precise.h"
+#include "task/softmax.h"
 
 #include <float.h>
 #include <stdlib.h>
 
+#define BLOCK 64U
 #define MASS_BITS 31
-#define MASS_STEPS 1024 /* to each halving */
-#define DEFAULT_REPEAT_WINDOW 64
+#define MASS_STEPS 1024                          /* to each halving */
+#define MASSLESS ((MASS_BITS + 1U) * MASS_STEPS) /* the step at which the mass is zero */
+#define BAND_STEPS 32U
+#define MOST_NOISE 53
 
 typedef struct candidate {
     float logit;
@@ -20,42 +26,33 @@ typedef struct candidate {
 } candidate;
 
 struct sb_sampler {
-    uint32_t vocabulary;
-    float *penalized;
+    uint32_t vocabulary, blocks;
+    const float *logits;
+    float top;
+    float *maxima;
+    float *adjusted;
+    uint32_t *counts;
+    uint8_t *mask;
     candidate *candidates;
     uint32_t masses[MASS_STEPS];
 };
 
-static sb_status check_range(const char *name, float value, float low, float high, sb_error *error) {
-    if (value >= low && value <= high)
-        return SAMEBITS_OK;
-    return SB_FAIL(error, ARGUMENT, "%s is %g; use a value from %g to %g", name, value, low, high);
-}
-
-sb_status sb_sampling_read(const samebits_request *request, sb_sampling *sampling, sb_error *error) {
-    *sampling = (sb_sampling){
-        .seed = request->seed,
-        .temperature = request->temperature,
-        .top_k = request->top_k,
-        .top_p = request->top_p == 0 ? 1 : request->top_p,
-        .min_p = request->min_p,
-        .repeat_penalty = request->repeat_penalty == 0 ? 1 : request->repeat_penalty,
-        .repeat_window = request->repeat_window ? request->repeat_window : DEFAULT_REPEAT_WINDOW,
-    };
-    SB_TRY(check_range("the temperature", sampling->temperature, 0, 1000, error));
-    SB_TRY(check_range("top-p", sampling->top_p, 0, 1, error));
-    SB_TRY(check_range("min-p", sampling->min_p, 0, 1, error));
-    return check_range("the repeat penalty", sampling->repeat_penalty, 0.001f, 1000, error);
-}
+/* A token that a mask forbids has a logit of minus infinity, and falls behind this. */
+static const candidate no_cut = {-FLT_MAX, UINT32_MAX, 0};
 
 sb_sampler *sb_sampler_create(uint32_t vocabulary, sb_error *error) {
     sb_sampler *sampler = sb_allocate(1, sizeof *sampler, error);
     if (!sampler)
         return NULL;
     sampler->vocabulary = vocabulary;
-    sampler->penalized = sb_allocate(vocabulary, sizeof *sampler->penalized, error);
+    sampler->blocks = SB_DIVIDE_UP(vocabulary, BLOCK);
+    sampler->maxima = sb_allocate(sampler->blocks, sizeof *sampler->maxima, error);
+    sampler->adjusted = sb_allocate(vocabulary, sizeof *sampler->adjusted, error);
+    sampler->counts = sb_allocate(vocabulary, sizeof *sampler->counts, error);
+    sampler->mask = sb_allocate(vocabulary, sizeof *sampler->mask, error);
     sampler->candidates = sb_allocate(vocabulary, sizeof *sampler->candidates, error);
-    if (!sampler->penalized || !sampler->candidates) {
+    if (!sampler->maxima || !sampler->adjusted || !sampler->counts || !sampler->mask ||
+        !sampler->candidates) {
         sb_sampler_free(sampler);
         return NULL;
     }
@@ -67,27 +64,47 @@ sb_sampler *sb_sampler_create(uint32_t vocabulary, sb_error *error) {
 void sb_sampler_free(sb_sampler *sampler) {
     if (!sampler)
         return;
-    free(sampler->penalized);
+    free(sampler->maxima);
+    free(sampler->adjusted);
+    free(sampler->counts);
+    free(sampler->mask);
     free(sampler->candidates);
     free(sampler);
 }
 
-static const float *penalize(sb_sampler *sampler, const sb_sampling *sampling, const float *logits,
-                             const int32_t *history, uint32_t length) {
-    if (sampling->repeat_penalty == 1)
-        return logits;
-    memcpy(sampler->penalized, logits, sampler->vocabulary * sizeof *logits);
-    const float inverse = sb_reciprocal(sampling->repeat_penalty);
-    for (uint32_t i = length - SB_MIN(length, sampling->repeat_window); i < length; i++) {
-        const float logit = logits[history[i]];
-        const float changed = logit * (logit > 0 ? inverse : sampling->repeat_penalty);
-        sampler->penalized[history[i]] = sb_at_most(sb_at_least(changed, -FLT_MAX), FLT_MAX);
-    }
-    return sampler->penalized;
+uint8_t *sb_sampler_mask(sb_sampler *sampler) {
+    return sampler->mask;
+}
+
+/* ---- Ranking ---- */
+
+static uint32_t block_end(const sb_sampler *sampler, uint32_t block) {
+    return SB_MIN((block + 1) * BLOCK, sampler->vocabulary);
+}
+
+static void survey(sb_sampler *sampler, const float *logits) {
+    sampler->logits = logits;
+    for (uint32_t block = 0; block < sampler->blocks; block++)
+        sampler->maxima[block] =
+            sb_largest(logits + (size_t)block * BLOCK, block_end(sampler, block) - block * BLOCK);
+    sampler->top = sb_largest(sampler->maxima, sampler->blocks);
+}
+
+static uint32_t first_token(const sb_sampler *sampler) {
+    uint32_t token = 0;
+    while (sampler->maxima[token / BLOCK] != sampler->top)
+        token += BLOCK;
+    while (sampler->logits[token] != sampler->top)
+        token++;
+    return token;
 }
 
 static bool outranks(candidate a, candidate b) {
     return (a.logit > b.logit) | ((a.logit == b.logit) & (a.token < b.token));
+}
+
+static bool is_kept(const sb_sampler *sampler, uint32_t token, candidate cut) {
+    return !outranks(cut, (candidate){sampler->logits[token], token, 0});
 }
 
 /* Moves to the front the fewest best candidates whose weights reach `needed`, the worst of them last, and
@@ -117,68 +134,80 @@ static uint32_t keep_best(candidate *items, uint32_t count, uint64_t needed) {
     return high;
 }
 
-/* Trims the list whenever it has doubled, which raises the bar that later logits must pass. */
-static uint32_t collect_top_k(sb_sampler *sampler, const float *logits, uint32_t top_k) {
+/* Leaves the best candidates at the front, and returns the worst of them. It trims the list whenever that has
+ * doubled, which raises the bar that later logits must pass. */
+static candidate collect_best(sb_sampler *sampler, uint32_t wanted) {
     candidate *items = sampler->candidates;
-    const uint32_t vocabulary = sampler->vocabulary;
-    const uint32_t wanted = top_k ? SB_MIN(top_k, vocabulary) : vocabulary;
     float bar = -SB_INFINITY;
     uint32_t count = 0;
-    for (uint32_t token = 0; token < vocabulary; token++) {
-        if (logits[token] <= bar)
+    for (uint32_t block = 0; block < sampler->blocks; block++) {
+        if (sampler->maxima[block] <= bar)
             continue;
-        items[count++] = (candidate){logits[token], token, 1};
-        if (count / 2 == wanted) {
+        for (uint32_t token = block * BLOCK, end = block_end(sampler, block); token < end; token++)
+            if (sampler->logits[token] > bar)
+                items[count++] = (candidate){sampler->logits[token], token, 1};
+        if (count / 2 >= wanted) {
             count = keep_best(items, count, wanted);
             bar = items[count - 1].logit;
         }
     }
-    return count > wanted ? keep_best(items, count, wanted) : count;
+    return items[keep_best(items, count, wanted) - 1];
 }
 
-static candidate best_of(const candidate *items, uint32_t count) {
-    candidate best = items[0];
-    for (uint32_t i = 1; i < count; i++)
-        if (items[i].logit >= best.logit && outranks(items[i], best))
-            best = items[i];
-    return best;
+/* ---- Masses ---- */
+
+static uint32_t step_of(float top, float logit) {
+    return (uint32_t)(int32_t)(sb_at_most(sb_halvings(top, logit), MASS_BITS + 1) * MASS_STEPS);
 }
 
-/* How many times the probability halves on the way from the top logit to this one. */
-static float halvings(float top, float logit) {
-    return sb_at_most((top - logit) * SB_LOG2_E, 0x1p60f);
-}
-
-static uint32_t mass_of(const sb_sampler *sampler, float top, float logit) {
-    const uint32_t steps = (uint32_t)(sb_at_most(halvings(top, logit), MASS_BITS + 1) * MASS_STEPS);
-    return (uint32_t)((uint64_t)sampler->masses[steps % MASS_STEPS] >> (steps / MASS_STEPS));
+static uint32_t mass_at(const sb_sampler *sampler, uint32_t step) {
+    return (uint32_t)((uint64_t)sampler->masses[step % MASS_STEPS] >> (step / MASS_STEPS));
 }
 
 static uint64_t share_of(uint64_t total, float fraction) {
     return (uint64_t)ceil((double)total * (double)fraction);
 }
 
-/* Both filters keep a run of the best candidates, so the cheaper one can go first. It also drops those so
- * light that all of them together fit in what top-p leaves out, which shortens the selection. */
-static uint32_t apply_top_p_and_min_p(sb_sampler *sampler, const sb_sampling *sampling, uint32_t count,
-                                      float top) {
-    candidate *items = sampler->candidates;
-    uint64_t total = 0;
+/* Gives how many steps it wrote: none if the whole block lies past the cut or past `last_step`. Tokens past
+ * the cut have no mass. */
+static uint32_t block_steps(const sb_sampler *sampler, uint32_t block, candidate cut, uint32_t last_step,
+                            uint32_t *restrict steps) {
+    if (sampler->maxima[block] < cut.logit || step_of(sampler->top, sampler->maxima[block]) > last_step)
+        return 0;
+    const uint32_t first = block * BLOCK, count = block_end(sampler, block) - first;
+    const float *logits = sampler->logits + first;
     for (uint32_t i = 0; i < count; i++) {
-        items[i].weight = mass_of(sampler, top, items[i].logit);
-        total += items[i].weight;
+        const uint32_t step = step_of(sampler->top, logits[i]);
+        steps[i] = outranks(cut, (candidate){logits[i], first + i, 0}) ? MASSLESS : step;
     }
-    const uint64_t needed = share_of(total, sampling->top_p);
-    const uint64_t min_p_mass = share_of(sampler->masses[0], sampling->min_p);
-    const uint64_t least = SB_MAX(min_p_mass, (total - needed) / SB_MAX(count, 1));
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const candidate item = items[i];
-        items[kept] = item;
-        kept += item.weight >= least;
-    }
-    return sampling->top_p < 1 ? keep_best(items, kept, needed) : kept;
+    return count;
 }
+
+/* Adds up the masses in bands of the ranking, so that only the band where top-p ends has to be ranked. */
+static candidate cut_at_top_p(sb_sampler *sampler, candidate cut, float top_p) {
+    uint64_t bands[MASSLESS / BAND_STEPS + 1] = {0}, total = 0;
+    uint32_t steps[BLOCK];
+    for (uint32_t block = 0; block < sampler->blocks; block++)
+        for (uint32_t i = 0, count = block_steps(sampler, block, cut, MASSLESS - 1, steps); i < count; i++)
+            bands[steps[i] / BAND_STEPS] += mass_at(sampler, steps[i]);
+    for (size_t band = 0; band < SB_COUNT(bands); band++)
+        total += bands[band];
+    uint64_t needed = share_of(total, top_p);
+    uint32_t band = 0, found = 0;
+    while (bands[band] < needed)
+        needed -= bands[band++];
+
+    for (uint32_t block = 0; block < sampler->blocks; block++) {
+        const uint32_t count = block_steps(sampler, block, cut, (band + 1) * BAND_STEPS - 1, steps);
+        for (uint32_t i = 0, token = block * BLOCK; i < count; i++, token++)
+            if (steps[i] / BAND_STEPS == band)
+                sampler->candidates[found++] =
+                    (candidate){sampler->logits[token], token, mass_at(sampler, steps[i])};
+    }
+    return sampler->candidates[keep_best(sampler->candidates, found, needed) - 1];
+}
+
+/* ---- Drawing ---- */
 
 /* Gumbel noise in units of log2. */
 static double noise_of(uint64_t random) {
@@ -186,46 +215,87 @@ static double noise_of(uint64_t random) {
     return -sb_precise_log2(-sb_precise_log2(uniform));
 }
 
-/* Exceeds the noise by over 0.5, since -log2(u) > 1.44 (1 - u). It spares nearly all the logarithms. */
-static double noise_bound(uint64_t random) {
-    return __builtin_clzll(~random | 0x800U) + 1;
+/* No smaller random number has this much noise: with n leading ones it has under n + 0.5, since
+ * -log2(u) > 1.44 (1 - u). That spares nearly all the logarithms. */
+static uint64_t least_random_for(double noise) {
+    return noise < 1 ? 0 : ~(UINT64_MAX >> (int)SB_MIN(noise, MOST_NOISE - 1));
 }
 
-static int32_t draw(const candidate *items, uint32_t count, candidate top, float temperature, uint64_t key) {
-    const double sharpness = sb_reciprocal(sb_at_least(temperature, 0x1p-30f));
-    uint32_t winner = top.token;
+static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, candidate cut, uint64_t key) {
+    const double sharpness = sb_reciprocal(sb_at_least(sampling->temperature, 0x1p-30f));
+    const uint64_t least_mass = share_of(sampler->masses[0], sampling->min_p);
+    const float top = sampler->top;
+    uint32_t winner = first_token(sampler);
     double best = noise_of(sb_mix(key, winner));
-    for (uint32_t i = 0; i < count; i++) {
-        const double handicap = (double)halvings(top.logit, items[i].logit) * sharpness;
-        const uint64_t random = sb_mix(key, items[i].token);
-        if (noise_bound(random) - handicap < best)
+    for (uint32_t block = 0; block < sampler->blocks; block++) {
+        const float largest = sampler->maxima[block];
+        const double needed = best + (double)sb_halvings(top, largest) * sharpness;
+        if (largest < cut.logit || needed > MOST_NOISE ||
+            mass_at(sampler, step_of(top, largest)) < least_mass)
             continue;
-        const double score = noise_of(random) - handicap;
-        if (score > best || (score == best && items[i].token < winner)) {
-            best = score;
-            winner = items[i].token;
+        const uint64_t least_random = least_random_for(needed);
+        for (uint64_t token = (uint64_t)block * BLOCK, end = block_end(sampler, block); token < end;
+             token++) {
+            const uint64_t random = sb_mix(key, token);
+            if (__builtin_expect(random < least_random, true) || !is_kept(sampler, (uint32_t)token, cut))
+                continue;
+            const float logit = sampler->logits[token];
+            const double handicap = (double)sb_halvings(top, logit) * sharpness;
+            if (random < least_random_for(best + handicap) ||
+                mass_at(sampler, step_of(top, logit)) < least_mass)
+                continue;
+            const double score = noise_of(random) - handicap;
+            if (score > best || (score == best && token < winner)) {
+                best = score;
+                winner = (uint32_t)token;
+            }
         }
     }
     return (int32_t)winner;
 }
 
-int32_t sb_sample(sb_sampler *sampler, const sb_sampling *sampling, const float *logits,
-                  const int32_t *history, uint32_t length) {
-    logits = penalize(sampler, sampling, logits, history, length);
-    uint32_t count = collect_top_k(sampler, logits, sampling->temperature == 0 ? 1 : sampling->top_k);
-    const candidate top = best_of(sampler->candidates, count);
-    if (sampling->top_p < 1 || sampling->min_p > 0)
-        count = apply_top_p_and_min_p(sampler, sampling, count, top.logit);
-    const uint64_t key = sb_mix(sb_mix(sampling->seed, 0), length);
-    return draw(sampler->candidates, count, top, sampling->temperature, key);
+static void forbid(float *restrict logits, const uint8_t *restrict allowed, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        logits[i] = allowed[i] ? logits[i] : -SB_INFINITY;
 }
 
-double sb_log_probability(const float *logits, uint32_t vocabulary, uint32_t token) {
-    float top = logits[0];
-    for (uint32_t i = 1; i < vocabulary; i++)
-        top = sb_at_least(logits[i], top);
-    double total = 0;
-    for (uint32_t i = 0; i < vocabulary; i++)
-        total += sb_exp2(-sb_at_most(halvings(top, logits[i]), 100));
-    return ((double)logits[token] - (double)top) - sb_precise_log2(total) * SB_LN_2;
+int32_t sb_sample_among(sb_sampler *sampler, const sb_sampling *sampling, const float *logits,
+                        const int32_t *history, uint32_t length, const uint8_t *allowed) {
+    if (allowed || sb_sampling_adjusts(sampling)) {
+        memcpy(sampler->adjusted, logits, sampler->vocabulary * sizeof *logits);
+        sb_sampling_adjust(sampling, history, length, logits, sampler->adjusted, sampler->counts);
+        if (allowed)
+            forbid(sampler->adjusted, allowed, sampler->vocabulary);
+        logits = sampler->adjusted;
+    }
+    survey(sampler, logits);
+    if (sampler->top < no_cut.logit)
+        return -1;
+    if (sb_sampling_takes_first(sampling))
+        return (int32_t)first_token(sampler);
+    candidate cut = no_cut;
+    if (sampling->top_k && sampling->top_k < sampler->vocabulary)
+        cut = collect_best(sampler, sampling->top_k);
+    if (sampling->top_p < 1)
+        cut = cut_at_top_p(sampler, cut, sampling->top_p);
+    return draw(sampler, sampling, cut, sb_mix(sb_mix(sampling->seed, 0), length));
+}
+
+static int compare_ranks(const void *a, const void *b) {
+    const candidate first = *(const candidate *)a, second = *(const candidate *)b;
+    return outranks(second, first) - outranks(first, second);
+}
+
+void sb_score(sb_sampler *sampler, const float *logits, int32_t token, uint32_t alternatives,
+              samebits_score *scores) {
+    const sb_softmax softmax = sb_softmax_of(logits, sampler->vocabulary);
+    scores[0] = (samebits_score){token, sb_log_probability(softmax, logits[token])};
+    if (!alternatives)
+        return;
+    survey(sampler, logits);
+    collect_best(sampler, alternatives);
+    candidate *best = sampler->candidates;
+    qsort(best, alternatives, sizeof *best, compare_ranks);
+    for (uint32_t i = 0; i < alternatives; i++)
+        scores[1 + i] = (samebits_score){(int32_t)best[i].token, sb_log_probability(softmax, best[i].logit)};
 }

@@ -1,65 +1,15 @@
-/* One step of a session: fill a batch, run it, and hand each sequence its results. It allocates nothing. */
-#include "base/sizes.h"
+/* One step of a session: run a batch, work out each sequence's results on several threads, and hand them over
+ * on the caller's. */
 #include "task/session.h"
 #include "task/trace.h"
 
-#include <string.h>
+#include <stdatomic.h>
 
-static bool wants_token(const sb_sequence *sequence) {
-    return sequence->length < sequence->final_length;
-}
-
-/* Every row from this position on is an output. */
-static uint32_t first_output(const sb_sequence *sequence) {
-    const uint32_t sampled = wants_token(sequence) ? sequence->length - 1 : sequence->length;
-    return SB_MAX(sequence->computed, SB_MIN(sequence->logits_from, sampled));
-}
-
-/* Adds as many of the sequence's ready rows as the limits allow. */
-static void add_share(sb_session *session, sb_sequence *sequence) {
-    sb_batch *batch = &session->batch;
-    sb_step *step = &batch->step;
-    const sb_limits limits = session->program.limits;
-    const uint32_t start = sequence->computed;
-    const uint32_t outputs_start = first_output(sequence);
-    const uint32_t fitting = SB_MIN(sb_sequence_ready_rows(sequence), limits.rows - step->rows);
-    const uint32_t end = SB_MIN(start + fitting, outputs_start + limits.outputs - step->outputs);
-    if (end == start)
-        return;
-
-    for (uint32_t position = start; position < end; position++, step->rows++) {
-        batch->tokens[step->rows] = sequence->tokens[position];
-        batch->positions[step->rows] = position;
-        batch->page_starts[step->rows] = step->page_entries;
-        if (position >= outputs_start)
-            batch->output_rows[step->outputs++] = step->rows;
-    }
-    sb_pages_take(&session->pages, &sequence->pages, end);
-    memcpy(batch->pages + step->page_entries, sequence->pages.items,
-           sequence->pages.count * sizeof *batch->pages);
-    step->page_entries += sequence->pages.count;
-
-    const uint32_t outputs = end - SB_MIN(outputs_start, end);
-    if (outputs && (end > sequence->logits_from || !sb_sampling_is_greedy(&sequence->sampling)))
-        batch->logits_rows = step->outputs;
-    batch->shares[batch->share_count++] = (sb_share){sequence, end - start, outputs};
-}
-
-/* Decoding rows go first, so that a long prompt never holds up a reply that has begun. */
-static void fill_batch(sb_session *session) {
-    sb_batch *batch = &session->batch;
-    batch->step.rows = batch->step.outputs = batch->step.page_entries = 0;
-    batch->share_count = batch->logits_rows = 0;
-    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
-        if (sb_sequence_ready_rows(sequence) == 1)
-            add_share(session, sequence);
-    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
-        if (sb_sequence_ready_rows(sequence) > 1)
-            add_share(session, sequence);
-}
+/* Fewer than this take less time than waking a thread. */
+#define LOGITS_PER_THREAD 32768
 
 /* Waits for the device even when there are no outputs, so that a fault is blamed on the right step. */
-static sb_status run_batch(sb_session *session, const float **logits, sb_error *error) {
+static sb_status run_batch(sb_session *session, sb_error *error) {
     const sb_backend *backend = session->model->device->backend;
     sb_batch *batch = &session->batch;
     if (session->options.trace)
@@ -75,77 +25,198 @@ static sb_status run_batch(sb_session *session, const float **logits, sb_error *
         memcpy(&batch->best_tokens[i], (const int32_t *)data + i * stride, sizeof(int32_t));
     if (batch->logits_rows) {
         SB_TRY(backend->read(session->executable, session->outputs.logits, batch->logits_rows, &data, error));
-        *logits = data;
+        batch->logits = data;
     }
     return SAMEBITS_OK;
 }
 
-static samebits_finish append_token(sb_sequence *sequence, int32_t token) {
-    sequence->tokens[sequence->length++] = token;
-    for (size_t i = 0; i < sequence->stop_count; i++)
-        if (token == sequence->stop_tokens[i])
-            return SAMEBITS_FINISH_STOP;
-    return wants_token(sequence) ? SAMEBITS_UNFINISHED : sequence->finish_at_final_length;
+/* NULL where the batch did not fetch them. */
+static const float *logits_of(const sb_session *session, uint32_t output) {
+    const size_t stride = sb_buffer_of(&session->program, session->outputs.logits)->stride;
+    return output < session->batch.logits_rows ? session->batch.logits + output * stride : NULL;
 }
 
-/* `logits` is NULL where the batch did not fetch them. */
-static samebits_finish use_output(sb_sequence *sequence, uint32_t position, int32_t best,
-                                  const float *logits) {
-    sb_session *session = sequence->session;
+static uint32_t position_of(const sb_share *share, uint32_t output) {
+    return share->end - share->outputs + (output - share->first_output);
+}
+
+/* ---- On any thread ---- */
+
+/* Gives whether the share's next row still counts: a guess counts only if it is the token that is chosen. */
+static bool use_output(const sb_session *session, sb_sampler *sampler, sb_share *share, uint32_t output) {
+    sb_sequence *sequence = share->sequence;
+    const int32_t best = session->batch.best_tokens[output];
+    const uint32_t next = position_of(share, output) + 1;
     if (best < 0) {
         sb_error_set(&sequence->error, SAMEBITS_ERROR_NUMERIC,
                      "%s: the logits at position %u hold a NaN or an infinity; the weights may be damaged, "
                      "and the per-op dump shows where it starts",
-                     sb_source_path(session->model->source), position);
-        return SAMEBITS_FINISH_FAILED;
+                     sb_source_path(session->model->source), next - 1);
+        share->finish = SAMEBITS_FINISH_FAILED;
+        return false;
     }
-    if (position >= sequence->logits_from && !sequence->on_logits(sequence->logits_context, position, logits))
-        return SAMEBITS_FINISH_CANCELLED;
-    if (position + 1 < sequence->length || !wants_token(sequence))
-        return SAMEBITS_UNFINISHED;
-    if (!sb_sampling_is_greedy(&sequence->sampling))
-        best = sb_sample(session->sampler, &sequence->sampling, logits, sequence->tokens, sequence->length);
-    return append_token(sequence, best);
+    share->sound_end = next;
+    if (next < sequence->length || next == sequence->final_length)
+        return true;
+    sb_choice choice;
+    if (sb_choose(&sequence->chooser, sampler, logits_of(session, output), best, sequence->tokens, next,
+                  &choice, &sequence->error)) {
+        share->finish = SAMEBITS_FINISH_FAILED;
+        return false;
+    }
+    const bool guessed = choice.token == sequence->tokens[next];
+    sequence->tokens[next] = choice.token;
+    share->length = next + 1;
+    share->finish = choice.finish;
+    return guessed && !choice.finish;
 }
 
-static void settle_share(sb_session *session, const sb_share *share, uint32_t output, const float *logits) {
+static void choose_tokens(const sb_session *session, sb_sampler *sampler, uint32_t index) {
+    sb_share *share = &session->batch.shares[index];
+    share->sound_end = share->end - share->outputs;
+    share->length = share->sequence->length;
+    for (uint32_t i = 0; i < share->outputs && use_output(session, sampler, share, share->first_output + i);
+         i++)
+        continue;
+}
+
+/* The score of the token that follows this output, and the digest for a receipt. */
+static void record_output(const sb_session *session, sb_sampler *sampler, uint32_t output) {
+    const sb_share *share = &session->batch.shares[session->batch.output_shares[output]];
+    const sb_sequence *sequence = share->sequence;
+    const sb_scores *scores = &sequence->scores;
+    const uint32_t next = position_of(share, output) + 1;
+    if (next > share->sound_end || next >= share->length)
+        return;
+    if (next >= scores->first && next < scores->end)
+        sb_score(sampler, logits_of(session, output), sequence->tokens[next], scores->width - 1,
+                 scores->rows + (size_t)(next - scores->first) * scores->width);
+    if (sequence->digests && next >= sequence->prompt_length)
+        sequence->digests[next - sequence->prompt_length] =
+            sb_sha256_of(logits_of(session, output), session->model->text.vocabulary * sizeof(float));
+}
+
+typedef void item_work(const sb_session *session, sb_sampler *sampler, uint32_t item);
+
+typedef struct spread_job {
+    const sb_session *session;
+    item_work *work;
+    uint32_t count;
+    atomic_uint *next;
+} spread_job;
+
+/* The team's items are the samplers, so that no two threads have the same one. */
+static void work_with_sampler(const void *context, uint32_t first, uint32_t end) {
+    const spread_job *job = context;
+    (void)end;
+    for (uint32_t item; (item = atomic_fetch_add(job->next, 1)) < job->count;)
+        job->work(job->session, job->session->samplers[first], item);
+}
+
+/* ---- On the caller's thread ---- */
+
+/* If memory or threads are short, fewer do the work. */
+static uint32_t enlist_samplers(sb_session *session, uint32_t items, uint32_t rows) {
+    const uint32_t vocabulary = session->model->text.vocabulary;
+    const uint32_t threads = SB_MIN(session->model->device->threads, SB_MOST_SAMPLERS);
+    const uint64_t wanted = SB_MIN(SB_MIN(threads, items), (uint64_t)rows * vocabulary / LOGITS_PER_THREAD);
+    if (wanted < 2 || (!session->team && sb_team_start(threads, &session->team, NULL) != SAMEBITS_OK))
+        return 1;
+    uint32_t count = 1;
+    for (; count < wanted; count++) {
+        if (!session->samplers[count])
+            session->samplers[count] = sb_sampler_create(vocabulary, NULL);
+        if (!session->samplers[count])
+            break;
+    }
+    return count;
+}
+
+/* `rows` is how many rows of logits the items read in all. */
+static void spread(sb_session *session, item_work *work, uint32_t items, uint32_t rows) {
+    atomic_uint next = 0;
+    const spread_job job = {session, work, items, &next};
+    const uint32_t samplers = enlist_samplers(session, items, rows);
+    if (samplers > 1)
+        sb_team_run(session->team, samplers, work_with_sampler, &job);
+    else
+        work_with_sampler(&job, 0, 1);
+}
+
+static void work_out_results(sb_session *session) {
     const sb_batch *batch = &session->batch;
-    const size_t stride = sb_buffer_of(&session->program, session->outputs.logits)->stride;
-    sb_sequence *sequence = share->sequence;
-    sequence->computed += share->rows;
-    samebits_finish finish = SAMEBITS_UNFINISHED;
-    for (uint32_t left = share->outputs; left && finish == SAMEBITS_UNFINISHED; left--, output++)
-        finish = use_output(sequence, sequence->computed - left, batch->best_tokens[output],
-                            output < batch->logits_rows ? logits + output * stride : NULL);
-    if (finish == SAMEBITS_UNFINISHED && sequence->computed == sequence->final_length)
-        finish = sequence->finish_at_final_length;
-    if (finish != SAMEBITS_UNFINISHED)
-        sb_sequence_finish(sequence, finish);
+    uint32_t sampled = 0, recorded = 0;
+    for (const sb_share *share = batch->shares; share < batch->shares + batch->share_count; share++) {
+        sampled += share->outputs && sb_chooser_needs_logits(&share->sequence->chooser);
+        recorded += share->sequence->scores.rows || share->sequence->digests ? share->outputs : 0;
+    }
+    spread(session, choose_tokens, batch->share_count, sampled);
+    if (recorded)
+        spread(session, record_output, batch->logits_rows, recorded);
 }
 
-static void fail_batch(const sb_batch *batch, const sb_error *cause) {
-    for (uint32_t i = 0; i < batch->share_count; i++) {
-        batch->shares[i].sequence->error = *cause;
-        sb_sequence_finish(batch->shares[i].sequence, SAMEBITS_FINISH_FAILED);
+/* A callback that gives up takes back whatever was worked out from its row on. */
+static void deliver_logits(const sb_session *session, sb_share *share) {
+    sb_sequence *sequence = share->sequence;
+    for (uint32_t output = share->first_output; position_of(share, output) < share->sound_end; output++) {
+        const uint32_t position = position_of(share, output);
+        if (position < sequence->logits_from ||
+            sequence->on_logits(sequence->logits_context, position, logits_of(session, output)))
+            continue;
+        share->sound_end = position + 1;
+        share->length = SB_MAX(sequence->length, share->sound_end);
+        share->finish = SAMEBITS_FINISH_CANCELLED;
+        sequence->error.status = SAMEBITS_OK;
     }
+}
+
+static void settle_share(sb_session *session, sb_share *share) {
+    sb_sequence *sequence = share->sequence;
+    samebits_session_stats *totals = &session->totals;
+    deliver_logits(session, share);
+    const uint32_t drafted = share->end - SB_MIN(share->end, sequence->length);
+    const uint32_t accepted = share->sound_end - SB_MIN(share->sound_end, sequence->length);
+    totals->drafted_tokens += drafted;
+    totals->accepted_tokens += accepted;
+    totals->generated_tokens += share->length - sequence->length;
+    totals->recomputed_tokens += SB_MIN(share->end, sequence->reached) - sequence->computed;
+    sequence->computed = share->end - (drafted - accepted);
+    sequence->reached = SB_MAX(sequence->reached, share->sound_end);
+
+    while (sequence->length < share->length) {
+        sequence->length++;
+        if (session->options.draft_tokens)
+            sb_drafter_observe(&sequence->drafter, sequence->tokens, sequence->length);
+    }
+    sb_drafter_charge(&sequence->drafter, drafted - accepted);
+
+    const bool generates = sequence->final_length > sequence->prompt_length;
+    if (share->finish)
+        sb_sequence_finish(sequence, share->finish);
+    else if ((generates ? sequence->length : sequence->computed) == sequence->final_length)
+        sb_sequence_finish(sequence, sequence->finish_at_final_length);
 }
 
 sb_status sb_session_step(sb_session *session, sb_error *error) {
     const sb_batch *batch = &session->batch;
-    fill_batch(session);
-    if (!batch->step.rows)
-        return SAMEBITS_OK;
-    const float *logits = NULL;
+    sb_session_fill_batch(session);
     sb_error cause;
-    const sb_status status = run_batch(session, &logits, &cause);
-    session->steps++;
-    if (status != SAMEBITS_OK) {
-        fail_batch(batch, &cause);
-        if (error)
-            *error = cause;
-        return status;
+    const sb_status status = batch->step.rows ? run_batch(session, &cause) : SAMEBITS_OK;
+    session->totals.steps += batch->step.rows > 0;
+    session->totals.rows += batch->step.rows;
+    session->pages.step++;
+    if (status == SAMEBITS_OK)
+        work_out_results(session);
+    else if (error)
+        *error = cause;
+    for (sb_share *share = batch->shares; share < batch->shares + batch->share_count; share++) {
+        if (status == SAMEBITS_OK) {
+            settle_share(session, share);
+        } else {
+            share->sequence->error = cause;
+            sb_sequence_finish(share->sequence, SAMEBITS_FINISH_FAILED);
+        }
     }
-    for (uint32_t i = 0, output = 0; i < batch->share_count; output += batch->shares[i++].outputs)
-        settle_share(session, &batch->shares[i], output, logits);
-    return SAMEBITS_OK;
+    sb_session_schedule(session);
+    return status;
 }

@@ -28,7 +28,7 @@ static sb_status report_results(sb_session *session, uint32_t index, sb_error *e
         if (id == SB_NONE)
             continue;
         const sb_buffer *buffer = sb_buffer_of(&session->program, id);
-        samebits_trace_record record = {.step = session->steps,
+        samebits_trace_record record = {.step = session->totals.steps,
                                         .index = index,
                                         .result = result,
                                         .op = sb_op_name(op->kind),

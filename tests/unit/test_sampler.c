@@ -18,7 +18,7 @@ static const double odds[TOKENS] = {0.05, 0.4, 0.02, 0.25, 0.18, 0.1};
 
 static sb_sampling sampling_of(samebits_request request) {
     sb_sampling sampling;
-    assert_int_equal(sb_sampling_read(&request, &sampling, NULL), SAMEBITS_OK);
+    assert_int_equal(sb_sampling_read(&request, TOKENS, &sampling, NULL), SAMEBITS_OK);
     return sampling;
 }
 

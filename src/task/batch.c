@@ -1,0 +1,152 @@
+/* Which rows of the running sequences make the next step. */
+#include "base/memory.h"
+#include "task/session.h"
+
+#include <stdlib.h>
+
+/* More sequences than this keep a device busy without guesses. */
+#define MOST_DRAFTING_SEQUENCES 16
+
+sb_status sb_batch_open(sb_batch *batch, sb_limits limits, sb_error *error) {
+    batch->tokens = sb_allocate(limits.rows, sizeof *batch->tokens, error);
+    batch->positions = sb_allocate(limits.rows, sizeof *batch->positions, error);
+    batch->page_starts = sb_allocate(limits.rows, sizeof *batch->page_starts, error);
+    batch->pages = sb_allocate(limits.page_entries, sizeof *batch->pages, error);
+    batch->output_rows = sb_allocate(limits.outputs, sizeof *batch->output_rows, error);
+    batch->output_shares = sb_allocate(limits.outputs, sizeof *batch->output_shares, error);
+    batch->best_tokens = sb_allocate(limits.outputs, sizeof *batch->best_tokens, error);
+    batch->shares = sb_allocate(limits.rows, sizeof *batch->shares, error);
+    batch->step = (sb_step){.tokens = batch->tokens,
+                            .positions = batch->positions,
+                            .page_starts = batch->page_starts,
+                            .pages = batch->pages,
+                            .output_rows = batch->output_rows};
+    const bool complete = batch->tokens && batch->positions && batch->page_starts && batch->pages &&
+                          batch->output_rows && batch->output_shares && batch->best_tokens && batch->shares;
+    return complete ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+}
+
+void sb_batch_close(sb_batch *batch) {
+    free(batch->tokens);
+    free(batch->positions);
+    free(batch->page_starts);
+    free(batch->pages);
+    free(batch->output_rows);
+    free(batch->output_shares);
+    free(batch->best_tokens);
+    free(batch->shares);
+}
+
+static bool is_decoding(const sb_sequence *sequence) {
+    return sequence->length > sequence->prompt_length && sequence->computed + 1 == sequence->length;
+}
+
+/* ---- Guesses ---- */
+
+/* Takes from `spare` the page that the guesses may need. */
+static uint32_t possible_guesses(const sb_sequence *sequence, int64_t *spare) {
+    const uint32_t wish =
+        SB_MIN(sb_drafter_wish(&sequence->drafter), sequence->session->options.draft_tokens);
+    const uint32_t end =
+        SB_MIN(sequence->length + wish, SB_MIN(sequence->final_length - 1, sequence->held_at));
+    const uint32_t covered =
+        SB_MAX(SB_ROUND_UP(sequence->length, SB_BLOCK_KEYS), sequence->pages.count * SB_BLOCK_KEYS);
+    return (end > covered && (*spare)-- <= 0 ? covered : end) - sequence->length;
+}
+
+/* A GPU records a graph for each shape of step, so a step has 1, 3, 7, 15 or 31 guesses, or the option's
+ * number. */
+static uint32_t round_guesses(uint32_t guesses, uint32_t option) {
+    uint32_t rounded = SAMEBITS_MOST_DRAFT_TOKENS;
+    while (rounded > guesses)
+        rounded /= 2;
+    return option <= guesses ? SB_MAX(rounded, option) : rounded;
+}
+
+/* Rows of a prompt are surer gains than guesses, and a few guesses among many sequences do not pay for the
+ * slower attention kernel that they bring on the whole step. */
+static void plan_guesses(sb_session *session) {
+    int64_t spare = sb_session_spare_pages(session);
+    uint32_t decoding = 0, wished = 0;
+    bool prefilling = false;
+    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next) {
+        const bool ready = sb_sequence_ready_rows(sequence);
+        sequence->guesses = ready && is_decoding(sequence) ? possible_guesses(sequence, &spare) : 0;
+        wished += sequence->guesses;
+        decoding += ready;
+        prefilling |= ready && !is_decoding(sequence);
+    }
+    const uint32_t outputs = session->program.limits.outputs;
+    uint32_t left =
+        round_guesses(SB_MIN(wished, outputs - SB_MIN(outputs, decoding)), session->options.draft_tokens);
+    if (prefilling || decoding > MOST_DRAFTING_SEQUENCES || 2 * left < decoding)
+        left = 0;
+    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next) {
+        sequence->guesses = SB_MIN(sequence->guesses, left);
+        left -= sequence->guesses;
+        sb_drafter_guess(&sequence->drafter, sequence->tokens, sequence->length, sequence->guesses);
+    }
+}
+
+/* ---- Rows ---- */
+
+static bool needs_logits(const sb_sequence *sequence, uint32_t end) {
+    return end > sequence->logits_from || sequence->scores.rows || sequence->digests ||
+           sb_chooser_needs_logits(&sequence->chooser);
+}
+
+static void add_rows(sb_batch *batch, sb_sequence *sequence, uint32_t end) {
+    sb_step *step = &batch->step;
+    const uint32_t outputs_start = SB_MIN(sb_sequence_first_output(sequence), end);
+    batch->shares[batch->share_count] =
+        (sb_share){sequence, end, step->outputs, .outputs = end - outputs_start};
+    for (uint32_t position = sequence->computed; position < end; position++, step->rows++) {
+        batch->tokens[step->rows] = sequence->tokens[position];
+        batch->positions[step->rows] = position;
+        batch->page_starts[step->rows] = step->page_entries;
+        if (position >= outputs_start) {
+            batch->output_shares[step->outputs] = batch->share_count;
+            batch->output_rows[step->outputs++] = step->rows;
+        }
+    }
+    batch->share_count++;
+    const uint32_t entries = SB_DIVIDE_UP(end, SB_BLOCK_KEYS);
+    memcpy(batch->pages + step->page_entries, sequence->pages.items, entries * sizeof *batch->pages);
+    step->page_entries += entries;
+    if (outputs_start < end && needs_logits(sequence, end))
+        batch->logits_rows = step->outputs;
+}
+
+/* Adds as many of the sequence's ready rows as the shared cache lacks and the limits allow. */
+static void add_share(sb_session *session, sb_sequence *sequence) {
+    const sb_step *step = &session->batch.step;
+    const sb_limits limits = session->program.limits;
+    if (!sb_sequence_ready_rows(sequence) ||
+        !sb_sequence_reuse(sequence, SB_MIN(sb_sequence_reusable(sequence), sequence->held_at)))
+        return;
+    const uint32_t rows =
+        SB_MIN(sb_sequence_ready_rows(sequence) + sequence->guesses, limits.rows - step->rows);
+    const uint32_t end = SB_MIN(sequence->computed + rows,
+                                sb_sequence_first_output(sequence) + limits.outputs - step->outputs);
+    if (end == sequence->computed ||
+        SB_DIVIDE_UP(end, SB_BLOCK_KEYS) > limits.page_entries - step->page_entries)
+        return;
+    sb_pages_take(&session->pages, &sequence->pages, end);
+    sb_pages_publish(&session->pages, &sequence->pages, sequence->tokens, SB_MIN(end, sequence->length));
+    add_rows(&session->batch, sequence, end);
+}
+
+/* Decoding rows go first, so that a long prompt never holds up a reply that has begun. */
+void sb_session_fill_batch(sb_session *session) {
+    sb_batch *batch = &session->batch;
+    batch->step.rows = batch->step.outputs = batch->step.page_entries = 0;
+    batch->share_count = batch->logits_rows = 0;
+    if (session->options.draft_tokens)
+        plan_guesses(session);
+    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
+        if (is_decoding(sequence))
+            add_share(session, sequence);
+    for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
+        if (!is_decoding(sequence))
+            add_share(session, sequence);
+}

@@ -1,0 +1,94 @@
+#include "task/chooser.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+sb_status sb_check_tokens(const int32_t *tokens, size_t count, uint32_t vocabulary, const char *where,
+                          sb_error *error) {
+    if (count && !tokens)
+        return SB_FAIL(error, ARGUMENT, "the %s must not be NULL when its count is %zu", where, count);
+    for (size_t i = 0; i < count; i++)
+        if ((uint32_t)tokens[i] >= vocabulary)
+            return SB_FAIL(error, ARGUMENT, "unknown token id %d at index %zu of the %s; use ids 0 to %u",
+                           tokens[i], i, where, vocabulary - 1);
+    return SAMEBITS_OK;
+}
+
+sb_status sb_chooser_open(sb_chooser *chooser, const samebits_request *request, uint32_t vocabulary,
+                          sb_error *error) {
+    chooser->vocabulary = vocabulary;
+    SB_TRY(sb_check_tokens(request->stop_tokens, request->stop_count, vocabulary, "stop list", error));
+    SB_TRY(sb_sampling_read(request, vocabulary, &chooser->sampling, error));
+    chooser->stop_tokens = sb_allocate(request->stop_count, sizeof *chooser->stop_tokens, error);
+    if (!chooser->stop_tokens)
+        return SAMEBITS_ERROR_MEMORY;
+    for (; chooser->stop_count < request->stop_count; chooser->stop_count++)
+        chooser->stop_tokens[chooser->stop_count] = request->stop_tokens[chooser->stop_count];
+    if (!request->grammar)
+        return SAMEBITS_OK;
+    if (request->grammar->tokens->count > vocabulary)
+        return SB_FAIL(error, ARGUMENT,
+                       "the grammar's tokenizer has %u tokens, but the model only %u; use the model's own",
+                       request->grammar->tokens->count, vocabulary);
+    return sb_matcher_open(&chooser->matcher, request->grammar, error);
+}
+
+void sb_chooser_close(sb_chooser *chooser) {
+    sb_sampling_free(&chooser->sampling);
+    free(chooser->stop_tokens);
+    sb_matcher_close(&chooser->matcher);
+}
+
+static bool is_stop(const sb_chooser *chooser, int32_t token) {
+    for (size_t i = 0; i < chooser->stop_count; i++)
+        if (token == chooser->stop_tokens[i])
+            return true;
+    return false;
+}
+
+static int32_t sample_freely(const sb_chooser *chooser, sb_sampler *sampler, const float *logits,
+                             int32_t best, const int32_t *history, uint32_t length) {
+    if (best >= 0 && sb_sampling_is_greedy(&chooser->sampling))
+        return best;
+    return sb_sample(sampler, &chooser->sampling, logits, history, length);
+}
+
+static int32_t sample_in_grammar(sb_chooser *chooser, sb_sampler *sampler, const float *logits, int32_t best,
+                                 const int32_t *history, uint32_t length) {
+    sb_matcher *matcher = &chooser->matcher;
+    const bool complete = sb_matcher_is_complete(matcher);
+    /* The first of all tokens, if it is allowed, is the first of the allowed ones. */
+    if (sb_sampling_takes_first(&chooser->sampling)) {
+        const int32_t first = sample_freely(chooser, sampler, logits, best, history, length);
+        if (is_stop(chooser, first) ? complete : sb_matcher_allows(matcher, first))
+            return first;
+    }
+    uint8_t *allowed = sb_sampler_mask(sampler);
+    memset(allowed, 0, chooser->vocabulary);
+    sb_matcher_mask(matcher, allowed);
+    for (size_t i = 0; i < chooser->stop_count; i++)
+        allowed[chooser->stop_tokens[i]] = complete;
+    return sb_sample_among(sampler, &chooser->sampling, logits, history, length, allowed);
+}
+
+sb_status sb_choose(sb_chooser *chooser, sb_sampler *sampler, const float *logits, int32_t best,
+                    const int32_t *history, uint32_t length, sb_choice *choice, sb_error *error) {
+    sb_matcher *matcher = &chooser->matcher;
+    const int32_t token = matcher->grammar
+                              ? sample_in_grammar(chooser, sampler, logits, best, history, length)
+                              : sample_freely(chooser, sampler, logits, best, history, length);
+    *choice = (sb_choice){token, is_stop(chooser, token) ? SAMEBITS_FINISH_STOP : SAMEBITS_UNFINISHED};
+    if (!matcher->grammar)
+        return SAMEBITS_OK;
+    const bool fits = choice->finish || sb_matcher_advance(matcher, token);
+    if (fits && !chooser->stop_count && sb_matcher_is_at_end(matcher))
+        choice->finish = SAMEBITS_FINISH_GRAMMAR;
+    if (matcher->out_of_memory)
+        return SB_FAIL(error, MEMORY, "out of memory following the grammar at position %u", length);
+    if (!fits)
+        return SB_FAIL(error, UNSUPPORTED,
+                       "no token of this model continues the grammar at position %u; loosen the schema",
+                       length);
+    return SAMEBITS_OK;
+}

@@ -1,0 +1,38 @@
+/* All that decides a request's next token: its sampling, its stop tokens and its place in its grammar. */
+#ifndef SB_TASK_CHOOSER_H
+#define SB_TASK_CHOOSER_H
+
+#include "task/sampler.h"
+#include "text/grammar/matcher.h"
+
+typedef struct sb_chooser {
+    uint32_t vocabulary;
+    sb_sampling sampling;
+    int32_t *stop_tokens;
+    size_t stop_count;
+    sb_matcher matcher; /* its grammar is NULL if there is none */
+} sb_chooser;
+
+typedef struct sb_choice {
+    int32_t token;
+    samebits_finish finish; /* what the token itself brings about */
+} sb_choice;
+
+/* `where` is what the message calls the list. */
+sb_status sb_check_tokens(const int32_t *tokens, size_t count, uint32_t vocabulary, const char *where,
+                          sb_error *error);
+
+/* It starts zeroed, and is to be closed even after a failure. */
+sb_status sb_chooser_open(sb_chooser *chooser, const samebits_request *request, uint32_t vocabulary,
+                          sb_error *error);
+void sb_chooser_close(sb_chooser *chooser);
+
+static inline bool sb_chooser_needs_logits(const sb_chooser *chooser) {
+    return chooser->matcher.grammar || !sb_sampling_is_greedy(&chooser->sampling);
+}
+
+/* Call it once for each position, in order. `best` is the first largest logit's token, or -1 if unknown. */
+sb_status sb_choose(sb_chooser *chooser, sb_sampler *sampler, const float *logits, int32_t best,
+                    const int32_t *history, uint32_t length, sb_choice *choice, sb_error *error);
+
+#endif

@@ -1,0 +1,41 @@
+/* How far an output has come in one form, and the two forms that hold no others. */
+#ifndef SB_TEXT_GRAMMAR_FRAME_H
+#define SB_TEXT_GRAMMAR_FRAME_H
+
+#include "text/grammar/grammar.h"
+
+/* A form starts at zeros. There is no padding, so frames compare as bytes. */
+typedef struct sb_frame {
+    uint32_t form;
+    uint32_t parent; /* among the matcher's saved frames: where to go on when this form ends */
+    uint32_t count;  /* of characters, digits, items or properties */
+    uint32_t index;  /* the first entry that fits so far, or an automaton's state */
+    uint32_t offset; /* in the text that is being spelled */
+    uint8_t phase;
+    uint8_t blanks;
+    uint8_t pending_bits; /* of a character */
+    bool negative;
+    union {
+        struct {
+            uint64_t whole, fraction;
+        } number;
+        struct {
+            uint64_t hash;
+            uint32_t code, least_code; /* of a character that has begun */
+        } string;
+        struct {
+            uint32_t next_entry;
+            uint32_t last_key; /* the saved frame of the last unlisted name, whose parent is the one before */
+        } object;
+    };
+} sb_frame;
+
+typedef enum sb_string_result { SB_STRING_REFUSES, SB_STRING_GOES_ON, SB_STRING_ENDS } sb_string_result;
+
+sb_string_result sb_string_read(const sb_form *form, sb_frame *frame, uint8_t byte);
+bool sb_string_is_between_characters(const sb_frame *frame);
+
+bool sb_number_read(const sb_number_range *range, sb_frame *frame, uint8_t byte);
+bool sb_number_may_end(const sb_number_range *range, const sb_frame *frame);
+
+#endif

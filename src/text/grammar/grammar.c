@@ -1,0 +1,143 @@
+/* Compiles a grammar, and prunes whatever could not be finished, so that an output never reaches a dead end.
+ */
+#include "text/grammar/grammar.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+
+#include <stdlib.h>
+
+#define MOST_SCHEMA_BYTES ((size_t)1 << 20)
+#define MOST_MARKER_BYTES 256
+
+static bool is_possible(const sb_grammar *grammar, uint32_t rule) {
+    return rule != SB_NO_RULE && grammar->rules[rule].possible;
+}
+
+static uint32_t most_items(const sb_grammar *grammar, const sb_form *form) {
+    uint32_t count = 0;
+    while (count < form->entry_count &&
+           is_possible(grammar, grammar->entries[form->first_entry + count].rule))
+        count++;
+    return count == form->entry_count && is_possible(grammar, form->rest) ? form->most
+                                                                          : SB_MIN(count, form->most);
+}
+
+static bool object_is_possible(const sb_grammar *grammar, const sb_form *form) {
+    uint32_t required = 0, offered = 0;
+    for (uint32_t i = 0; i < form->entry_count; i++) {
+        const sb_entry *entry = &grammar->entries[form->first_entry + i];
+        if (entry->required && !is_possible(grammar, entry->rule))
+            return false;
+        required += entry->required;
+        offered += is_possible(grammar, entry->rule);
+    }
+    return required <= form->most && (offered >= form->least || is_possible(grammar, form->rest));
+}
+
+static bool form_is_possible(const sb_grammar *grammar, const sb_form *form) {
+    if (form->least > form->most)
+        return false;
+    switch (form->kind) {
+    case SB_FORM_LITERALS:
+        return form->entry_count;
+    case SB_FORM_NUMBER:
+        return sb_range_has(&form->range, form->range.low, form->range.high);
+    case SB_FORM_ARRAY:
+        return form->least <= most_items(grammar, form);
+    case SB_FORM_OBJECT:
+        return object_is_possible(grammar, form);
+    default:
+        return !form->automaton || sb_can_match(form->automaton, 0, form->most);
+    }
+}
+
+/* Rules mostly refer to later ones, so going backwards settles most in one round. */
+static void find_possible(sb_grammar *grammar) {
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t index = grammar->rule_count; index--;) {
+            sb_rule *rule = &grammar->rules[index];
+            for (uint32_t i = 0; i < rule->form_count; i++) {
+                sb_form *form = &grammar->forms[rule->first_form + i];
+                if (!form->possible && form_is_possible(grammar, form))
+                    changed = rule->possible = form->possible = true;
+            }
+        }
+    }
+}
+
+static void prune(sb_grammar *grammar, sb_form *form) {
+    if (form->kind == SB_FORM_ARRAY)
+        form->most = most_items(grammar, form);
+    if (form->kind != SB_FORM_OBJECT)
+        return;
+    form->rest = is_possible(grammar, form->rest) ? form->rest : SB_NO_RULE;
+    for (uint32_t i = form->entry_count, required = 0, offered = 0; i--;) {
+        sb_entry *entry = &grammar->entries[form->first_entry + i];
+        entry->rule = is_possible(grammar, entry->rule) ? entry->rule : SB_NO_RULE;
+        entry->required_on = required += entry->required;
+        entry->offered_on = offered += entry->rule != SB_NO_RULE;
+    }
+}
+
+static sb_status list_overrunning(sb_grammar *grammar, sb_error *error) {
+    const sb_text end = grammar->reasoning_end;
+    for (int32_t token = 0; end.length && token < (int32_t)grammar->tokens->count; token++) {
+        const sb_text piece = sb_token_tree_piece(grammar->tokens, token);
+        if (piece.length && memchr(piece.bytes, end.bytes[end.length - 1], piece.length - 1))
+            SB_TRY(sb_ids_append(&grammar->overrunning, token, error));
+    }
+    return SAMEBITS_OK;
+}
+
+static sb_status copy_option(const char *name, const char *given, size_t most, sb_text *copy,
+                             sb_error *error) {
+    const sb_text text = sb_text_of(given ? given : "");
+    bool valid = true;
+    if (text.length > most)
+        return SB_FAIL(error, ARGUMENT, "the grammar's %s has %zu bytes; the most is %zu", name, text.length,
+                       most);
+    if (text.length && (sb_utf8_run_end(text, 0, &valid) < text.length || !valid))
+        return SB_FAIL(error, ARGUMENT, "the grammar's %s is not valid UTF-8", name);
+    *copy = (sb_text){sb_copy_text(text.bytes, text.length, error), text.length};
+    return copy->bytes ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+}
+
+sb_status sb_grammar_open(sb_grammar *grammar, const sb_token_tree *tokens,
+                          const samebits_grammar_options *options, sb_error *error) {
+    const char *schema = options->schema ? options->schema : "{\"type\":\"object\"}";
+    grammar->tokens = tokens;
+    SB_TRY(copy_option("schema", schema, MOST_SCHEMA_BYTES, &grammar->schema, error));
+    SB_TRY(copy_option("prefix", options->prefix, MOST_MARKER_BYTES, &grammar->prefix, error));
+    SB_TRY(copy_option("suffix", options->suffix, MOST_MARKER_BYTES, &grammar->suffix, error));
+    SB_TRY(copy_option("reasoning_start", options->reasoning_start, MOST_MARKER_BYTES,
+                       &grammar->reasoning_start, error));
+    SB_TRY(copy_option("reasoning_end", options->reasoning_end, MOST_MARKER_BYTES, &grammar->reasoning_end,
+                       error));
+    if (grammar->reasoning_start.length && !grammar->reasoning_end.length)
+        return SB_FAIL(error, ARGUMENT, "a grammar with a reasoning_start needs a reasoning_end");
+    SB_TRY(sb_schema_compile(grammar, error));
+    find_possible(grammar);
+    if (!grammar->rules[0].possible)
+        return SB_FAIL(error, ARGUMENT,
+                       "no finite JSON value meets the schema; check its bounds and what is \"required\"");
+    for (size_t i = 0; i < grammar->form_count; i++)
+        prune(grammar, &grammar->forms[i]);
+    return list_overrunning(grammar, error);
+}
+
+void sb_grammar_close(sb_grammar *grammar) {
+    const sb_text texts[] = {grammar->schema, grammar->prefix, grammar->suffix, grammar->reasoning_start,
+                             grammar->reasoning_end};
+    for (size_t i = 0; i < SB_COUNT(texts); i++)
+        free((char *)texts[i].bytes);
+    for (size_t i = 0; i < grammar->form_count; i++)
+        sb_automaton_free(grammar->forms[i].automaton);
+    for (size_t i = 0; i < grammar->entry_count; i++)
+        free(grammar->entries[i].text);
+    free(grammar->overrunning.items);
+    free(grammar->rules);
+    free(grammar->forms);
+    free(grammar->entries);
+}

@@ -1,0 +1,47 @@
+/* Follows an output through a grammar. A schema's alternatives may overlap, so the matcher keeps a thread for
+ * each way to read the text so far, and every thread can still be finished. It needs no library but libc. */
+#ifndef SB_TEXT_GRAMMAR_MATCHER_H
+#define SB_TEXT_GRAMMAR_MATCHER_H
+
+#include "text/grammar/frame.h"
+
+/* Further readings are dropped, which leaves fewer outputs but no invalid one. */
+#define SB_MOST_THREADS SB_MOST_FORMS_OF_A_RULE
+
+typedef struct sb_frames {
+    sb_frame *items;
+    size_t count, capacity;
+} sb_frames;
+
+/* Trying bytes appends to both lists, and is undone by cutting them back. */
+typedef struct sb_matcher {
+    const sb_grammar *grammar;
+    sb_frames threads; /* each one's innermost frame */
+    sb_frames saved;   /* the outer frames, which never change and which threads share */
+    size_t first_new;  /* of the threads that the byte at hand has led to */
+    bool out_of_memory;
+} sb_matcher;
+
+/* It starts zeroed, and is to be closed even after a failure. */
+sb_status sb_matcher_open(sb_matcher *matcher, const sb_grammar *grammar, sb_error *error);
+void sb_matcher_close(sb_matcher *matcher);
+
+/* Whether the output may end here, and whether it must. */
+bool sb_matcher_is_complete(const sb_matcher *matcher);
+bool sb_matcher_is_at_end(sb_matcher *matcher);
+
+bool sb_matcher_allows(sb_matcher *matcher, int32_t token);
+
+/* False if the token is not allowed. */
+bool sb_matcher_advance(sb_matcher *matcher, int32_t token);
+
+/* Sets the flag of each token that is allowed, among flags that start as zeros. */
+void sb_matcher_mask(sb_matcher *matcher, uint8_t *allowed);
+
+/* For mask.c: appends the threads that those from `first` on become by a byte, and gives whether there are
+ * any. */
+bool sb_matcher_read(sb_matcher *matcher, size_t first, uint8_t byte);
+void sb_matcher_add_thread(sb_matcher *matcher, const sb_frame *frame);
+bool sb_frame_is_reasoning(const sb_frame *frame);
+
+#endif

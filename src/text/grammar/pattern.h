@@ -1,0 +1,86 @@
+/* A regular expression as a program of steps, and then as a deterministic automaton over characters. */
+#ifndef SB_TEXT_GRAMMAR_PATTERN_H
+#define SB_TEXT_GRAMMAR_PATTERN_H
+
+#include "text/bytes.h"
+
+#define SB_LAST_CHARACTER 0x10FFFFU
+#define SB_MOST_INSTRUCTIONS 4096U
+#define SB_MOST_PATTERN_PARTS 8U
+#define SB_NEVER UINT16_MAX
+
+typedef struct sb_character_range {
+    uint32_t low, high;
+} sb_character_range;
+
+typedef enum sb_instruction_kind {
+    SB_ONE_OF,
+    SB_NONE_OF,
+    SB_FORK, /* goes on, and also jumps */
+    SB_JUMP,
+    SB_AT_START,
+    SB_AT_END,
+    SB_MATCH
+} sb_instruction_kind;
+
+typedef struct sb_instruction {
+    sb_instruction_kind kind;
+    int32_t jump; /* from this instruction, so that runs can be moved and copied */
+    uint32_t first_range, range_count;
+} sb_instruction;
+
+/* The expression proper, or a lookahead at its start. A text must match all, but for those that forbid. */
+typedef struct sb_pattern_part {
+    uint32_t start, match;
+    bool forbids;
+} sb_pattern_part;
+
+typedef struct sb_pattern {
+    sb_instruction *instructions;
+    size_t count, capacity;
+    sb_character_range *ranges;
+    size_t range_count, range_capacity;
+    sb_pattern_part parts[SB_MOST_PATTERN_PARTS];
+    uint32_t part_count;
+} sb_pattern;
+
+/* It starts zeroed, and is to be freed even after a failure. */
+sb_status sb_pattern_parse(sb_text text, sb_pattern *pattern, sb_error *error);
+void sb_pattern_free(sb_pattern *pattern);
+
+/* The expression for one of JSON Schema's formats, or NULL. */
+const char *sb_format_pattern(const char *format);
+
+/* It starts in state 0. A class is a run of characters that it does not tell apart. */
+typedef struct sb_automaton {
+    uint32_t class_count;
+    uint32_t class_starts[256];
+    uint8_t ascii_classes[128];
+    uint16_t *next;     /* [state][class] */
+    uint16_t *shortest; /* by state: the fewest characters that lead to a match, or SB_NEVER */
+} sb_automaton;
+
+/* It matches only texts of `least` characters or more. `budget` is the work that it may do, and is lowered.
+ * Free it even after a failure. */
+sb_status sb_automaton_create(const sb_pattern *pattern, uint32_t least, int64_t *budget,
+                              sb_automaton **automaton, sb_error *error);
+void sb_automaton_free(sb_automaton *automaton);
+
+static inline uint32_t sb_class_of(const sb_automaton *automaton, uint32_t code) {
+    if (code < sizeof automaton->ascii_classes)
+        return automaton->ascii_classes[code];
+    uint32_t index = automaton->class_count - 1;
+    while (automaton->class_starts[index] > code)
+        index--;
+    return index;
+}
+
+static inline uint32_t sb_next_state(const sb_automaton *automaton, uint32_t state, uint32_t class_index) {
+    return automaton->next[state * automaton->class_count + class_index];
+}
+
+static inline bool sb_can_match(const sb_automaton *automaton, uint32_t state, uint32_t room) {
+    return automaton->shortest[state] != SB_NEVER && automaton->shortest[state] <= room;
+}
+
+#endif
