@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "format/mapping.h"
+#include "text/grammar/token_tree.h"
 #include "text/import.h"
 #include "text/keys.h"
 #include "text/model_file.h"
@@ -97,6 +98,7 @@ void sb_tokenizer_free(sb_tokenizer *tokenizer) {
         return;
     if (tokenizer->model)
         tokenizer->model->release(tokenizer->model_state);
+    sb_token_tree_free(tokenizer->token_tree);
     sb_splitter_free(tokenizer->pipeline.splitter);
     sb_added_free(&tokenizer->normalized_tokens);
     sb_added_free(&tokenizer->raw_tokens);

@@ -14,6 +14,7 @@ typedef struct samebits_tokenizer {
     sb_pipeline pipeline;
     const sb_token_model *model;
     void *model_state;
+    struct sb_token_tree *_Atomic token_tree; /* the first grammar makes it */
 } sb_tokenizer;
 
 sb_status sb_tokenizer_create(const sb_source *source, sb_tokenizer **result, sb_error *error);
