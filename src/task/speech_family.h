@@ -8,6 +8,8 @@
 #include "program/backend.h"
 #include "samebits/speech.h"
 
+#define SB_MAX_BATCH_WINDOWS 64U
+
 /* Times count from the window's start. The transcriber clamps them to its length. */
 typedef struct sb_speech_token {
     int32_t id;
@@ -79,7 +81,7 @@ typedef struct sb_speech_family {
     sb_text (*piece)(const void *model, int32_t token);
 } sb_speech_family;
 
-#define SB_SPEECH_FAMILIES(X) X(whisper)
+#define SB_SPEECH_FAMILIES(X) X(whisper) X(parakeet)
 
 #define SB_DECLARE_SPEECH_FAMILY(name) extern const sb_speech_family sb_speech_family_##name;
 SB_SPEECH_FAMILIES(SB_DECLARE_SPEECH_FAMILY)

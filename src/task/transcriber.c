@@ -8,7 +8,6 @@
 
 #define HOST_BATCH_WINDOWS 4U
 #define GPU_BATCH_WINDOWS 16U
-#define MOST_BATCH_WINDOWS 64U
 
 #define ADDRESS(name) &sb_speech_family_##name,
 static const sb_speech_family *const families[] = {SB_SPEECH_FAMILIES(ADDRESS) NULL};
@@ -36,7 +35,7 @@ sb_status sb_transcriber_open(sb_transcriber *transcriber, const sb_source *sour
         return SB_FAIL(error, UNSUPPORTED, "%s: architecture '%.*s' does not transcribe; these do: %s",
                        sb_source_path(source), SB_QUOTED(architecture_of(source)), supported);
     }
-    transcriber->batch_windows = batch_windows                   ? SB_MIN(batch_windows, MOST_BATCH_WINDOWS)
+    transcriber->batch_windows = batch_windows                   ? SB_MIN(batch_windows, SB_MAX_BATCH_WINDOWS)
                                  : device->backend->measure_peak ? GPU_BATCH_WINDOWS
                                                                  : HOST_BATCH_WINDOWS;
     return transcriber->family->open(source, device, transcriber->batch_windows, &transcriber->model, error);
@@ -91,8 +90,8 @@ typedef struct batch {
         sb_recording *recording;
         sb_clip *clip;
         const sb_speech_window *window; /* NULL for silence */
-    } entries[MOST_BATCH_WINDOWS];
-    sb_speech_window windows[MOST_BATCH_WINDOWS];
+    } entries[SB_MAX_BATCH_WINDOWS];
+    sb_speech_window windows[SB_MAX_BATCH_WINDOWS];
     uint32_t count, window_count;
 } batch;
 
