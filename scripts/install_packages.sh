@@ -38,6 +38,9 @@ for job; do
         need_test_tools
         need_program gcc gcc
         need_program clang clang
+        need_program espeak-ng espeak-ng
+        need_program sox sox
+        need_program ffmpeg ffmpeg
         if [[ $(uname -m) == x86_64 ]]; then
             need_program aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu
             need_program qemu-aarch64 qemu-user

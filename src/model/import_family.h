@@ -68,9 +68,10 @@ typedef struct sb_import_family {
 } sb_import_family;
 
 #define SB_LLAMA_IMPORTS(X) X(llama) X(mistral) X(mixtral) X(qwen2) X(qwen3) X(qwen3_moe) X(phi3)
+#define SB_ENCODER_IMPORTS(X) X(bert) X(roberta) X(xlm_roberta) X(nomic_bert)
+#define SB_SPEECH_IMPORTS(X) X(whisper) X(parakeet_ctc) X(parakeet_rnnt) X(parakeet_tdt)
 #define SB_IMPORTS(X)                                                                                        \
-    SB_LLAMA_IMPORTS(X)                                                                                      \
-    X(gemma3_text) X(gemma3) X(gpt2) X(bert) X(roberta) X(xlm_roberta) X(nomic_bert) X(whisper)
+    SB_LLAMA_IMPORTS(X) X(gemma3_text) X(gemma3) X(gpt2) SB_ENCODER_IMPORTS(X) SB_SPEECH_IMPORTS(X)
 
 #define SB_DECLARE_IMPORT(name) extern const sb_import_family sb_import_##name;
 SB_IMPORTS(SB_DECLARE_IMPORT)

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "format/value.h"
 #include "model/embedding.h"
+#include "model/parakeet_synthetic.h"
 #include "model/recipe.h"
 #include "model/shapes.h"
 #include "model/whisper_synthetic.h"
@@ -268,11 +269,13 @@ static sb_status synthesize(synthesis *model, const char *shape, const char *typ
     SB_TRY(choose_mix(model, type));
     snprintf(path, sizeof path, "synthetic %s %s", shape, type);
     SB_TRY(sb_source_create(path, &model->source, model->error));
-    if (strcasestr(shape, "whisper")) {
-        const sb_encoding *encoding = model->recipe ? model->recipe->usual : model->uniform;
-        return sb_whisper_synthesize(model->source, shape, encoding ? encoding : &sb_encoding_q8_0,
-                                     model->random, model->error);
-    }
+    const sb_encoding *usual = model->recipe    ? model->recipe->usual
+                               : model->uniform ? model->uniform
+                                                : &sb_encoding_q8_0;
+    if (strcasestr(shape, "whisper"))
+        return sb_whisper_synthesize(model->source, shape, usual, model->random, model->error);
+    if (strcasestr(shape, "parakeet"))
+        return sb_parakeet_synthesize(model->source, shape, usual, model->random, model->error);
     SB_TRY(sb_shape_named(shape, &model->shape, model->error));
     SB_TRY(add_keys(model));
     return add_tensors(model);

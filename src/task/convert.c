@@ -81,7 +81,8 @@ static uint32_t count_layers(const sb_source *source) {
 
 /* Those of speech models follow transcribe.cpp, which refuses other encodings for them. */
 static bool stays_f32(const char *name) {
-    static const char *const parts[] = {"position_embd.", "token_types.", "pos_emb.", "enc.conv."};
+    static const char *const parts[] = {"position_embd.", "token_types.",     "pos_emb.",
+                                        "enc.conv.",      "pre_encode.conv.", "conv.depthwise."};
     for (size_t i = 0; i < SB_COUNT(parts); i++)
         if (strstr(name, parts[i]))
             return true;
@@ -96,13 +97,17 @@ static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor
     sb_matrix_role role = {.stem = stem, .layers = layers, .experts = router ? router->matrix.rows : 0};
     const char *name = skip_layer(tensor->name, &role.layer);
     const char *suffix = strrchr(name, '.');
-    const bool is_matrix = tensor->rank >= 2 && suffix && strcmp(suffix, ".weight") == 0;
+    const bool is_lstm = strstr(name, ".lstm.");
+    const bool is_matrix = tensor->rank >= 2 && suffix && (strcmp(suffix, ".weight") == 0 || is_lstm);
     if (!is_matrix || stays_f32(name))
         return &sb_encoding_f32;
     snprintf(stem, sizeof stem, "%.*s", (int)(suffix - name), name);
     if (strstr(stem, "token_embd") && !sb_source_tensor(job->source, "output.weight"))
         role.stem = "output";
-    return sb_encoding_that_fits(sb_recipe_encoding(job->recipe, role), tensor->matrix.columns);
+    const sb_encoding *wanted = sb_recipe_encoding(job->recipe, role);
+    if (is_lstm && wanted->scaling == SB_SCALING_ROW) /* only a ".weight" can have side tensors */
+        wanted = &sb_encoding_q8_0;
+    return sb_encoding_that_fits(wanted, tensor->matrix.columns);
 }
 
 static sb_status plan_tensors(conversion *job) {
