@@ -1,4 +1,4 @@
-/* Times each stage of pictures that take one step. The first picture is the warm-up. */
+/* Times each stage of pictures that take one step. */
 #include "bench.h"
 #include "failure.h"
 #include "image.h"
@@ -17,7 +17,7 @@ typedef struct picture_bench {
     samebits_error *error;
     samebits_device *device;
     samebits_diffuser *diffuser;
-    size_t count;
+    size_t warm_ups, count;
     samebits_picture **pictures;
     double *seconds; /* [stage][picture] */
 } picture_bench;
@@ -42,11 +42,15 @@ static bool prepare(picture_bench *state) {
                                               .cfg_scale = 1,
                                               .tokens = tokens,
                                               .token_count = PROMPT_TOKENS};
+    if (!open_device(options, options->device, &state->device, state->error))
+        return false;
+    /* On the CPU a picture takes minutes, and the first is no slower unless it loads the weights. */
+    state->warm_ups = strcmp(samebits_device_kind(state->device), "cpu") != 0 || options->low_memory;
+    state->count = state->warm_ups + (size_t)options->repetitions;
     state->pictures = resize_array(NULL, state->count, sizeof(samebits_picture *), state->error);
     state->seconds = resize_array(NULL, STAGES * state->count, sizeof *state->seconds, state->error);
     bool healthy =
         state->pictures && state->seconds &&
-        open_device(options, options->device, &state->device, state->error) &&
         (options->shape ? !samebits_diffuser_synthesize(state->device, options->shape, options->type, 1,
                                                         &wanted, &state->diffuser, state->error)
                         : open_diffuser(state->device, wanted, &state->diffuser, state->error));
@@ -76,7 +80,8 @@ static bool report(const picture_bench *state) {
     const cli_options *options = state->options;
     double medians[STAGES];
     for (size_t stage = 0; stage < STAGES; stage++)
-        medians[stage] = 1000 * median_of(state->seconds + stage * state->count + 1, state->count - 1);
+        medians[stage] = 1000 * median_of(state->seconds + stage * state->count + state->warm_ups,
+                                          (size_t)options->repetitions);
     if (!options->json) {
         printf("%s, %d x %d: step %.1f ms, VAE %.1f ms, prompt of %d tokens %.1f ms\n",
                samebits_device_kind(state->device), (int)options->width, (int)options->height, medians[STEP],
@@ -95,7 +100,7 @@ static bool report(const picture_bench *state) {
 }
 
 bool bench_pictures(const cli_options *options, samebits_error *error) {
-    picture_bench state = {.options = options, .error = error, .count = (size_t)options->repetitions + 1};
+    picture_bench state = {.options = options, .error = error};
     progress_bar bar = {.label = "pictures"};
     size_t finished[STAGES] = {0};
     bool healthy = prepare(&state);

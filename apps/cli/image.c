@@ -23,6 +23,7 @@ typedef struct image_settings {
     int64_t width, height, steps, count;
     double cfg_scale, flow_shift;
     seed_choice seed;
+    bool low_memory;
 } image_settings;
 
 #define OWN(type, name) OWN_FIELD(type, image_settings, name)
@@ -48,6 +49,8 @@ static const cli_flag image_flags[] = {
     {"--latents", "IN.npy", OWN(TEXT, latents), .help = "the noise, as f32 [16][height / 8][width / 8]"},
     {"--batch-count", "N", OWN(INTEGER, count),
      .help = "pictures to make, with seeds that count up, as OUT.png, OUT_2.png, ...", RANGE("1", 1, 1000)},
+    {"--low-memory", NULL, OWN(SWITCH, low_memory),
+     .help = "hold one part at a time for several pictures too; none is written until all are sampled"},
     {"-o, --output", "OUT.png", OWN(TEXT, output),
      .help = "the file to write, whole or not at all", .preset = "output.png"},
     {"--save-tensors", "FOLDER", OWN(TEXT, tensor_folder), .help = "also write each stage's results there"},
@@ -201,13 +204,13 @@ static bool advance(image_run *run, progress_bar *bar) {
 
 static bool make_pictures(image_run *run, const cli_options *options) {
     const image_settings *settings = run->settings;
-    /* One run of pictures needs each part once, so nothing is gained by keeping them all. */
+    /* One picture needs each part once, so nothing is gained by keeping them all. */
     const samebits_diffuser_options wanted = {.folder = settings->folder,
                                               .transformer = settings->transformer,
                                               .text_encoder = settings->text_encoder,
                                               .vae = settings->vae,
                                               .batch_rows = (uint32_t)options->batch_rows,
-                                              .low_memory = true};
+                                              .low_memory = settings->low_memory || settings->count == 1};
     if (settings->tensor_folder && mkdir(settings->tensor_folder, 0777) != 0 && errno != EEXIST)
         return FAIL(run->error, FILE, "%s: cannot make it: %s; choose another folder for --save-tensors",
                     settings->tensor_folder, strerror(errno));

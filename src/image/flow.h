@@ -1,4 +1,4 @@
-/* The sampler's arithmetic on the host: noise, the schedule, and pixels. docs/image.md defines it. */
+/* The sampler's arithmetic on the host: noise, the schedule, and pixels. docs/images.md defines it. */
 #ifndef SB_IMAGE_FLOW_H
 #define SB_IMAGE_FLOW_H
 

@@ -1,5 +1,6 @@
 #include "model/vae.h"
 
+#include "base/memory.h"
 #include "base/sizes.h"
 #include "model/conv_weights.h"
 #include "model/image_names.h"
@@ -7,8 +8,10 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define EPSILON 1e-6f
+#define LONGEST_RUN 8U
 
 /* ---- Reading ---- */
 
@@ -33,8 +36,8 @@ static const sb_tensor *find(const sb_reader *reader, layer_name layer, const ch
 static sb_vae_conv read_conv(sb_reader *reader, layer_name name, uint32_t side, uint32_t inputs,
                              uint32_t outputs) {
     const sb_tensor *stored_bias = find(reader, name, "bias"), *stored = find(reader, name, "weight");
-    sb_vae_conv conv = {.side = side,
-                        .outputs = outputs || !stored_bias ? outputs : stored_bias->matrix.columns};
+    sb_vae_conv conv = {
+        .side = side, .run = 1, .outputs = outputs || !stored_bias ? outputs : stored_bias->matrix.columns};
     const sb_matrix *weights =
         sb_read_tensor(reader, name.text, "weight", SB_REQUIRED, 0, stored ? stored->matrix.columns : 0);
     const sb_matrix *bias = sb_read_tensor(reader, name.text, "bias", SB_REQUIRED, 1, conv.outputs);
@@ -47,6 +50,31 @@ static sb_vae_conv read_conv(sb_reader *reader, layer_name name, uint32_t side, 
     else
         sb_error_prefix(reader->error, "%s: tensor %s.weight", sb_source_path(reader->source), name.text);
     return conv;
+}
+
+/* Repeats the last convolution for a run of pixels along a line, each time one tap further right. Alone, a
+ * pixel would fill 3 of a row's 32 floats, on the device and on the way to the host. The taps of zeros that
+ * this adds change no bit. */
+static sb_status spread_over_run(sb_weights *weights, sb_vae_conv *conv, uint32_t run, sb_error *error) {
+    sb_weight *weight = &weights->items[conv->product.matrix - 1];
+    const size_t side = conv->side, line = side + run - 1, tap = weight->matrix.columns / (side * side);
+    const uint32_t rows = run * conv->outputs, columns = (uint32_t)(side * line * tap);
+    const float *single = weight->owned, *single_bias = sb_vector_of(weights, conv->product.bias);
+    float bias[LONGEST_RUN * SB_COLOURS], *spread = sb_allocate(rows, columns * sizeof *spread, error);
+    if (!spread)
+        return SAMEBITS_ERROR_MEMORY;
+    for (size_t row = 0; row < rows; row++) {
+        const size_t pixel = row / SB_COLOURS, colour = row % SB_COLOURS;
+        bias[row] = single_bias[colour];
+        for (size_t y = 0; y < side; y++)
+            memcpy(spread + row * columns + (y * line + pixel) * tap,
+                   single + (colour * side + y) * side * tap, side * tap * sizeof *spread);
+    }
+    free(weight->owned);
+    weight->owned = spread;
+    weight->matrix = sb_matrix_of(&sb_encoding_f32, rows, columns, spread);
+    conv->run = run;
+    return sb_weights_add_floats(weights, bias, rows, &conv->product.bias, error);
 }
 
 static sb_norm read_norm(sb_reader *reader, const sb_vae *self, layer_name name, uint32_t width) {
@@ -122,6 +150,9 @@ static void read_model(sb_reader *reader, sb_vae *self) {
     width = read_levels(reader, self, width);
     self->output_norm = read_norm(reader, self, named("decoder.norm_out"), width);
     self->output = read_conv(reader, named("decoder.conv_out"), 3, width, SB_COLOURS);
+    if (reader->status == SAMEBITS_OK)
+        reader->status =
+            spread_over_run(reader->weights, &self->output, SB_MIN(self->scale, LONGEST_RUN), reader->error);
 }
 
 sb_status sb_vae_read(const sb_source *view, sb_vae *model, sb_error *error) {
@@ -141,8 +172,10 @@ typedef struct recording {
 } recording;
 
 static sb_taps taps_of(const recording *at, const sb_vae_conv *conv) {
-    const sb_axis axis = {.taps = conv->side, .padding = conv->side / 2};
-    return (sb_taps){.input = at->picture, .y = axis, .x = axis};
+    return (sb_taps){
+        .input = at->picture,
+        .y = {.taps = conv->side, .padding = conv->side / 2},
+        .x = {.taps = conv->side + conv->run - 1, .stride = conv->run, .padding = conv->side / 2}};
 }
 
 /* A layer that the model lacks leaves the rows as they are. */

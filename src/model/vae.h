@@ -13,6 +13,7 @@ typedef struct sb_vae_conv {
     sb_product product;
     uint32_t side; /* of its square of taps; 0 where the model has no such layer */
     uint32_t outputs;
+    uint32_t run; /* pixels in a row of its result */
 } sb_vae_conv;
 
 typedef struct sb_vae_block {
@@ -50,7 +51,7 @@ typedef struct sb_vae {
 sb_status sb_vae_read(const sb_source *view, sb_vae *model, sb_error *error);
 
 /* A step has a row for each latent, in lines of `line`, and the picture's height in pixels as its extent.
- * Returns the kept pixels, and the host's rows in `latents`. */
+ * Returns the kept pixels, `output.run` to a row, and the host's rows in `latents`. */
 sb_id sb_vae_record(const sb_vae *model, uint32_t line, sb_builder *builder, sb_id *latents);
 
 #endif

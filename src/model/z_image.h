@@ -49,7 +49,7 @@ void sb_z_image_free(sb_z_image *model);
 const sb_encoding *sb_z_image_encoding(const sb_recipe *recipe, const char *name, uint32_t columns,
                                        uint32_t joint_blocks);
 
-/* How many of STEM.0, STEM.1, ... a view has. */
+/* One more than the highest N of a view's tensors STEM.N.*, or 0. */
 uint32_t sb_z_image_count_blocks(const sb_source *view, const char *stem);
 
 /* The kept buffers of a program. A step's tokens pick from `input`, or with -1 the one row of `pad`. */

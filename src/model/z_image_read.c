@@ -14,12 +14,17 @@
 #define BLOCK_MODULATIONS 4
 
 uint32_t sb_z_image_count_blocks(const sb_source *view, const char *stem) {
-    for (uint32_t count = 0;; count++) {
-        char name[64];
-        snprintf(name, sizeof name, "%s.%u.ffn_norm1.weight", stem, count);
-        if (count == SB_MAX_LAYERS || !sb_source_tensor(view, name))
-            return count;
+    const size_t length = strlen(stem);
+    uint32_t count = 0;
+    const sb_tensor *tensor;
+    for (size_t i = 0; (tensor = sb_source_tensor_at(view, i)) != NULL; i++) {
+        if (strncmp(tensor->name, stem, length) != 0 || tensor->name[length] != '.')
+            continue;
+        const unsigned long number = strtoul(tensor->name + length + 1, NULL, 10);
+        if (number < SB_MAX_LAYERS)
+            count = SB_MAX(count, (uint32_t)number + 1);
     }
+    return count;
 }
 
 static sb_matrix shape_of(sb_reader *reader, const char *name) {
@@ -82,7 +87,8 @@ static void read_sizes(sb_reader *reader, sb_z_image *self) {
     self->heads = read_heads(reader, self->width);
     self->caption_blocks = sb_z_image_count_blocks(reader->source, "context_refiner");
     self->image_blocks = sb_z_image_count_blocks(reader->source, "noise_refiner");
-    self->joint_blocks = sb_z_image_count_blocks(reader->source, "layers");
+    self->joint_blocks = sb_read_count(reader, "block_count",
+                                       sb_z_image_count_blocks(reader->source, "layers"), SB_MAX_LAYERS);
 }
 
 /* Its name has no suffix, and files differ in whether it has one dimension or two. */

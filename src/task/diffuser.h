@@ -90,8 +90,12 @@ sb_status sb_diffuser_read(sb_diffuser *diffuser, sb_error *error);
 /* Puts all parts on the device, unless only one may be there. */
 sb_status sb_diffuser_load(sb_diffuser *diffuser, sb_error *error);
 sb_status sb_diffuser_load_part(sb_diffuser *diffuser, sb_stage stage, sb_error *error);
-void sb_diffuser_release_machines(sb_diffuser *diffuser);
 void sb_diffuser_free(sb_diffuser *diffuser);
+
+/* For the current stage's part. Where memory is short, it releases the other machines. After a failure,
+ * release them all. */
+sb_status sb_diffuser_compile(sb_diffuser *diffuser, sb_image_machine *machine, const sb_builder *builder);
+void sb_diffuser_release_machines(sb_diffuser *diffuser);
 
 samebits_diffuser_info sb_diffuser_info(const sb_diffuser *diffuser);
 

@@ -18,8 +18,7 @@ static sb_status prepare_encoding(sb_diffuser *diffuser, uint32_t tokens, sb_err
         sb_image_machine_begin(&diffuser->encoding, &diffuser->encoder.weights, limits, error);
     builder.precise = true;
     diffuser->encoded = sb_keep(&builder, sb_llama_record_layers(&diffuser->encoder, &builder));
-    return sb_image_machine_compile(&diffuser->encoding, &builder, diffuser->device->backend,
-                                    diffuser->parts[SB_ENCODING].loaded);
+    return sb_diffuser_compile(diffuser, &diffuser->encoding, &builder);
 }
 
 static sb_status encode_branch(sb_diffuser *diffuser, sb_branch *branch, sb_error *error) {
@@ -61,8 +60,7 @@ static sb_status prepare_decoding(sb_diffuser *diffuser, const sb_image_job *pic
     sb_builder builder = sb_image_machine_begin(&diffuser->decoding, &diffuser->vae.weights, limits, error);
     diffuser->decoding_line = picture->latent_width;
     diffuser->decoded = sb_vae_record(&diffuser->vae, picture->latent_width, &builder, &diffuser->latents);
-    return sb_image_machine_compile(&diffuser->decoding, &builder, diffuser->device->backend,
-                                    diffuser->parts[SB_DECODING].loaded);
+    return sb_diffuser_compile(diffuser, &diffuser->decoding, &builder);
 }
 
 /* `values` holds the VAE's input, and then its output. */
@@ -81,7 +79,8 @@ static sb_status run_vae(sb_diffuser *diffuser, const sb_image_job *picture, flo
     }
     SB_TRY(sb_image_machine_write(machine, diffuser->latents, rows, values, error));
     SB_TRY(sb_image_machine_run(machine, 0, SIZE_MAX, error));
-    return sb_image_machine_read(machine, diffuser->decoded, rows * vae->scale * vae->scale, values, error);
+    const uint32_t pixels = picture->request.height * picture->request.width;
+    return sb_image_machine_read(machine, diffuser->decoded, pixels / vae->output.run, values, error);
 }
 
 static sb_status make_pixels(sb_diffuser *diffuser, sb_image_job *picture, float *values, size_t count,

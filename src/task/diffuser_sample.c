@@ -13,14 +13,9 @@ static uint32_t padded(uint32_t rows) {
     return SB_ROUND_UP(rows, SB_Z_ROW_UNIT);
 }
 
-static sb_status compile(const sb_diffuser *diffuser, sb_image_machine *machine, const sb_builder *builder) {
-    return sb_image_machine_compile(machine, builder, diffuser->device->backend,
-                                    diffuser->parts[SB_SAMPLING].loaded);
-}
-
-static sb_status compile_with_pad(const sb_diffuser *diffuser, sb_image_machine *machine,
-                                  const sb_builder *builder, sb_id buffer, sb_id pad) {
-    SB_TRY(compile(diffuser, machine, builder));
+static sb_status compile_with_pad(sb_diffuser *diffuser, sb_image_machine *machine, const sb_builder *builder,
+                                  sb_id buffer, sb_id pad) {
+    SB_TRY(sb_diffuser_compile(diffuser, machine, builder));
     return sb_image_machine_write(machine, buffer, 1, sb_vector_of(&diffuser->transformer.weights, pad),
                                   builder->error);
 }
@@ -76,7 +71,7 @@ static sb_status set_time(sb_diffuser *diffuser, float sigma, float *amounts, sb
     if (!sb_image_machine_fits(machine, sb_image_limits(1, 1))) {
         sb_builder builder = sb_image_machine_begin(machine, &model->weights, sb_image_limits(1, 1), error);
         diffuser->waves = sb_z_image_record_time(model, &builder);
-        SB_TRY(compile(diffuser, machine, &builder));
+        SB_TRY(sb_diffuser_compile(diffuser, machine, &builder));
     }
     float waves[SB_Z_TIME_WAVES];
     sb_z_image_time_waves(model, sigma, waves);
@@ -104,12 +99,12 @@ typedef struct batch {
     float *velocity; /* of one picture */
 } batch;
 
-/* Where a value of an image's rows, [patch][y][x][channel], lies among the latents. */
-static size_t latent_index(const sb_image_job *picture, uint32_t patch, uint32_t column) {
-    const uint32_t channels = picture->diffuser->vae.channels, line = picture->latent_width / SB_Z_PATCH;
-    const uint32_t y = patch / line * SB_Z_PATCH + column / channels / SB_Z_PATCH;
-    const uint32_t x = patch % line * SB_Z_PATCH + column / channels % SB_Z_PATCH;
-    return ((size_t)(column % channels) * picture->latent_height + y) * picture->latent_width + x;
+/* An image's rows are [patch][y][x][channel]. Returns where one of their runs of channels starts among the
+ * latents, in which its values lie a plane apart. */
+static size_t latent_place(const sb_image_job *picture, uint32_t run) {
+    const uint32_t line = picture->latent_width / SB_Z_PATCH, patch = run / (SB_Z_PATCH * SB_Z_PATCH);
+    const uint32_t y = patch / line * SB_Z_PATCH + run / SB_Z_PATCH % SB_Z_PATCH;
+    return (size_t)y * picture->latent_width + (patch % line * SB_Z_PATCH + run % SB_Z_PATCH);
 }
 
 static void add_image(const batch *work, const sb_image_job *picture, const sb_branch *branch) {
@@ -119,9 +114,11 @@ static void add_image(const batch *work, const sb_image_job *picture, const sb_b
     for (uint32_t i = 0; i < padded(patches); i++)
         machine->tokens[first + i] = i < patches ? (int32_t)(first + i) : PAD_TOKEN;
     float *value = work->patches + (size_t)first * work->patch_width;
-    for (uint32_t patch = 0; patch < patches; patch++)
-        for (uint32_t column = 0; column < work->patch_width; column++)
-            *value++ = picture->latents[latent_index(picture, patch, column)];
+    const uint32_t plane = picture->latent_height * picture->latent_width;
+    const size_t count = sb_latent_count(picture);
+    for (uint32_t run = 0; run < plane; run++)
+        for (size_t i = latent_place(picture, run); i < count; i += plane)
+            *value++ = picture->latents[i];
 }
 
 /* `captions_before` counts the rows of the sequences before this one that are their captions'. */
@@ -173,18 +170,17 @@ static float sigma_after(const sb_image_job *picture, uint32_t steps) {
 
 /* `wanted` is the output for the prompt, and that for the negative prompt follows its caption. */
 static void move_latents(const batch *work, sb_image_job *picture, const float *wanted) {
-    const uint32_t patches = sb_patch_count(picture);
-    const size_t branch_rows = padded(patches) + padded(picture->branches[0].token_count);
+    const size_t branch_rows = padded(sb_patch_count(picture)) + padded(picture->branches[0].token_count);
     const size_t to_unwanted = picture->branch_count > 1 ? branch_rows * work->patch_width : 0;
     const float push = picture->request.cfg_scale - 1;
-    for (uint32_t patch = 0; patch < patches; patch++)
-        for (uint32_t column = 0; column < work->patch_width; column++, wanted++)
-            work->velocity[latent_index(picture, patch, column)] =
-                sb_flush(*wanted + push * (*wanted - wanted[to_unwanted]));
+    const uint32_t plane = picture->latent_height * picture->latent_width;
+    const size_t count = sb_latent_count(picture);
+    for (uint32_t run = 0; run < plane; run++)
+        for (size_t i = latent_place(picture, run); i < count; i += plane, wanted++)
+            work->velocity[i] = sb_flush(*wanted + push * (*wanted - wanted[to_unwanted]));
     if (!sb_image_job_accept_latents(picture, "velocity", work->velocity))
         return;
     const float stride = sigma_after(picture, picture->done - 1) - sigma_after(picture, picture->done);
-    const size_t count = sb_latent_count(picture);
     for (size_t i = 0; i < count; i++)
         picture->latents[i] = sb_flush(picture->latents[i] + stride * work->velocity[i]);
     sb_image_job_accept_latents(picture, "latents", picture->latents);

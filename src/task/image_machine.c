@@ -49,17 +49,14 @@ static sb_status allocate_step(sb_image_machine *machine, sb_error *error) {
     return SAMEBITS_OK;
 }
 
-sb_status sb_image_machine_compile(sb_image_machine *machine, const sb_builder *builder,
-                                   const sb_backend *backend, void *loaded) {
+sb_status sb_image_machine_compile(sb_image_machine *machine, const sb_backend *backend, void *loaded,
+                                   sb_error *error) {
+    if (!machine->words)
+        SB_TRY(allocate_step(machine, error));
     machine->backend = backend;
-    sb_status status = builder->status;
-    if (status == SAMEBITS_OK)
-        status = allocate_step(machine, builder->error);
-    if (status == SAMEBITS_OK)
-        status = backend->compile(loaded, &machine->program, &machine->executable, builder->error);
-    if (status != SAMEBITS_OK)
-        sb_image_machine_release(machine);
-    return status;
+    backend->release(machine->executable);
+    machine->executable = NULL;
+    return backend->compile(loaded, &machine->program, &machine->executable, error);
 }
 
 uint32_t sb_image_machine_add(sb_image_machine *machine, uint32_t rows) {

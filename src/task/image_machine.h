@@ -20,12 +20,12 @@ typedef struct sb_image_machine {
 sb_limits sb_image_limits(uint32_t rows, uint32_t sequences);
 bool sb_image_machine_fits(const sb_image_machine *machine, sb_limits limits);
 
-/* Releases what the machine held. Record with the builder, and then compile, which releases after a failure.
- */
+/* Releases what the machine held. Record with the builder, and then compile. After a failure, compile again
+ * or release. */
 sb_builder sb_image_machine_begin(sb_image_machine *machine, const sb_weights *weights, sb_limits limits,
                                   sb_error *error);
-sb_status sb_image_machine_compile(sb_image_machine *machine, const sb_builder *builder,
-                                   const sb_backend *backend, void *loaded);
+sb_status sb_image_machine_compile(sb_image_machine *machine, const sb_backend *backend, void *loaded,
+                                   sb_error *error);
 void sb_image_machine_release(sb_image_machine *machine);
 
 /* Adds a sequence to the step, and returns its first row. Its tokens, extents and coordinates start as 0. */

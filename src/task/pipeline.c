@@ -64,11 +64,27 @@ sb_status sb_diffuser_read(sb_diffuser *diffuser, sb_error *error) {
     return check_fit(diffuser, error);
 }
 
-void sb_diffuser_release_machines(sb_diffuser *diffuser) {
+static void release_machines_but(sb_diffuser *diffuser, const sb_image_machine *kept) {
     sb_image_machine *const machines[] = {&diffuser->encoding, &diffuser->captioning, &diffuser->timing,
                                           &diffuser->sampling, &diffuser->decoding};
     for (size_t i = 0; i < SB_COUNT(machines); i++)
-        sb_image_machine_release(machines[i]);
+        if (machines[i] != kept)
+            sb_image_machine_release(machines[i]);
+}
+
+void sb_diffuser_release_machines(sb_diffuser *diffuser) {
+    release_machines_but(diffuser, NULL);
+}
+
+sb_status sb_diffuser_compile(sb_diffuser *diffuser, sb_image_machine *machine, const sb_builder *builder) {
+    const sb_backend *backend = diffuser->device->backend;
+    void *loaded = diffuser->parts[diffuser->stage].loaded;
+    SB_TRY(builder->status);
+    const sb_status status = sb_image_machine_compile(machine, backend, loaded, builder->error);
+    if (status != SAMEBITS_ERROR_MEMORY)
+        return status;
+    release_machines_but(diffuser, machine);
+    return sb_image_machine_compile(machine, backend, loaded, builder->error);
 }
 
 static void unload_parts(sb_diffuser *diffuser) {
