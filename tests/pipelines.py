@@ -90,6 +90,7 @@ class Pipeline:
     """The tensors have diffusers' names, and may be edited before writing."""
 
     width: int = 96
+    hidden_width: int = 0  # diffusers takes only the default, 8 thirds of the width
     head_width: int = 32
     layers: int = 2
     text_width: int = 64
@@ -130,7 +131,7 @@ class Pipeline:
                 tensors.norm(f"{block}.attention.{name}", self.head_width)
             for name in ("attention_norm1", "attention_norm2", "ffn_norm1", "ffn_norm2"):
                 tensors.norm(f"{block}.{name}", width)
-            hidden = int(width / 3 * 8)
+            hidden = self.hidden_width or int(width / 3 * 8)
             for name in ("w1", "w3"):
                 tensors.layer(f"{block}.feed_forward.{name}", hidden, width, bias=False, gain=self.gain**0.5)
             tensors.layer(f"{block}.feed_forward.w2", width, hidden, bias=False)
