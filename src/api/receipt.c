@@ -1,0 +1,69 @@
+#include "task/receipt.h"
+#include "api/sized.h"
+#include "base/fpu.h"
+#include "base/memory.h"
+
+samebits_status samebits_sequence_receipt(const samebits_sequence *sequence, size_t token_count,
+                                          char **receipt, samebits_error *error) {
+    *receipt = NULL;
+    if (!sequence->digests)
+        return SB_FAIL(error, ARGUMENT, "this sequence has no receipt; set `receipt` in its request");
+    samebits_hash hash;
+    SB_TRY(samebits_model_hash(sequence->session->model, &hash, error));
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status = sb_receipt_write(
+        sequence, SB_MIN(token_count, sequence->length - sequence->prompt_length), receipt, error);
+    sb_fpu_leave(&saved);
+    return status;
+}
+
+static sb_status replay_in_grammar(sb_receipt *receipt, sb_model *model,
+                                   const samebits_verify_options *options, size_t *matching,
+                                   sb_error *error) {
+    samebits_tokenizer *tokenizer = NULL;
+    samebits_grammar *grammar = NULL;
+    sb_status status = samebits_tokenizer_open(model->source, &tokenizer, error);
+    if (status == SAMEBITS_OK)
+        status = samebits_grammar_create(tokenizer, &receipt->grammar, &grammar, error);
+    receipt->request.grammar = grammar;
+    if (status == SAMEBITS_OK)
+        status = sb_receipt_replay(receipt, model, options, matching, error);
+    samebits_grammar_free(grammar);
+    samebits_tokenizer_close(tokenizer);
+    return status;
+}
+
+static sb_status verify(sb_model *model, sb_text text, const samebits_verify_options *options,
+                        sb_receipt *receipt, samebits_verdict *verdict, sb_error *error) {
+    samebits_verify_options ours;
+    samebits_hash hash;
+    SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
+    SB_TRY(sb_receipt_read(text, receipt, error));
+    verdict->prompt_tokens = receipt->request.token_count;
+    verdict->output_tokens = receipt->output_count;
+    SB_TRY(samebits_model_hash(model, &hash, error));
+    SB_TRY(sb_receipt_check_origin(receipt, hash, error));
+    if (receipt->grammar.schema)
+        return replay_in_grammar(receipt, model, &ours, &verdict->matching_tokens, error);
+    return sb_receipt_replay(receipt, model, &ours, &verdict->matching_tokens, error);
+}
+
+samebits_status samebits_receipt_verify(samebits_model *model, const char *receipt, size_t length,
+                                        const samebits_verify_options *options, samebits_verdict *verdict,
+                                        samebits_error *error) {
+    if (!model || (!receipt && length))
+        return SB_FAIL(error, ARGUMENT, "samebits_receipt_verify needs a model and a receipt");
+    if (verdict &&
+        verdict->size < offsetof(samebits_verdict, matching_tokens) + sizeof verdict->matching_tokens)
+        return SB_FAIL(error, ARGUMENT, "the size field of samebits_verdict must be set to its sizeof");
+    sb_receipt claims = {0};
+    samebits_verdict ours = {0};
+    const fenv_t saved = sb_fpu_enter();
+    const sb_status status =
+        verify(model, (sb_text){receipt ? receipt : "", length}, options, &claims, &ours, error);
+    sb_fpu_leave(&saved);
+    sb_receipt_free(&claims);
+    if (verdict)
+        sb_write_sized(verdict, &ours, sizeof ours);
+    return status;
+}
