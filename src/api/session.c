@@ -2,7 +2,6 @@
 #include "api/sized.h"
 #include "base/fpu.h"
 #include "base/memory.h"
-#include "task/softmax.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -108,7 +107,7 @@ double samebits_log_probability(const float *logits, uint32_t vocabulary, int32_
     if ((uint32_t)token >= vocabulary)
         return NAN;
     const fenv_t saved = sb_fpu_enter();
-    const double result = sb_log_probability(sb_softmax_of(logits, vocabulary), logits[token]);
+    const double result = sb_log_probability(logits, vocabulary, (uint32_t)token);
     sb_fpu_leave(&saved);
     return result;
 }

@@ -289,7 +289,7 @@ static int compare_ranks(const void *a, const void *b) {
 void sb_score(sb_sampler *sampler, const float *logits, int32_t token, uint32_t alternatives,
               samebits_score *scores) {
     const sb_softmax softmax = sb_softmax_of(logits, sampler->vocabulary);
-    scores[0] = (samebits_score){token, sb_log_probability(softmax, logits[token])};
+    scores[0] = (samebits_score){token, sb_log_softmax(softmax, logits[token])};
     if (!alternatives)
         return;
     survey(sampler, logits);
@@ -297,5 +297,9 @@ void sb_score(sb_sampler *sampler, const float *logits, int32_t token, uint32_t 
     candidate *best = sampler->candidates;
     qsort(best, alternatives, sizeof *best, compare_ranks);
     for (uint32_t i = 0; i < alternatives; i++)
-        scores[1 + i] = (samebits_score){(int32_t)best[i].token, sb_log_probability(softmax, best[i].logit)};
+        scores[1 + i] = (samebits_score){(int32_t)best[i].token, sb_log_softmax(softmax, best[i].logit)};
+}
+
+double sb_log_probability(const float *logits, uint32_t vocabulary, uint32_t token) {
+    return sb_log_softmax(sb_softmax_of(logits, vocabulary), logits[token]);
 }

@@ -27,4 +27,6 @@ static inline int32_t sb_sample(sb_sampler *sampler, const sb_sampling *sampling
 void sb_score(sb_sampler *sampler, const float *logits, int32_t token, uint32_t alternatives,
               samebits_score *scores);
 
+double sb_log_probability(const float *logits, uint32_t vocabulary, uint32_t token);
+
 #endif

@@ -19,7 +19,7 @@ static inline float sb_halvings(float top, float logit) {
 
 sb_softmax sb_softmax_of(const float *logits, uint32_t vocabulary);
 
-static inline double sb_log_probability(sb_softmax softmax, float logit) {
+static inline double sb_log_softmax(sb_softmax softmax, float logit) {
     return ((double)logit - (double)softmax.top) - softmax.log_total;
 }
 
