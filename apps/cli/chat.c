@@ -72,7 +72,9 @@ static bool make_room(cli_engine *engine, size_t prompt_length) {
     if (engine_context_for(engine, needed) > engine->context) {
         const size_t ahead = 2 * needed > LEAST_CONTEXT ? 2 * needed : LEAST_CONTEXT;
         const uint32_t context = engine_context_for(engine, is_one_turn(engine->options) ? needed : ahead);
-        if (!engine_open_session(engine, (samebits_session_options){.context = context, .keep_cache = true}))
+        const samebits_session_options options = {
+            .context = context, .keep_cache = true, .draft_tokens = (uint32_t)engine->options->draft};
+        if (!engine_open_session(engine, options))
             return false;
     }
     if (prompt_length > engine->context)
@@ -203,7 +205,7 @@ static bool converse(conversation *chat) {
     const cli_options *options = chat->engine->options;
     if (!chat->messages)
         return out_of_memory(chat);
-    if (!open_template(chat) ||
+    if (!open_template(chat) || !generation_prepare(chat->engine) ||
         (options->system && !add_message(chat, "system", options->system, strlen(options->system))))
         return false;
     if (options->prompt)
@@ -222,6 +224,13 @@ static bool hold_conversation(cli_engine *engine) {
     return done;
 }
 
-bool command_chat(const cli_options *options, samebits_error *error) {
+static bool run_chat(const cli_options *options, samebits_error *error) {
     return with_engine(options, hold_conversation, error);
 }
+
+const cli_command chat_command = {.name = "chat",
+                                  .bit = FOR_CHAT,
+                                  .run = run_chat,
+                                  .synopsis = "-m MODEL [-p TEXT]",
+                                  .summary = "Hold a conversation, through the chat template",
+                                  .check = generation_check};

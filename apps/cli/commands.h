@@ -4,8 +4,6 @@
 
 #include "options.h"
 
-bool command_run(const cli_options *options, samebits_error *error);
-bool command_chat(const cli_options *options, samebits_error *error);
 bool command_logits(const cli_options *options, samebits_error *error);
 bool command_tokenize(const cli_options *options, samebits_error *error);
 bool command_perplexity(const cli_options *options, samebits_error *error);
@@ -15,6 +13,8 @@ bool command_convert(const cli_options *options, samebits_error *error);
 bool command_info(const cli_options *options, samebits_error *error);
 bool command_devices(const cli_options *options, samebits_error *error);
 bool command_bench(const cli_options *options, samebits_error *error);
+
+extern const cli_command run_command, chat_command, verify_command;
 
 extern const cli_command download_command, completion_command, manual_command;
 

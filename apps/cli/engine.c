@@ -38,6 +38,7 @@ static bool work_after(engine_task *open, const cli_options *options, engine_tas
     samebits_model_free(engine.model);
     samebits_device_close(engine.device);
     free(engine.prompt);
+    samebits_grammar_free(engine.grammar);
     samebits_tokenizer_close(engine.tokenizer);
     samebits_file_close(engine.file);
     return done;

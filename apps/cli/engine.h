@@ -10,6 +10,7 @@ typedef struct cli_engine {
     double started; /* when the file was at hand: downloaded or synthesized, but not yet read */
     samebits_file *file;
     samebits_tokenizer *tokenizer;
+    samebits_grammar *grammar;
     int32_t *prompt;
     size_t prompt_length;
     samebits_device *device;

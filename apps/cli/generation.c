@@ -3,14 +3,56 @@
 #include "failure.h"
 #include "progress.h"
 #include "utf8.h"
+#include "whole_file.h"
 
+#include <ctype.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The room after the prompt when neither -n nor -c is given. */
 #define OPEN_ENDED_TOKENS 4096
+#define LARGEST_BIAS 1000
+
+/* llama.cpp's form, in which ID-inf bans a token. */
+static bool read_bias(const char *text, samebits_logit_bias *bias) {
+    char *sign, *end;
+    const long long token = strtoll(text, &sign, 10);
+    const double value = strtod(sign, &end);
+    *bias = (samebits_logit_bias){(int32_t)token,
+                                  isinf(value) ? copysignf(LARGEST_BIAS, (float)value) : (float)value};
+    return isdigit((unsigned char)*text) && token <= INT32_MAX && (*sign == '+' || *sign == '-') && !*end &&
+           fabsf(bias->bias) <= LARGEST_BIAS;
+}
+
+bool generation_check(const cli_options *options, samebits_error *error) {
+    samebits_logit_bias bias;
+    for (size_t i = 0; i < options->biases.count; i++)
+        if (!read_bias(options->biases.items[i], &bias))
+            return FAIL(error, ARGUMENT, "--logit-bias takes ID+X or ID-X, with X up to %d, not '%.80s'",
+                        LARGEST_BIAS, options->biases.items[i]);
+    if (options->schema && options->schema_file)
+        return FAIL(error, ARGUMENT, "give either --json-schema or --json-schema-file");
+    return true;
+}
+
+bool generation_prepare(cli_engine *engine) {
+    const char *path = engine->options->schema_file;
+    char *text = NULL;
+    size_t length = 0;
+    bool ready = !path || read_text_file(path, &text, &length, engine->error);
+    if (ready && path && memchr(text, 0, length))
+        ready = FAIL(engine->error, FILE, "%s is not UTF-8; give --json-schema-file a JSON Schema", path);
+    const samebits_grammar_options options = {sizeof options,
+                                              .schema = path ? text : engine->options->schema};
+    if (ready && options.schema)
+        ready = !samebits_grammar_create(engine->tokenizer, &options, &engine->grammar, engine->error);
+    free(text);
+    return ready;
+}
 
 static bool choose_seed(const cli_options *options, uint64_t *seed, samebits_error *error) {
     uint32_t drawn = 0;
@@ -21,7 +63,8 @@ static bool choose_seed(const cli_options *options, uint64_t *seed, samebits_err
 }
 
 /* To the library a zero means "off"; here, as in llama.cpp, --top-p 0 keeps one token. */
-static samebits_request make_request(const cli_engine *engine, const int32_t *prompt, size_t prompt_length) {
+static samebits_request make_request(const cli_engine *engine, const int32_t *prompt, size_t prompt_length,
+                                     samebits_logit_bias *biases) {
     const cli_options *options = engine->options;
     samebits_request request = {
         .tokens = prompt,
@@ -33,7 +76,15 @@ static samebits_request make_request(const cli_engine *engine, const int32_t *pr
         .min_p = (float)options->min_p,
         .repeat_penalty = options->repeat_window ? (float)options->repeat_penalty : 1,
         .repeat_window = options->repeat_window < 0 ? UINT32_MAX : (uint32_t)options->repeat_window,
+        .presence_penalty = (float)options->presence_penalty,
+        .frequency_penalty = (float)options->frequency_penalty,
+        .biases = biases,
+        .bias_count = options->biases.count,
+        .grammar = engine->grammar,
+        .receipt = options->receipt != NULL,
     };
+    for (size_t i = 0; i < request.bias_count; i++)
+        read_bias(options->biases.items[i], &biases[i]);
     if (!options->ignore_eos)
         request.stop_tokens = samebits_tokenizer_end_tokens(engine->tokenizer, &request.stop_count);
     return request;
@@ -75,6 +126,15 @@ static bool stream(cli_engine *engine, samebits_sequence *sequence, samebits_out
     return healthy;
 }
 
+static bool write_receipt(const samebits_sequence *sequence, whole_file *file, samebits_error *error) {
+    char *text = NULL;
+    const bool written = !samebits_sequence_receipt(sequence, SIZE_MAX, &text, error) &&
+                         (fprintf(file->stream, "%s\n", text) > 0 || whole_file_fail(file, error)) &&
+                         whole_file_commit(file, error);
+    samebits_free(text);
+    return written;
+}
+
 size_t generation_room(const cli_engine *engine, size_t prompt_length) {
     const int64_t new_tokens = engine->options->new_tokens;
     return prompt_length + (new_tokens < 0 ? OPEN_ENDED_TOKENS : (size_t)new_tokens);
@@ -84,15 +144,23 @@ bool generate(cli_engine *engine, generation *state, const int32_t *prompt, size
     const cli_options *options = engine->options;
     if (!state->seeded && !choose_seed(options, &state->seed, engine->error))
         return false;
-    samebits_request request = make_request(engine, prompt, prompt_length);
+    samebits_logit_bias biases[MOST_LIST_ITEMS];
+    samebits_request request = make_request(engine, prompt, prompt_length, biases);
     request.seed = state->seed;
     state->output = (samebits_output){0};
     samebits_sequence *sequence = engine_submit(engine, request);
-    bool healthy = sequence && prefill(engine, sequence, prompt_length, &state->output);
+    whole_file receipt = {0};
+    bool healthy = sequence &&
+                   (!request.receipt || whole_file_create(&receipt, options->receipt, engine->error)) &&
+                   prefill(engine, sequence, prompt_length, &state->output);
     if (healthy && !state->seeded && !options->seed.given && options->temperature > 0)
         fprintf(stderr, "seed: %" PRIu64 "\n", state->seed);
     state->seeded |= healthy;
-    healthy = healthy && stream(engine, sequence, &state->output, state->copy);
+    healthy = healthy && stream(engine, sequence, &state->output, state->copy) &&
+              (!request.receipt || write_receipt(sequence, &receipt, engine->error));
+    if (healthy && request.grammar && state->output.finish == SAMEBITS_FINISH_LENGTH)
+        fputs("stopped: the JSON may be unfinished; -n allows more tokens\n", stderr);
+    whole_file_discard(&receipt);
     samebits_sequence_free(sequence);
     return healthy;
 }

@@ -14,6 +14,12 @@ typedef struct generation {
     samebits_output output; /* the last that was read */
 } generation;
 
+/* The `check` of a command that generates. */
+bool generation_check(const cli_options *options, samebits_error *error);
+
+/* Compiles the schema, if there is one. The tokenizer must be open. */
+bool generation_prepare(cli_engine *engine);
+
 /* The context that a prompt and its continuation could need. */
 size_t generation_room(const cli_engine *engine, size_t prompt_length);
 

@@ -32,7 +32,10 @@ typedef struct cli_options {
     int64_t pooling, normalization, max_tokens;
     int64_t context, new_tokens, sequences, chunks;
     double temperature, top_p, min_p, repeat_penalty;
-    int64_t top_k, repeat_window;
+    double presence_penalty, frequency_penalty;
+    int64_t top_k, repeat_window, draft;
+    text_list biases;
+    const char *schema, *schema_file, *receipt;
     seed_choice seed;
     number_list bench_prompts, bench_depths, bench_sequences;
     int64_t repetitions, width, height;

@@ -7,9 +7,9 @@
     }
 
 const cli_command *const cli_commands[] = {
-    COMMAND("run", FOR_RUN, command_run, "-m MODEL -p TEXT", "Continue a text, without a chat template"),
-    COMMAND("chat", FOR_CHAT, command_chat, "-m MODEL [-p TEXT]",
-            "Hold a conversation, through the chat template"),
+    &run_command,
+    &chat_command,
+    &verify_command,
     COMMAND("logits", FOR_LOGITS, command_logits, "-m MODEL -p TEXT [-o OUT.npy]",
             "Print the SHA-256 of a prompt's logits, and save them"),
     COMMAND("tokenize", FOR_TOKENIZE, command_tokenize, "-m MODEL -p TEXT",
@@ -72,8 +72,20 @@ static const cli_flag shared_flags[] = {
      "above 1, makes recent tokens less likely", RANGE("1", 0.001, 1000)},
     {"--repeat-last-n", "N", SAMPLING, FIELD(INTEGER, repeat_window),
      "how many tokens count as recent; -1 means all", RANGE("64", -1, INT32_MAX)},
+    {"--presence-penalty", "X", SAMPLING, FIELD(REAL, presence_penalty),
+     "lowers the logit of each token that was generated before", RANGE("0", -100, 100)},
+    {"--frequency-penalty", "X", SAMPLING, FIELD(REAL, frequency_penalty),
+     "likewise, once for each time", RANGE("0", -100, 100)},
+    {"-l, --logit-bias", "ID+X", SAMPLING, FIELD(TEXTS, biases),
+     .help = "adds to a token's logit, or with ID-X subtracts; may be repeated"},
     {"-s, --seed", "N", SAMPLING, FIELD(SEED, seed), "-1 draws a seed and reports it", .preset = "-1"},
     {"--ignore-eos", NULL, SAMPLING, FIELD(SWITCH, ignore_eos), .help = "go on past the end of the text"},
+    {"-j, --json-schema", "JSON", SAMPLING, FIELD(TEXT, schema), .help = "write only JSON that meets this schema"},
+    {"-jf, --json-schema-file", "FILE", SAMPLING, FIELD(TEXT, schema_file), .help = "read that schema from a file"},
+    {"--draft, --draft-max", "N", SAMPLING, FIELD(INTEGER, draft),
+     "guess up to N tokens a step from the text so far; changes only the speed",
+     RANGE("0", 0, SAMEBITS_MOST_DRAFT_TOKENS)},
+    {"--receipt", "FILE", SAMPLING, FIELD(TEXT, receipt), .help = "write a receipt for `samebits verify`"},
 
     {"--system, -sys, --system-prompt", "TEXT", FOR_CHAT, FIELD(TEXT, system), .help = "the system message"},
     {"--chat-template-file", "FILE", FOR_CHAT, FIELD(TEXT, template_file),

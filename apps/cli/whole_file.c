@@ -9,8 +9,7 @@
 #include <unistd.h>
 
 bool whole_file_fail(const whole_file *file, samebits_error *error) {
-    return FAIL(error, FILE, "%s: cannot write it: %s; choose another path for -o", file->path,
-                strerror(errno));
+    return FAIL(error, FILE, "%s: cannot write it: %s; choose another path", file->path, strerror(errno));
 }
 
 bool whole_file_create(whole_file *file, const char *path, samebits_error *error) {
