@@ -17,3 +17,20 @@ if(SAMEBITS_PORTABLE)
   file(CONFIGURE OUTPUT without_tls.c CONTENT "${stand_ins}")
   target_sources(samebits PRIVATE ${PROJECT_BINARY_DIR}/without_tls.c)
 endif()
+
+# samebits_thread and samebits_address, for the server's tests. To be quick to build, they have the sanitizer
+# in all that connections call or wait for, and take the models and kernels from the library as they are.
+if(SAMEBITS_TESTS)
+  file(GLOB_RECURSE sanitized_sources CONFIGURE_DEPENDS
+    apps/cli/*.c src/api/*.c src/audio/*.c src/base/*.c src/image/*.c src/task/*.c src/text/*.c)
+  get_target_property(command_needs samebits LINK_LIBRARIES)
+  foreach(sanitizer thread address)
+    set(target samebits_${sanitizer})
+    add_executable(${target} EXCLUDE_FROM_ALL ${server_sources} ${sanitized_sources})
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    target_include_directories(${target} PRIVATE src apps/common)
+    target_compile_options(${target} PRIVATE -O0 -g1 -fsanitize=${sanitizer})
+    target_link_options(${target} PRIVATE -fsanitize=${sanitizer})
+    target_link_libraries(${target} PRIVATE ${command_needs} ${library_needs})
+  endforeach()
+endif()

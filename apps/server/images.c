@@ -1,0 +1,137 @@
+/* /v1/images/generations. The diffuser batches the pictures itself. */
+#include "fields.h"
+#include "routes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define MOST_PICTURES 10
+#define MOST_PROMPT_BYTES 32768
+#define MOST_STEPS 200
+
+/* It lasts until the connection, having encoded the pictures, cancels it. */
+typedef struct picture_job {
+    job work;
+    samebits_picture_request request;
+    size_t count;
+    /* The rest is under the lock. */
+    samebits_picture *pictures[MOST_PICTURES];
+    size_t started, finished;
+} picture_job;
+
+static void advance(picture_job *self) {
+    job *work = &self->work;
+    for (; self->started < self->count; self->started++, self->request.seed++)
+        if (samebits_diffuser_submit(work->model->diffuser, &self->request, &self->pictures[self->started],
+                                     &work->error))
+            return;
+    while (self->finished < self->count) {
+        samebits_picture_output output = {.size = sizeof output};
+        if (samebits_picture_read(self->pictures[self->finished], &output, &work->error) || !output.finish)
+            return;
+        work->has_news = ++self->finished == self->count;
+    }
+}
+
+static bool tend(job *work) {
+    picture_job *self = (picture_job *)work;
+    if (!work->cancelled)
+        advance(self);
+    const bool is_over = work->cancelled || work->error.status;
+    for (size_t i = 0; is_over && i < self->started; i++)
+        samebits_picture_free(self->pictures[i]);
+    return is_over;
+}
+
+static bool busy(const served_model *model) {
+    return samebits_diffuser_busy(model->diffuser);
+}
+
+static samebits_status step(served_model *model, samebits_error *error) {
+    return samebits_diffuser_step(model->diffuser, error);
+}
+
+/* All else was checked before. */
+static const char *blame(const samebits_error *error) {
+    if (error->status != SAMEBITS_ERROR_ARGUMENT)
+        return NULL;
+    return strstr(error->message, "negative") ? "negative_prompt" : "prompt";
+}
+
+const job_runner picture_runner = {tend, busy, step, blame};
+
+static bool read_size(exchange *call, const samebits_diffuser_info *info, samebits_picture_request *request) {
+    const char *size = "auto";
+    if (!read_string(call, "size", &size))
+        return false;
+    if (!strcmp(size, "auto"))
+        return true;
+    char *end;
+    const unsigned long width = strtoul(size, &end, 10),
+                        height = *end == 'x' ? strtoul(end + 1, &end, 10) : 0;
+    if (*end || !width || !height || width > info->max_side || height > info->max_side ||
+        width % info->side_multiple || height % info->side_multiple)
+        return REFUSE(call, "size", "must be auto, or WIDTHxHEIGHT in multiples of %u up to %u",
+                      info->side_multiple, info->max_side);
+    request->width = (uint32_t)width;
+    request->height = (uint32_t)height;
+    return true;
+}
+
+static bool read_prompt(exchange *call, const char *name, const char **prompt) {
+    return read_string(call, name, prompt) &&
+           (!*prompt || strlen(*prompt) <= MOST_PROMPT_BYTES ||
+            REFUSE(call, name, "is longer than %d bytes", MOST_PROMPT_BYTES));
+}
+
+static bool read_request(exchange *call, picture_job *self) {
+    static const char *const encodings[] = {"b64_json", NULL}, *const formats[] = {"png", NULL};
+    samebits_picture_request *request = &self->request;
+    int64_t count = 1, steps = 0;
+    size_t place;
+    bool streams = false;
+    if (!require(call, "prompt") || !read_prompt(call, "prompt", &request->prompt) ||
+        !read_prompt(call, "negative_prompt", &request->negative_prompt) ||
+        !read_size(call, &self->work.model->diffuser_info, request) ||
+        !read_integer(call, "n", 1, MOST_PICTURES, &count) ||
+        !read_integer(call, "steps", 1, MOST_STEPS, &steps) ||
+        !read_real(call, "cfg_scale", 1, 100, &request->cfg_scale) || !read_seed(call, &request->seed) ||
+        !read_word(call, "response_format", encodings, &place) ||
+        !read_word(call, "output_format", formats, &place) || !read_switch(call, "stream", &streams))
+        return false;
+    request->size = sizeof *request;
+    request->steps = (uint32_t)steps;
+    self->count = (size_t)count;
+    return !streams || REFUSE(call, "stream", "is not supported for images");
+}
+
+static bool put_picture(exchange *call, const samebits_picture *picture, uint64_t seed) {
+    uint8_t *bytes;
+    size_t length;
+    if (!succeeded(call, NULL, samebits_picture_encode_png(picture, &bytes, &length, &call->error)))
+        return false;
+    put_comma(&call->reply);
+    put(&call->reply, "{'seed':%" PRId64 ",'b64_json':", (int64_t)seed);
+    put_base64(&call->reply, bytes, length);
+    put(&call->reply, "}");
+    samebits_free(bytes);
+    return true;
+}
+
+bool serve_images(exchange *call) {
+    picture_job *self = job_create(call, choose_model(call, KIND_IMAGE), sizeof *self, NULL);
+    if (!self || !read_request(call, self))
+        return false;
+    const uint64_t seed = self->request.seed;
+    bool ended;
+    if (!job_submit(call) || !job_wait(call, &ended))
+        return false;
+    put(&call->reply, "{'created':%" PRId64 ",'output_format':'png','data':[", (int64_t)time(NULL));
+    for (size_t i = 0; i < self->count; i++)
+        if (!put_picture(call, self->pictures[i], seed + i))
+            return false;
+    put(&call->reply, "]}");
+    return true;
+}

@@ -1,0 +1,157 @@
+/* Loads each model as the kind that it is. */
+#include "service.h"
+
+#include "failure.h"
+#include "vectors.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_CONTEXT 4096
+
+static const struct {
+    const char *name;
+    const job_runner *runner;
+} kinds[] = {
+    [KIND_TEXT] = {"text", &text_runner},
+    [KIND_EMBEDDING] = {"embedding", &vector_runner},
+    [KIND_RERANKING] = {"reranking", &vector_runner},
+    [KIND_SPEECH] = {"speech", &speech_runner},
+    [KIND_IMAGE] = {"image", &picture_runner},
+};
+
+const char *kind_name(model_kind kind) {
+    return kinds[kind].name;
+}
+
+/* A model without a tokenizer still takes token ids, and one without a template still completes texts. */
+static bool open_chat(served_model *model, samebits_error *error) {
+    const samebits_chat_template_options options = {sizeof options, model->owner->settings->chat_template};
+    samebits_status status = samebits_tokenizer_open(model->file, &model->tokenizer, &model->lack);
+    if (!status)
+        status = samebits_chat_template_open(model->tokenizer, &options, &model->chat, &model->lack);
+    if (status && (options.text || status == SAMEBITS_ERROR_MEMORY)) {
+        *error = model->lack;
+        return false;
+    }
+    if (status)
+        fprintf(stderr, "samebits: warning: no chat with %s: %s\n", model->name, model->lack.message);
+    return true;
+}
+
+static bool open_text(served_model *model, samebits_error *error) {
+    const server_settings *settings = model->owner->settings;
+    const uint32_t trained = model->info.trained_context;
+    model->kind = KIND_TEXT;
+    model->context = settings->context           ? settings->context
+                     : trained < DEFAULT_CONTEXT ? trained
+                                                 : DEFAULT_CONTEXT;
+    model->stats.size = sizeof model->stats;
+    const samebits_session_options options = {.size = sizeof options,
+                                              .context = model->context,
+                                              .sequences = settings->sequences,
+                                              .batch_rows = settings->batch_rows,
+                                              .cache_tokens = settings->cache_tokens,
+                                              .keep_cache = settings->shares_cache,
+                                              .draft_tokens = settings->draft_tokens};
+    samebits_hash hash;
+    if (samebits_session_create(model->weights, &options, &model->session, error) ||
+        samebits_model_hash(model->weights, &hash, error))
+        return false;
+    snprintf(model->fingerprint, sizeof model->fingerprint, "%s-numerics-%u", hash.hex,
+             samebits_numerics_version());
+    return open_chat(model, error);
+}
+
+static bool open_embedder(served_model *model, samebits_error *error) {
+    const samebits_embedder_options options = {sizeof options,
+                                               .batch_rows = model->owner->settings->batch_rows};
+    if (samebits_tokenizer_open(model->file, &model->tokenizer, error) ||
+        samebits_embedder_create(model->weights, &options, &model->embedder, error))
+        return false;
+    model->embedder_info.size = sizeof model->embedder_info;
+    samebits_embedder_get_info(model->embedder, &model->embedder_info);
+    model->kind = model->embedder_info.scores_pairs ? KIND_RERANKING : KIND_EMBEDDING;
+    return vector_batch_create(model, error);
+}
+
+/* That is how a decoder such as Qwen3-Embedding says that it is for embedding. */
+static bool names_a_pooling(const samebits_file *file) {
+    const char *key;
+    for (size_t i = 0; (key = samebits_file_key(file, i)) != NULL; i++) {
+        const char *ending = strrchr(key, '.');
+        char value[8];
+        if (ending && !strcmp(ending, ".pooling_type") && samebits_file_value(file, i, value, sizeof value))
+            return value[0] >= '1' && value[0] <= '9';
+    }
+    return false;
+}
+
+static bool open_diffuser(served_model *model, const model_source *source, samebits_error *error) {
+    const samebits_diffuser_options options = {.size = sizeof options,
+                                               .folder = source->path,
+                                               .transformer = source->transformer,
+                                               .text_encoder = source->text_encoder,
+                                               .vae = source->vae,
+                                               .batch_rows = model->owner->settings->batch_rows};
+    model->kind = KIND_IMAGE;
+    if (samebits_diffuser_open(model->owner->device, &options, &model->diffuser, error))
+        return false;
+    model->diffuser_info.size = sizeof model->diffuser_info;
+    samebits_diffuser_get_info(model->diffuser, &model->diffuser_info);
+    return true;
+}
+
+static bool open_model(served_model *model, const model_source *source, samebits_error *error) {
+    samebits_device *device = model->owner->device;
+    if (source->transformer || (source->path && samebits_is_pipeline(source->path)))
+        return open_diffuser(model, source, error);
+    if (source->path ? samebits_file_open(source->path, &model->file, error)
+                     : samebits_file_synthesize(source->shape, source->type, 1, &model->file, error))
+        return false;
+    if (samebits_file_transcribes(model->file)) {
+        model->kind = KIND_SPEECH;
+        return !samebits_transcriber_create(model->file, device, NULL, &model->transcriber, error);
+    }
+    if (samebits_model_load(model->file, device, &model->weights, error))
+        return false;
+    model->info.size = sizeof model->info;
+    samebits_model_get_info(model->weights, &model->info);
+    return model->info.is_encoder || names_a_pooling(model->file) ? open_embedder(model, error)
+                                                                  : open_text(model, error);
+}
+
+bool models_open(service *self, samebits_error *error) {
+    const server_settings *settings = self->settings;
+    self->models = resize_array(NULL, settings->model_count, sizeof *self->models, error);
+    if (!self->models || !settings->open_device(settings->device_context, &self->device, error))
+        return false;
+    for (size_t i = 0; i < settings->model_count; i++) {
+        served_model *model = &self->models[self->model_count++];
+        *model = (served_model){.owner = self, .name = settings->models[i].name};
+        if (!open_model(model, &settings->models[i], error))
+            return false;
+        model->runner = kinds[model->kind].runner;
+        fprintf(stderr, "loaded the %s model %s on %s\n", kind_name(model->kind), model->name,
+                samebits_device_kind(self->device));
+    }
+    return true;
+}
+
+void models_close(service *self) {
+    for (size_t i = 0; i < self->model_count; i++) {
+        served_model *model = &self->models[i];
+        samebits_diffuser_free(model->diffuser);
+        samebits_transcriber_free(model->transcriber);
+        vector_batch_free(model->batch);
+        samebits_embedder_free(model->embedder);
+        samebits_session_free(model->session);
+        samebits_chat_template_close(model->chat);
+        samebits_tokenizer_close(model->tokenizer);
+        samebits_model_free(model->weights);
+        samebits_file_close(model->file);
+    }
+    free(self->models);
+    samebits_device_close(self->device);
+}

@@ -1,0 +1,124 @@
+/* The routes that start from a prompt or a conversation. */
+#include "completion.h"
+#include "fields.h"
+#include "routes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes over tokens that the library made. */
+static bool keep_tokens(exchange *call, int32_t *tokens, size_t count, prompt *kept) {
+    kept->tokens = allocate_for(call, count, sizeof *tokens);
+    kept->count = count;
+    if (kept->tokens && count)
+        memcpy(kept->tokens, tokens, count * sizeof *tokens);
+    samebits_free(tokens);
+    return kept->tokens != NULL;
+}
+
+static bool read_prompt(exchange *call, const served_model *model, const json_t *input, prompt *read) {
+    if (!json_is_string(input))
+        return read_tokens(call, "prompt", input, model->info.vocabulary, &read->tokens, &read->count);
+    int32_t *tokens;
+    size_t count;
+    read->text = input;
+    return need_tokenizer(call, "prompt", model) &&
+           succeeded(call, "prompt",
+                     samebits_tokenizer_encode(model->tokenizer, json_string_value(input),
+                                               json_string_length(input), 0, &tokens, &count,
+                                               &call->error)) &&
+           keep_tokens(call, tokens, count, read);
+}
+
+bool serve_completion(exchange *call) {
+    size_t count;
+    completion *self =
+        count_inputs(call, "prompt", MOST_CHOICES, &count) ? completion_create(call, count) : NULL;
+    int64_t alternatives = -1;
+    if (!self || !read_switch(call, "echo", &self->echoes) ||
+        (!json_is_false(field(call, "logprobs")) &&
+         !read_integer(call, "logprobs", 0, MOST_ALTERNATIVES, &alternatives)))
+        return false;
+    self->request.score_output = alternatives >= 0;
+    self->request.score_prompt = alternatives >= 0 && self->echoes;
+    self->request.alternatives = alternatives > 0 ? (uint32_t)alternatives : 0;
+    for (size_t i = 0; i < count; i++)
+        if (!read_prompt(call, self->job.work.model, input_at(call, "prompt", i), &self->prompts[i]))
+            return false;
+    return read_constraints(call, self, NULL) && completion_run(call, "prompt");
+}
+
+/* The server's variables, and over them the request's. */
+static char *dump_variables(const exchange *call, json_t *given) {
+    const char *defaults = call->owner->settings->template_variables;
+    json_t *variables = json_loads(defaults ? defaults : "{}", 0, NULL);
+    char *text = given && json_object_update(variables, given) ? NULL : json_dumps(variables, JSON_COMPACT);
+    json_decref(variables);
+    return text;
+}
+
+static bool apply_template(exchange *call, const served_model *model, samebits_chat_prompt *made) {
+    json_t *messages = NULL, *tools = NULL, *variables = NULL;
+    bool opens_reply = true, continues = false;
+    if (!require(call, "messages") || !read_typed(call, "messages", JSON_ARRAY, &messages) ||
+        !read_typed(call, "tools", JSON_ARRAY, &tools) ||
+        !read_typed(call, "chat_template_kwargs", JSON_OBJECT, &variables) ||
+        !read_switch(call, "add_generation_prompt", &opens_reply) ||
+        !read_switch(call, "continue_final_message", &continues))
+        return false;
+    if (!model->chat)
+        return REFUSE(call, "messages", "%s", model->lack.message);
+    char *texts[] = {json_dumps(messages, JSON_COMPACT),
+                     json_dumps(tools ? tools : json_null(), JSON_ENCODE_ANY),
+                     dump_variables(call, variables)};
+    const samebits_chat_request request = {sizeof request,
+                                           texts[0],
+                                           texts[1],
+                                           texts[2],
+                                           call->owner->settings->time,
+                                           continues     ? SAMEBITS_CHAT_CONTINUE
+                                           : opens_reply ? SAMEBITS_CHAT_REPLY
+                                                         : SAMEBITS_CHAT_CLOSED};
+    const bool applied =
+        texts[0] && texts[1] && texts[2]
+            ? succeeded(call, "messages",
+                        samebits_chat_template_apply(model->chat, &request, made, &call->error))
+            : OUT_OF_MEMORY(call);
+    for (size_t i = 0; i < COUNT(texts); i++)
+        free(texts[i]);
+    return applied;
+}
+
+bool serve_chat(exchange *call) {
+    completion *self = completion_create(call, 1);
+    int64_t alternatives = 0;
+    samebits_chat_prompt made = {.size = sizeof made};
+    if (!self || !read_switch(call, "logprobs", &self->request.score_output) ||
+        !read_integer(call, "top_logprobs", 0, MOST_ALTERNATIVES, &alternatives))
+        return false;
+    if (alternatives && !self->request.score_output)
+        return REFUSE(call, "top_logprobs", "needs logprobs to be true");
+    self->is_chat = true;
+    self->request.alternatives = (uint32_t)alternatives;
+    if (!apply_template(call, self->job.work.model, &made))
+        return false;
+    const bool is_ready = keep_tokens(call, made.tokens, made.token_count, self->prompts) &&
+                          read_constraints(call, self, made.text);
+    samebits_free(made.text);
+    return is_ready && completion_run(call, "messages");
+}
+
+bool serve_template(exchange *call) {
+    const served_model *model = choose_model(call, KIND_TEXT);
+    samebits_chat_prompt made = {.size = sizeof made};
+    if (!model || !apply_template(call, model, &made))
+        return false;
+    put(&call->reply, "{'prompt':");
+    put_text(&call->reply, made.text, made.length);
+    put(&call->reply, ",'tokens':");
+    put_tokens(&call->reply, made.tokens, made.token_count);
+    put(&call->reply, "}");
+    samebits_free(made.text);
+    samebits_free(made.tokens);
+    return true;
+}
