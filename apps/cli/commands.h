@@ -18,7 +18,7 @@ extern const cli_command run_command, chat_command, verify_command;
 
 extern const cli_command download_command, completion_command, manual_command;
 
-extern const cli_command transcribe_command, image_command;
+extern const cli_command transcribe_command, image_command, serve_command;
 
 /* What `bench --peak` does. */
 bool print_peaks(const cli_options *options, samebits_error *error);

@@ -22,6 +22,7 @@ const cli_command *const cli_commands[] = {
             "Rank texts for a query, with a cross-encoder"),
     &transcribe_command,
     &image_command,
+    &serve_command,
     COMMAND("convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"),
     COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
     COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
