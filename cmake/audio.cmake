@@ -2,7 +2,15 @@
 # leaves the other formats to the ffmpeg program.
 if(NOT SAMEBITS_PORTABLE)
   samebits_find(sndfile sndfile.h libsndfile1-dev)
-  list(APPEND library_needs external::sndfile)
-  target_link_libraries(samebits_objects PRIVATE external::sndfile)
-  set_source_files_properties(src/audio/sndfile.c PROPERTIES COMPILE_DEFINITIONS SB_SNDFILE)
+  samebits_find(mpg123 mpg123.h libmpg123-dev)
+  list(APPEND library_needs external::sndfile external::mpg123)
+  target_link_libraries(samebits_objects PRIVATE external::sndfile external::mpg123)
+  set_source_files_properties(src/audio/audio.c src/audio/mp3.c src/audio/sndfile.c
+    PROPERTIES COMPILE_DEFINITIONS SB_SNDFILE)
+endif()
+
+if(SAMEBITS_TESTS)
+  add_executable(dump_audio tests/dump_audio.c)
+  target_include_directories(dump_audio PRIVATE src)
+  target_link_libraries(dump_audio PRIVATE samebits_static)
 endif()

@@ -7,6 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef SB_SNDFILE
+static const sb_decoder *const decoders[] = {&sb_decoder_wav, &sb_decoder_mp3, &sb_decoder_sndfile,
+                                             &sb_decoder_ffmpeg};
+#else
+static const sb_decoder *const decoders[] = {&sb_decoder_wav, &sb_decoder_ffmpeg};
+#endif
+
 static bool holds(const sb_audio *audio, size_t offset, const char *text) {
     return memcmp(audio->stream.head + offset, text, strlen(text)) == 0;
 }
@@ -56,7 +63,6 @@ static void close_decoder(sb_audio *audio) {
 }
 
 sb_status sb_audio_open(sb_audio *audio, sb_error *error) {
-    static const sb_decoder *const decoders[] = {&sb_decoder_wav, &sb_decoder_sndfile, &sb_decoder_ffmpeg};
     sb_status status = SAMEBITS_ERROR_UNSUPPORTED;
     for (size_t i = 0; i < SB_COUNT(decoders) && status == SAMEBITS_ERROR_UNSUPPORTED; i++) {
         close_decoder(audio);

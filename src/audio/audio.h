@@ -35,7 +35,7 @@ struct sb_decoder {
     void (*close)(void *state);
 };
 
-extern const sb_decoder sb_decoder_wav, sb_decoder_sndfile, sb_decoder_ffmpeg;
+extern const sb_decoder sb_decoder_wav, sb_decoder_mp3, sb_decoder_sndfile, sb_decoder_ffmpeg;
 
 /* Set the name and the stream first. Call sb_audio_close even after a failure. */
 sb_status sb_audio_open(sb_audio *audio, sb_error *error);

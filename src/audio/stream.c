@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define BLOCK_BYTES 8192U
-#define STALL_MILLISECONDS 20
+#define STALL_MILLISECONDS 50
 
 void sb_stream_of_memory(sb_stream *stream, const char *name, const void *bytes, size_t length) {
     stream->name = name;
@@ -68,9 +68,10 @@ static size_t read_some(sb_stream *stream, uint8_t *bytes, size_t count) {
     return 0;
 }
 
-size_t sb_stream_read(sb_stream *stream, void *bytes, size_t count) {
+size_t sb_stream_read_units(sb_stream *stream, void *bytes, size_t count, size_t unit) {
     size_t done = 0;
-    for (size_t got; done < count && (got = read_some(stream, (uint8_t *)bytes + done, count - done));) {
+    for (size_t got; done < count && (!done || done % unit) &&
+                     (got = read_some(stream, (uint8_t *)bytes + done, count - done));) {
         if (stream->position < SB_STREAM_HEAD)
             memcpy(stream->head + stream->position, (uint8_t *)bytes + done,
                    SB_MIN(got, SB_STREAM_HEAD - stream->position));
@@ -78,6 +79,10 @@ size_t sb_stream_read(sb_stream *stream, void *bytes, size_t count) {
         done += got;
     }
     return done;
+}
+
+size_t sb_stream_read(sb_stream *stream, void *bytes, size_t count) {
+    return sb_stream_read_units(stream, bytes, count, count);
 }
 
 bool sb_stream_skip(sb_stream *stream, uint64_t count) {

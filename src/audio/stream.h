@@ -32,6 +32,9 @@ void sb_stream_close(sb_stream *stream);
 size_t sb_stream_read(sb_stream *stream, void *bytes, size_t count);
 bool sb_stream_skip(sb_stream *stream, uint64_t count);
 
+/* Likewise, but it also stops after any whole number of units, rather than wait for a pipe's writer. */
+size_t sb_stream_read_units(sb_stream *stream, void *bytes, size_t count, size_t unit);
+
 /* Fails if a read has. */
 sb_status sb_stream_check(const sb_stream *stream, sb_error *error);
 

@@ -93,7 +93,7 @@ size_t sb_wav_read(const sb_wav *wav, sb_stream *stream, const sb_audio *audio, 
     size_t wanted = SB_MIN(capacity, sizeof block / frame_bytes);
     if (wav->sized)
         wanted = (size_t)SB_MIN(wanted, audio->frames - audio->frames_read);
-    const size_t count = sb_stream_read(stream, block, wanted * frame_bytes) / frame_bytes;
+    const size_t count = sb_stream_read_units(stream, block, wanted * frame_bytes, frame_bytes) / frame_bytes;
     for (size_t i = 0; i < count * audio->channels; i++)
         frames[i] = wav->sample_bytes == 2
                         ? sample_of(block + 2 * i, 2, false) /* the usual case, made quick */

@@ -1,5 +1,6 @@
 #include "task/recording.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "num/maths.h"
@@ -9,6 +10,9 @@
 
 #define SAMPLES_PER_MS (SB_SPEECH_RATE / 1000)
 #define LONGEST_MS (UINT64_C(1) << 42)
+
+/* How long a batch that has work waits for one more window from a pipe, which may be live. */
+#define PIPE_SECONDS 0.2
 
 static const char *name_of(const sb_recording *recording) {
     const samebits_recording_options *options = &recording->options;
@@ -161,9 +165,14 @@ static void read_audio(sb_recording *recording) {
 
 sb_clip *sb_recording_take(sb_recording *recording, bool patient) {
     const sb_audio *audio = recording->options.audio;
+    const double deadline = sb_seconds() + PIPE_SECONDS;
     while (audio && !recording->ended && !recording->cutter.first &&
-           (patient || !sb_stream_stalls(&audio->stream)))
-        read_audio(recording);
+           (patient || audio->stream.seekable || sb_seconds() < deadline)) {
+        if (!sb_stream_stalls(&audio->stream))
+            read_audio(recording);
+        else if (!sb_recording_is_wanted(recording))
+            break;
+    }
     return sb_cutter_take(&recording->cutter);
 }
 
