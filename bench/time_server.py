@@ -1,0 +1,190 @@
+"""Times `samebits serve` over HTTP against `samebits bench`, and with speculation against without.
+
+It needs only the standard library, and with --shape no model file either.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quiet import output_of, positive
+
+Request = dict[str, Any]
+
+PASSAGE = (
+    "The harbour master keeps a ledger of every boat that leaves before dawn. Each line names the skipper, "
+    "the tide, the weight of ice taken aboard and the hour at which the crew expects to return. When fog "
+    "closes the channel, a clerk reads those lines aloud over the radio and waits for twelve answers. Last "
+    "winter one answer came late, from a trawler whose aerial had frozen, and since then the town has paid "
+    "for a second mast on the hill above the cannery. Visitors mistake it for a monument. The fishermen, "
+    "who dislike fuss, let them, and some have taken to inventing admirals whom it might honour, with "
+    "dates, battles and unlikely wounds."
+)
+
+
+@dataclass
+class Timing:
+    rate: float  # tokens a second, over all clients
+    in_steps: float  # the share of the time that the device spent in steps
+    cpu_per_token: float  # seconds of all the server's threads; 0 where the system does not tell
+    guessed: float  # the share of the tokens that speculation supplied
+
+
+@dataclass
+class Server:
+    port: int
+    process_id: int
+
+    def cpu_seconds(self) -> float:
+        status = Path(f"/proc/{self.process_id}/stat")
+        ticks = status.read_text().rpartition(")")[2].split()[11:13] if status.exists() else []
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+    async def exchange(self, path: str, request: Request | None = None) -> bytes:
+        """Reads the reply as it comes, but parses nothing, so that one thread keeps up with every stream."""
+        body = json.dumps(request).encode() if request else b""
+        head = f"{'POST' if request else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        reply = await reader.read()
+        writer.close()
+        return reply
+
+    async def counters(self) -> dict[str, float]:
+        text = (await self.exchange("/metrics")).decode()
+        return {name: float(value) for name, value in re.findall(r"samebits_(\w+)_total{model.*} (.+)", text)}
+
+    async def has_tokenizer(self) -> bool:
+        return (await self.exchange("/tokenize", {"content": "a"})).startswith(b"HTTP/1.1 200")
+
+    async def time(self, requests: list[Request]) -> Timing:
+        before, cpu, start = await self.counters(), self.cpu_seconds(), time.perf_counter()
+        replies = await asyncio.gather(*(self.exchange("/v1/completions", each) for each in requests))
+        seconds, cpu = time.perf_counter() - start, self.cpu_seconds() - cpu
+        spent = {name: value - before[name] for name, value in (await self.counters()).items()}
+        for reply in replies:
+            if b"data: [DONE]" not in reply:
+                sys.exit(f"a request failed: {reply[-500:].decode(errors='replace')}")
+        tokens = spent["generated_tokens"]
+        return Timing(
+            tokens / seconds,
+            spent["device_seconds"] / seconds,
+            cpu / tokens,
+            spent["accepted_tokens"] / tokens,
+        )
+
+
+@contextlib.contextmanager
+def serving(options: argparse.Namespace, *flags: object) -> Iterator[Server]:
+    command = [options.samebits, "serve", *shared_flags(options), "--port", 0, "--no-prefix-cache", *flags]
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = ""
+            for line in process.stderr or []:
+                if line.startswith("ready at"):
+                    break
+            else:
+                sys.exit(f"the server did not start: {line}")
+            yield Server(int(line.rpartition(":")[2]), process.pid)
+        finally:
+            process.terminate()
+
+
+def shared_flags(options: argparse.Namespace) -> list[object]:
+    model = ["-m", options.model] if options.model else ["--shape", options.shape, "--type", options.type]
+    return [*model, "--device", options.device, "-t", options.threads]
+
+
+def median_timing(server: Server, options: argparse.Namespace, requests: list[Request]) -> Timing:
+    """The first run is a warm-up."""
+    common = {"max_tokens": options.tokens, "ignore_eos": True, "stream": True}
+    requests = [common | {"seed": seed} | request for seed, request in enumerate(requests)]
+    timings = [asyncio.run(server.time(requests)) for _ in range(options.repetitions + 1)][1:]
+    rate = statistics.median_low(timing.rate for timing in timings)
+    return next(timing for timing in timings if timing.rate == rate)
+
+
+def compare_with_bench(options: argparse.Namespace) -> None:
+    flags = ["-p", 0, "-n", options.tokens, "-np", options.clients, "-r", options.repetitions, "--json"]
+    bench = json.loads(output_of(options.samebits, "bench", *shared_flags(options), *flags))
+    rate = bench["decode_tokens_per_s"]
+    print(f"{bench['model']} on {bench['device_description']}\n")
+    print(
+        f"| {options.clients} at once | tokens/s | of bench | time in steps | CPU a token |\n"
+        + "|---" * 5
+        + "|"
+    )
+    print(f"| bench | {rate:.0f} | | | |")
+    with serving(options, "-np", options.clients, "-c", options.tokens + 1) as server:
+        for name, temperature in {"greedy": 0, "sampled": 1}.items():
+            requests = [{"prompt": [i % 256], "temperature": temperature} for i in range(options.clients)]
+            got = median_timing(server, options, requests)
+            print(
+                f"| HTTP, {name} | {got.rate:.0f} | {got.rate / rate:.0%} | {got.in_steps:.0%} "
+                f"| {got.cpu_per_token * 1e6:.0f} µs |"
+            )
+
+
+def speculation_cases(server: Server) -> dict[str, Request]:
+    if asyncio.run(server.has_tokenizer()):
+        copying = f"Original: {PASSAGE}\n\nExact copy: {PASSAGE[:30]}"
+        return {
+            "copies its prompt": {"prompt": copying, "temperature": 0},
+            "writes on": {"prompt": PASSAGE, "temperature": 1},
+        }
+    # Random weights cannot copy, so a bias makes every guess right. That gives the upper bound.
+    return {
+        "repeats one token": {"prompt": [7] * 16, "temperature": 0, "logit_bias": {"7": 100}},
+        "random tokens": {"prompt": random.Random(0).choices(range(256), k=128), "temperature": 2},
+    }
+
+
+def compare_speculation(options: argparse.Namespace) -> None:
+    print(
+        f"\n| one client | tokens/s | with --draft {options.draft} | ratio | guessed |\n" + "|---" * 5 + "|"
+    )
+    timings: dict[str, list[Timing]] = {}
+    for draft in (0, options.draft):
+        with serving(options, "-np", 1, "-c", options.tokens + 1024, "--draft", draft) as server:
+            for name, request in speculation_cases(server).items():
+                timings.setdefault(name, []).append(median_timing(server, options, [request]))
+    for name, (plain, drafted) in timings.items():
+        ratio = drafted.rate / plain.rate
+        print(f"| {name} | {plain.rate:.1f} | {drafted.rate:.1f} | {ratio:.2f} | {drafted.guessed:.0%} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("-m", "--model")
+    source.add_argument("--shape", help="seeded random weights, such as 8b or tiny-llama")
+    parser.add_argument("--type", default="q4_k_m", help="the weights of --shape")
+    parser.add_argument("--samebits", default=Path(__file__).resolve().parent.parent / "build/samebits")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("-t", "--threads", type=int, default=0)
+    parser.add_argument("--clients", type=positive, default=32)
+    parser.add_argument("-n", "--tokens", type=positive, default=128, help="of each reply")
+    parser.add_argument("-r", "--repetitions", type=positive, default=5)
+    parser.add_argument("--draft", type=positive, default=15)
+    parser.add_argument("--only", choices=["clients", "speculation"])
+    options = parser.parse_args()
+    if options.only != "speculation":
+        compare_with_bench(options)
+    if options.only != "clients":
+        compare_speculation(options)
+
+
+if __name__ == "__main__":
+    main()
