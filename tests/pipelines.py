@@ -104,6 +104,7 @@ class Pipeline:
     channels: int = 16
     shift: float = 3.0
     gain: float = 1  # of the hidden values of every feed-forward and of the VAE's blocks
+    outliers: float = 1  # one in 256 of the transformer's hidden values is this much larger, to no effect
     transformer: Tensors = field(default_factory=Tensors, repr=False)
     text_encoder: Tensors = field(default_factory=Tensors, repr=False)
     vae: Tensors = field(default_factory=Tensors, repr=False)
@@ -135,6 +136,8 @@ class Pipeline:
             for name in ("w1", "w3"):
                 tensors.layer(f"{block}.feed_forward.{name}", hidden, width, bias=False, gain=self.gain**0.5)
             tensors.layer(f"{block}.feed_forward.w2", width, hidden, bias=False)
+            tensors[f"{block}.feed_forward.w3.weight"][::256] *= self.outliers
+            tensors[f"{block}.feed_forward.w2.weight"][:, ::256] /= self.outliers
             if not block.startswith("context"):
                 tensors.layer(f"{block}.adaLN_modulation.0", 4 * width, time)
 

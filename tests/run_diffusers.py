@@ -16,6 +16,7 @@ from diffusers.utils import logging
 from safetensors.torch import load_file
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from transformers.utils import logging as transformers_logging
 
 PADDED_TOKENS = 80  # more than any job's prompt has; the usual 512 would only take longer
 
@@ -121,5 +122,7 @@ def run(folder):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    transformers_logging.disable_progress_bar()
     for path in sys.argv[1:]:
         run(Path(path))

@@ -147,6 +147,19 @@ def test_a_long_prompt_is_taken_whole_or_refused(refuses, paint, tmp_path):
     assert len(np.load(tmp_path / "caption.npy")) == 512
 
 
+def test_the_noise_is_as_documented(paint, tmp_path):
+    def mix(key, counter):
+        z = (key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            z = (z ^ z >> shift) * factor % 2**64
+        return z ^ z >> 31
+
+    paint("--save-tensors", tmp_path)
+    high, low = np.transpose([divmod(mix(mix(3, 0), pair), 2**32) for pair in range(64)]) / 2**32
+    pairs = np.sqrt(-2 * np.log(high + 2**-33)) * np.exp(2j * np.pi * low)
+    assert np.allclose(np.load(tmp_path / "noise.npy").ravel(), pairs.view(float), rtol=0, atol=1e-5)
+
+
 def test_latents_replace_the_seed_and_give_the_size(cli, folder, paint, output, tmp_path):
     paint("--save-tensors", tmp_path)
     expected, noise = pixels_of(output), np.load(tmp_path / "noise.npy")

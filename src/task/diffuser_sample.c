@@ -92,6 +92,7 @@ static sb_status set_time(sb_diffuser *diffuser, float sigma, float *amounts, sb
 typedef struct batch {
     sb_diffuser *diffuser;
     sb_image_job *first;
+    float sigma;
     uint32_t patch_width;
     uint32_t rows, sequences, caption_rows;
     float *patches;  /* a row for each of the step's: the input, and then the output */
@@ -190,7 +191,7 @@ static sb_status take_step(const batch *work, sb_error *error) {
     for (sb_image_job *picture = work->first; picture; picture = picture->companion)
         for (uint32_t i = 0; i < picture->branch_count && picture->done == 1; i++)
             SB_TRY(make_caption(work->diffuser, &picture->branches[i], error));
-    SB_TRY(set_time(work->diffuser, sigma_after(work->first, work->first->done - 1), work->captions, error));
+    SB_TRY(set_time(work->diffuser, work->sigma, work->captions, error));
     SB_TRY(run_transformer(work, error));
     const float *outputs = work->patches;
     for (sb_image_job *picture = work->first; picture; picture = picture->companion) {
@@ -201,7 +202,8 @@ static sb_status take_step(const batch *work, sb_error *error) {
 }
 
 sb_status sb_sample_latents(sb_diffuser *diffuser, sb_image_job *first, sb_error *error) {
-    batch work = {diffuser, first, .patch_width = diffuser->transformer.channels * SB_Z_PATCH * SB_Z_PATCH};
+    batch work = {diffuser, first, sigma_after(first, first->done - 1),
+                  .patch_width = diffuser->transformer.channels * SB_Z_PATCH * SB_Z_PATCH};
     size_t most_latents = 0;
     for (const sb_image_job *picture = first; picture; picture = picture->companion) {
         work.rows += sb_image_job_rows(picture);
