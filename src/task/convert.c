@@ -105,7 +105,8 @@ static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor
     if (strstr(stem, "token_embd") && !sb_source_tensor(job->source, "output.weight"))
         role.stem = "output";
     const sb_encoding *wanted = sb_recipe_encoding(job->recipe, role);
-    if (is_lstm && wanted->scaling == SB_SCALING_ROW) /* only a ".weight" can have side tensors */
+    /* Only a ".weight" can have side tensors, and a convolution of one tap has rows of one value. */
+    if (wanted->scaling == SB_SCALING_ROW && (is_lstm || tensor->matrix.columns == 1))
         wanted = &sb_encoding_q8_0;
     return sb_encoding_that_fits(wanted, tensor->matrix.columns);
 }
