@@ -2,28 +2,21 @@
 
 #include "format/mapping.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-sb_status sb_json_parse(const char *path, sb_text text, size_t flags, json_t **root, sb_error *error) {
-    json_error_t problem = {0};
-    errno = 0;
-    *root = json_loadb(text.bytes, text.length, flags, &problem);
+sb_status sb_json_parse(const char *path, sb_text text, unsigned flags, json_t **root, sb_error *error) {
+    sb_error problem;
     /* transformers writes a model_max_length of 10^30 as an integer. */
-    if (!*root && json_error_code(&problem) == json_error_numeric_overflow)
-        *root = json_loadb(text.bytes, text.length, flags | JSON_DECODE_INT_AS_REAL, &problem);
+    const sb_status status = sb_json_from_text(text, flags | SB_JSON_HUGE_INTEGERS, root, &problem);
+    if (status == SAMEBITS_ERROR_MEMORY)
+        return SB_FAIL(error, MEMORY, "out of memory reading %s", path);
+    if (status != SAMEBITS_OK)
+        return SB_FAIL(error, FILE, "%s holds invalid JSON (%s); download it again", path, problem.message);
     if (json_is_object(*root))
         return SAMEBITS_OK;
-    if (*root) {
-        json_decref(*root);
-        *root = NULL;
-        return SB_FAIL(error, FILE, "%s does not hold a JSON object; download it again", path);
-    }
-    /* Jansson reports some failed allocations as bad syntax, and others not at all. */
-    if (errno == ENOMEM || !problem.text[0])
-        return SB_FAIL(error, MEMORY, "out of memory reading %s", path);
-    return SB_FAIL(error, FILE, "%s holds invalid JSON at line %d (%s); download it again", path,
-                   problem.line, problem.text);
+    json_decref(*root);
+    *root = NULL;
+    return SB_FAIL(error, FILE, "%s does not hold a JSON object; download it again", path);
 }
 
 static sb_status read_file(const char *path, json_t **root, sb_error *error) {
@@ -31,7 +24,7 @@ static sb_status read_file(const char *path, json_t **root, sb_error *error) {
     SB_TRY(sb_map_file(path, &mapping, error));
     const sb_text text = {(const char *)mapping.bytes, mapping.size};
     const sb_status status = mapping.bytes[0] == '{' || mapping.bytes[0] <= ' '
-                                 ? sb_json_parse(path, text, JSON_ALLOW_NUL, root, error)
+                                 ? sb_json_parse(path, text, SB_JSON_NUL, root, error)
                                  : sb_fail_wrong_kind(path, &mapping, "a JSON object", error);
     sb_unmap_file(&mapping);
     return status;

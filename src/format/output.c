@@ -31,6 +31,8 @@ sb_status sb_output_open(sb_output *output, const char *path, sb_error *error) {
             break;
     }
     note(output, false);
+    if (output->failure == ENOMEM)
+        return SB_FAIL(error, MEMORY, "out of memory creating %s", path);
     return SB_FAIL(error, FILE, "cannot create %s: %s", path, strerror(output->failure));
 }
 

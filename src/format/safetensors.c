@@ -107,7 +107,7 @@ static sb_status read_mapped(reader *in) {
         return sb_fail_truncated(in->path, &in->file, "its header", in->error);
     json_t *header;
     const sb_text text = {(const char *)in->file.bytes + sizeof length, length};
-    SB_TRY(sb_json_parse(in->path, text, JSON_REJECT_DUPLICATES, &header, in->error));
+    SB_TRY(sb_json_parse(in->path, text, SB_JSON_UNIQUE_KEYS, &header, in->error));
     const sb_status status = read_entries(in, header);
     json_decref(header);
     return status;

@@ -31,10 +31,10 @@ bool sb_import_is_classifier(const sb_import *import) {
 static sb_status read_module_list(const sb_import *import, const char *path, json_t **modules) {
     sb_mapping file;
     SB_TRY(sb_map_file(path, &file, import->error));
-    *modules = json_loadb((const char *)file.bytes, file.size, 0, NULL);
-    const sb_status status = json_is_array(*modules)
-                                 ? SAMEBITS_OK
-                                 : sb_fail_wrong_kind(path, &file, "a JSON array", import->error);
+    sb_status status =
+        sb_json_from_text((sb_text){(const char *)file.bytes, file.size}, 0, modules, import->error);
+    if (status != SAMEBITS_ERROR_MEMORY && !json_is_array(*modules))
+        status = sb_fail_wrong_kind(path, &file, "a JSON array", import->error);
     sb_unmap_file(&file);
     return status;
 }

@@ -1,8 +1,8 @@
 /* Values from JSON, and the tojson filter, which transformers defines as Python's json.dumps. */
 #include "base/sizes.h"
+#include "format/json_text.h"
 #include "text/jinja/builtins.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -49,12 +49,11 @@ sbj_value sbj_read_json(sbj_job *job, sb_text text, sb_error *problem) {
     if (text.length > SBJ_MOST_TEXT_BYTES)
         SBJ_FAIL(job, "the request has more than %d MiB of JSON; shorten the conversation",
                  SBJ_MOST_TEXT_BYTES >> 20);
-    json_error_t cause = {0};
-    conversion work = {.root = json_loadb(text.bytes, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &cause)};
-    if (!work.root) {
-        sb_error_set(problem, SAMEBITS_ERROR_ARGUMENT, "%s", cause.text);
+    conversion work = {0};
+    if (sb_json_from_text(text, SB_JSON_NUL, &work.root, problem) == SAMEBITS_ERROR_MEMORY)
+        sbj_fail(job, SAMEBITS_ERROR_MEMORY, "out of memory reading the chat's JSON");
+    if (!work.root)
         return SBJ_OF(ABSENT);
-    }
     /* Jansson's memory is not the job's, so a failure must stop here first. */
     jmp_buf *outer = job->start;
     const sb_status status = sbj_run(job, convert_root, &work);
