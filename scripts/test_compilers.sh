@@ -1,28 +1,51 @@
 #!/usr/bin/env bash
 # Shows that neither the compiler nor its optimiser changes a bit: each build must give the golden hashes.
+# Needs build/samebits.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# Usage: check NAME COMPILER FLAGS [FILTER OF THE CPU'S CASES]
-check() {
-    local folder=build/compilers/$1 compiler=$2 flags=$3
-    echo "== $compiler $flags"
+# Usage: build NAME COMPILER FLAGS
+build() {
+    folder=build/compilers/$1
+    echo "== $2 $3"
     mkdir -p "$folder"
     if ! {
-        cmake -S . -B "$folder" -DSAMEBITS_CUDA=OFF -DCMAKE_BUILD_TYPE=None \
-            -DCMAKE_C_COMPILER="$compiler" -DCMAKE_C_FLAGS="$flags" &&
+        cmake -S . -B "$folder" -DSAMEBITS_CUDA=OFF -DSAMEBITS_VULKAN=OFF -DCMAKE_BUILD_TYPE=None \
+            -DSAMEBITS_OPTIMISED_SETS="$(scripts/instruction_sets.sh)" \
+            -DCMAKE_C_COMPILER="$2" -DCMAKE_C_FLAGS="$3" &&
             cmake --build "$folder" --target samebits
     } >"$folder/build.log" 2>&1; then
         cat "$folder/build.log" >&2
         exit 1
     fi
-    "$folder/samebits" devices --check --device scalar --filter golden
-    "$folder/samebits" devices --check --device cpu ${4:+--filter "$4"}
 }
 
-check gcc-O0 gcc -O0 golden
-check clang-O0 clang -O0 golden
+# Usage: check DEVICE FILTER...
+check() {
+    for filter in "${@:2}"; do
+        "$folder/samebits" devices --check --device "$1" ${filter:+--filter "$filter"}
+    done
+}
+
+# Unoptimised, scalar takes a minute for all hashes. These use every encoding and every op.
+scalar_sample=("tiny-llama mixed" "tiny-mixtral q4_k_m" "tiny-bert q8_2f" "tiny-whisper q8_0" tiny-parakeet
+    "tiny-z-image q8_2f")
+
+for compiler in gcc clang; do
+    build $compiler-O0 $compiler -O0
+    check scalar "${scalar_sample[@]}"
+    check cpu golden
+done
+
 # With the machine's own instructions at hand, a compiler would fuse multiplies and adds if it could.
-check gcc-O3 gcc "-O3 -march=native"
-check clang-O3 clang -O3
-check sanitizers gcc "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all" golden
+build gcc-O3 gcc "-O3 -march=native"
+check scalar golden
+check cpu ""
+
+build clang-O3 clang -O3
+check scalar golden
+check cpu ""
+
+build sanitizers gcc "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+check scalar "${scalar_sample[@]}"
+check cpu golden
