@@ -1,0 +1,14 @@
+/* Reads the input as the .npy file of `image --latents`, by way of FUZZ_FILE. */
+#include "../../apps/cli/latents.h"
+#include "harness.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    FILE *file = fopen(setting("FUZZ_FILE"), "wb");
+    require(file && fwrite(bytes, 1, length, file) == length && fclose(file) == 0, "the file is written");
+    latents_file latents = {0};
+    samebits_error error;
+    if (!read_latents(setting("FUZZ_FILE"), &latents, &error))
+        require_message(error.status, &error);
+    free(latents.values);
+    return 0;
+}

@@ -1,0 +1,243 @@
+#include "jobs.h"
+
+#include "samebits/image.h"
+#include "samebits/speech.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof(array)[0])
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        const samebits_status tried = (call);                                                                \
+        if (tried)                                                                                           \
+            return tried;                                                                                    \
+    } while (0)
+
+#define MOST_WIDTH 4096
+
+static const char text[] = "An ant's 12 Äpfel, 你好!\n<|im_end|>";
+
+typedef struct job {
+    const char *path;
+    samebits_error *error;
+    uint64_t hash;
+    samebits_device *device;
+    samebits_file *file;
+    samebits_tokenizer *tokenizer;
+    int32_t *tokens;
+    samebits_chat_template *chat;
+    samebits_chat_prompt prompt;
+    samebits_grammar *grammar;
+    samebits_model *model;
+    samebits_session *session;
+    char *receipt;
+    samebits_embedder *embedder;
+    samebits_embed_input input;
+    samebits_audio *audio;
+    samebits_transcriber *transcriber;
+    samebits_diffuser *diffuser;
+    uint8_t *png;
+} job;
+
+static void free_handles(job *work) {
+    samebits_free(work->png);
+    samebits_diffuser_free(work->diffuser);
+    samebits_transcriber_free(work->transcriber);
+    samebits_audio_close(work->audio);
+    samebits_free(work->input.tokens);
+    samebits_embedder_free(work->embedder);
+    samebits_free(work->receipt);
+    samebits_session_free(work->session);
+    samebits_model_free(work->model);
+    samebits_grammar_free(work->grammar);
+    samebits_free(work->prompt.text);
+    samebits_free(work->prompt.tokens);
+    samebits_chat_template_close(work->chat);
+    samebits_free(work->tokens);
+    samebits_tokenizer_close(work->tokenizer);
+    samebits_file_close(work->file);
+    samebits_device_close(work->device);
+}
+
+static void absorb(job *work, const void *bytes, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        work->hash = (work->hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
+}
+
+static samebits_status open_file(job *work) {
+    if (work->path[0] == '@')
+        return samebits_file_synthesize(work->path + 1, "q8_0", 1, &work->file, work->error);
+    return samebits_file_open(work->path, &work->file, work->error);
+}
+
+static samebits_status open_model(job *work) {
+    TRY(open_file(work));
+    TRY(samebits_model_load(work->file, work->device, &work->model, work->error));
+    return samebits_tokenizer_open(work->file, &work->tokenizer, work->error);
+}
+
+static samebits_status tokenize(job *work) {
+    size_t count;
+    TRY(samebits_tokenizer_open_path(work->path, &work->tokenizer, work->error));
+    TRY(samebits_tokenizer_encode(work->tokenizer, text, strlen(text), 0, &work->tokens, &count,
+                                  work->error));
+    absorb(work, work->tokens, count * sizeof *work->tokens);
+    return SAMEBITS_OK;
+}
+
+static samebits_status apply_template(job *work) {
+    const samebits_chat_request request = {
+        .size = sizeof request,
+        .messages =
+            "[{\"role\": \"system\", \"content\": \"Be brief.\"}, {\"role\": \"user\", \"content\": \"Hi\"}]",
+        .tools = "[{\"type\": \"function\", \"function\": {\"name\": \"now\", \"parameters\": {}}}]",
+        .time = 1};
+    TRY(samebits_chat_template_open(work->tokenizer, NULL, &work->chat, work->error));
+    TRY(samebits_chat_template_apply(work->chat, &request, &work->prompt, work->error));
+    absorb(work, work->prompt.tokens, work->prompt.token_count * sizeof *work->prompt.tokens);
+    return SAMEBITS_OK;
+}
+
+static samebits_status chat(job *work) {
+    TRY(samebits_tokenizer_open_path(work->path, &work->tokenizer, work->error));
+    return apply_template(work);
+}
+
+static samebits_status generate(job *work) {
+    static const int32_t prompt[] = {3, 1, 4, 3, 1, 4, 3};
+    const samebits_logit_bias bias = {2, -1};
+    const samebits_grammar_options schema = {
+        .size = sizeof schema,
+        .schema =
+            "{\"properties\": {\"a\": {\"type\": \"string\", \"pattern\": \"^[a-c]+$\"}, \"b\": {\"enum\": "
+            "[1, null]}}, \"required\": [\"a\"], \"type\": \"object\"}"};
+    const samebits_session_options options = {
+        .size = sizeof options, .context = 16, .batch_rows = 16, .keep_cache = true, .draft_tokens = 2};
+    TRY(open_model(work));
+    TRY(samebits_grammar_create(work->tokenizer, &schema, &work->grammar, work->error));
+    TRY(samebits_session_create(work->model, &options, &work->session, work->error));
+    const samebits_request request = {.size = sizeof request,
+                                      .tokens = prompt,
+                                      .token_count = COUNT(prompt),
+                                      .max_new_tokens = 3,
+                                      .temperature = 1,
+                                      .top_p = 0.9f,
+                                      .frequency_penalty = 0.1f,
+                                      .biases = &bias,
+                                      .bias_count = 1,
+                                      .grammar = work->grammar,
+                                      .score_output = true,
+                                      .alternatives = 2,
+                                      .receipt = true};
+    samebits_sequence *sequence;
+    TRY(samebits_session_submit(work->session, &request, &sequence, work->error));
+    while (samebits_session_busy(work->session))
+        TRY(samebits_session_step(work->session, work->error));
+    samebits_output output = {.size = sizeof output};
+    TRY(samebits_sequence_read(sequence, &output, work->error));
+    TRY(samebits_sequence_receipt(sequence, output.token_count, &work->receipt, work->error));
+    absorb(work, work->receipt, strlen(work->receipt));
+    return samebits_receipt_verify(work->model, work->receipt, strlen(work->receipt), NULL, NULL,
+                                   work->error);
+}
+
+static samebits_status embed(job *work) {
+    const samebits_embedder_options options = {.size = sizeof options, .max_tokens = 16, .batch_rows = 16};
+    const samebits_embed_text given = {.size = sizeof given, .text = text, .length = strlen(text)};
+    TRY(open_model(work));
+    TRY(samebits_embedder_create(work->model, &options, &work->embedder, work->error));
+    samebits_embedder_info info = {.size = sizeof info};
+    samebits_embedder_get_info(work->embedder, &info);
+    if (info.width > MOST_WIDTH)
+        return SAMEBITS_OK;
+    float vector[MOST_WIDTH];
+    TRY(samebits_embedder_encode(work->embedder, work->tokenizer, &given, &work->input, work->error));
+    TRY(samebits_embedder_run(work->embedder, &work->input, 1, vector, work->error));
+    absorb(work, vector, info.width * sizeof *vector);
+    return SAMEBITS_OK;
+}
+
+static samebits_status transcribe(job *work) {
+    /* A WAV file of 1,024 bytes at 8 kHz, so that it is resampled. */
+    uint8_t wav[44 + 1024] =
+        "RIFF\x24\4\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x40\x1f\0\0\x40\x1f\0\0\1\0\x08\0data\0\4\0";
+    for (size_t i = 44; i < sizeof wav; i++)
+        wav[i] = (uint8_t)(i * i);
+    const samebits_transcriber_options batch = {.size = sizeof batch, .batch_windows = 1};
+    TRY(open_file(work));
+    TRY(samebits_transcriber_create(work->file, work->device, &batch, &work->transcriber, work->error));
+    TRY(samebits_audio_open_memory(wav, sizeof wav, NULL, &work->audio, work->error));
+    const samebits_recording_options options = {.size = sizeof options,
+                                                .audio = work->audio,
+                                                .format = SAMEBITS_TRANSCRIPT_JSON,
+                                                .hash_encoder = true,
+                                                .no_fallback = true,
+                                                .no_speech_threshold = 1,
+                                                .max_tokens = 3};
+    samebits_recording *recording;
+    TRY(samebits_transcriber_start(work->transcriber, &options, &recording, work->error));
+    while (samebits_transcriber_busy(work->transcriber))
+        TRY(samebits_transcriber_step(work->transcriber, work->error));
+    samebits_transcript transcript = {.size = sizeof transcript};
+    TRY(samebits_recording_read(recording, &transcript, work->error));
+    absorb(work, transcript.text, transcript.length);
+    return SAMEBITS_OK;
+}
+
+static samebits_status draw(job *work) {
+    const samebits_diffuser_options options = {
+        .size = sizeof options, .folder = work->path, .batch_rows = 64};
+    const samebits_picture_request request = {
+        .size = sizeof request, .prompt = "ant", .width = 16, .height = 16, .steps = 1, .cfg_scale = 2};
+    TRY(samebits_diffuser_open(work->device, &options, &work->diffuser, work->error));
+    samebits_picture *picture;
+    TRY(samebits_diffuser_submit(work->diffuser, &request, &picture, work->error));
+    while (samebits_diffuser_busy(work->diffuser))
+        TRY(samebits_diffuser_step(work->diffuser, work->error));
+    samebits_picture_output output = {.size = sizeof output};
+    TRY(samebits_picture_read(picture, &output, work->error));
+    size_t length;
+    TRY(samebits_picture_encode_png(picture, &work->png, &length, work->error));
+    absorb(work, work->png, length);
+    return SAMEBITS_OK;
+}
+
+static samebits_status convert(job *work) {
+    char output[4096];
+    snprintf(output, sizeof output, "%s.out", work->path);
+    const samebits_convert_options options = {.size = sizeof options, .type = "q8_2f", .threads = 1};
+    TRY(open_file(work));
+    TRY(samebits_convert(work->file, output, &options, work->error));
+    samebits_file_close(work->file);
+    work->file = NULL;
+    TRY(samebits_file_open(output, &work->file, work->error));
+    samebits_hash hash;
+    TRY(samebits_file_hash(work->file, 1, &hash, work->error));
+    absorb(work, hash.hex, sizeof hash.hex);
+    return SAMEBITS_OK;
+}
+
+static samebits_status run(job *work, const char *name, const char *device) {
+    static const struct {
+        const char *name;
+        samebits_status (*run)(job *work);
+    } jobs[] = {{"tokenize", tokenize},     {"chat", chat}, {"generate", generate}, {"embed", embed},
+                {"transcribe", transcribe}, {"draw", draw}, {"convert", convert}};
+    const samebits_device_options options = {.size = sizeof options, .name = device, .threads = 1};
+    TRY(samebits_device_open(&options, &work->device, work->error));
+    for (size_t i = 0; i < COUNT(jobs); i++)
+        if (strcmp(name, jobs[i].name) == 0)
+            return jobs[i].run(work);
+    snprintf(work->error->message, sizeof work->error->message, "there is no job '%s'", name);
+    return SAMEBITS_ERROR_ARGUMENT;
+}
+
+job_outcome run_job(const char *name, const char *path, const char *device) {
+    job_outcome outcome = {0};
+    job work = {.path = path, .error = &outcome.error, .prompt.size = sizeof work.prompt};
+    outcome.status = run(&work, name, device);
+    outcome.hash = work.hash;
+    free_handles(&work);
+    return outcome;
+}

@@ -1,0 +1,17 @@
+/* Each job from its files to its result, through the public interface, with every handle freed after it. */
+#ifndef TESTS_ROBUSTNESS_JOBS_H
+#define TESTS_ROBUSTNESS_JOBS_H
+
+#include "samebits.h"
+
+typedef struct job_outcome {
+    samebits_status status;
+    samebits_error error;
+    uint64_t hash; /* of all that the job computed */
+} job_outcome;
+
+/* The jobs are tokenize, chat, generate, embed, transcribe, draw and convert. A path of the form @SHAPE is a
+ * synthetic model. Convert writes PATH.out. */
+job_outcome run_job(const char *name, const char *path, const char *device);
+
+#endif
