@@ -8,6 +8,7 @@
 #include "num/maths.h"
 #include "num/precise.h"
 #include "task/softmax.h"
+#include "task/widest.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 #define MASS_STEPS 1024                          /* to each halving */
 #define MASSLESS ((MASS_BITS + 1U) * MASS_STEPS) /* the step at which the mass is zero */
 #define BAND_STEPS 32U
+#define HEAD_STEPS (10U * MASS_STEPS) /* within which top-p nearly always ends */
 #define MOST_NOISE 53
 
 typedef struct candidate {
@@ -161,7 +163,8 @@ static uint32_t step_of(float top, float logit) {
 }
 
 static uint32_t mass_at(const sb_sampler *sampler, uint32_t step) {
-    return (uint32_t)((uint64_t)sampler->masses[step % MASS_STEPS] >> (step / MASS_STEPS));
+    const uint32_t halvings = step / MASS_STEPS; /* up to 32, which is too far for one shift */
+    return sampler->masses[(int32_t)(step % MASS_STEPS)] >> (halvings / 2) >> (halvings - halvings / 2);
 }
 
 static uint64_t share_of(uint64_t total, float fraction) {
@@ -170,8 +173,8 @@ static uint64_t share_of(uint64_t total, float fraction) {
 
 /* Gives how many steps it wrote: none if the whole block lies past the cut or past `last_step`. Tokens past
  * the cut have no mass. */
-static uint32_t block_steps(const sb_sampler *sampler, uint32_t block, candidate cut, uint32_t last_step,
-                            uint32_t *restrict steps) {
+SB_LOOP uint32_t block_steps(const sb_sampler *sampler, uint32_t block, candidate cut, uint32_t last_step,
+                             uint32_t *restrict steps) {
     if (sampler->maxima[block] < cut.logit || step_of(sampler->top, sampler->maxima[block]) > last_step)
         return 0;
     const uint32_t first = block * BLOCK, count = block_end(sampler, block) - first;
@@ -183,16 +186,42 @@ static uint32_t block_steps(const sb_sampler *sampler, uint32_t block, candidate
     return count;
 }
 
+/* The mass of the tokens up to the cut. */
+SB_LOOP uint64_t add_masses(const sb_sampler *sampler, candidate cut) {
+    uint64_t total = 0;
+    uint32_t steps[BLOCK];
+    for (uint32_t block = 0; block < sampler->blocks; block++) {
+        const uint32_t count = block_steps(sampler, block, cut, MASSLESS - 1, steps);
+        for (uint32_t i = 0; i < count; i++)
+            total += mass_at(sampler, steps[i]);
+    }
+    return total;
+}
+
+SB_DEFINE_WIDEST(uint64_t, total_mass, add_masses, (const sb_sampler *sampler, candidate cut), (sampler, cut))
+
+/* Adds the masses of the steps from `first` to before `end` to their bands, and gives their sum. */
+static uint64_t fill_bands(const sb_sampler *sampler, candidate cut, uint32_t first, uint32_t end,
+                           uint64_t *bands) {
+    uint64_t sum = 0;
+    uint32_t steps[BLOCK];
+    for (uint32_t block = 0; block < sampler->blocks; block++) {
+        for (uint32_t i = 0, count = block_steps(sampler, block, cut, end - 1, steps); i < count; i++) {
+            if (steps[i] < first || steps[i] >= end)
+                continue;
+            bands[steps[i] / BAND_STEPS] += mass_at(sampler, steps[i]);
+            sum += mass_at(sampler, steps[i]);
+        }
+    }
+    return sum;
+}
+
 /* Adds up the masses in bands of the ranking, so that only the band where top-p ends has to be ranked. */
 static candidate cut_at_top_p(sb_sampler *sampler, candidate cut, float top_p) {
-    uint64_t bands[MASSLESS / BAND_STEPS + 1] = {0}, total = 0;
+    uint64_t bands[MASSLESS / BAND_STEPS] = {0}, needed = share_of(total_mass(sampler, cut), top_p);
     uint32_t steps[BLOCK];
-    for (uint32_t block = 0; block < sampler->blocks; block++)
-        for (uint32_t i = 0, count = block_steps(sampler, block, cut, MASSLESS - 1, steps); i < count; i++)
-            bands[steps[i] / BAND_STEPS] += mass_at(sampler, steps[i]);
-    for (size_t band = 0; band < SB_COUNT(bands); band++)
-        total += bands[band];
-    uint64_t needed = share_of(total, top_p);
+    if (fill_bands(sampler, cut, 0, HEAD_STEPS, bands) < needed)
+        fill_bands(sampler, cut, HEAD_STEPS, MASSLESS, bands);
     uint32_t band = 0, found = 0;
     while (bands[band] < needed)
         needed -= bands[band++];
@@ -221,6 +250,17 @@ static uint64_t least_random_for(double noise) {
     return noise < 1 ? 0 : ~(UINT64_MAX >> (int)SB_MIN(noise, MOST_NOISE - 1));
 }
 
+SB_LOOP bool find_random_from(uint64_t key, uint64_t first_token, uint64_t least) {
+    uint64_t found = 0;
+    for (uint64_t token = first_token; token < first_token + BLOCK; token++)
+        found |= sb_mix(key, token) >= least;
+    return found;
+}
+
+/* Whether any token of a block has this large a random number. It may look past the vocabulary. */
+SB_DEFINE_WIDEST(bool, has_random_from, find_random_from,
+                 (uint64_t key, uint64_t first_token, uint64_t least), (key, first_token, least))
+
 static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, candidate cut, uint64_t key) {
     const double sharpness = sb_reciprocal(sb_at_least(sampling->temperature, 0x1p-30f));
     const uint64_t least_mass = share_of(sampler->masses[0], sampling->min_p);
@@ -234,10 +274,12 @@ static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, cand
             mass_at(sampler, step_of(top, largest)) < least_mass)
             continue;
         const uint64_t least_random = least_random_for(needed);
+        if (!has_random_from(key, (uint64_t)block * BLOCK, least_random))
+            continue;
         for (uint64_t token = (uint64_t)block * BLOCK, end = block_end(sampler, block); token < end;
              token++) {
             const uint64_t random = sb_mix(key, token);
-            if (__builtin_expect(random < least_random, true) || !is_kept(sampler, (uint32_t)token, cut))
+            if (random < least_random || !is_kept(sampler, (uint32_t)token, cut))
                 continue;
             const float logit = sampler->logits[token];
             const double handicap = (double)sb_halvings(top, logit) * sharpness;

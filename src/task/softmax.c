@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "num/precise.h"
+#include "task/widest.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -38,7 +39,7 @@ float sb_largest(const float *values, uint32_t count) {
 }
 
 /* The terms of a run are made apart from their sum, whose order is fixed, so that they can be vectors. */
-static inline __attribute__((always_inline)) double total_of(const float *logits, uint32_t count, float top) {
+SB_LOOP double total_of(const float *logits, uint32_t count, float top) {
     double total = 0;
     for (size_t first = 0; first < count; first += RUN) {
         const size_t run = SB_MIN(RUN, count - first);
@@ -51,21 +52,8 @@ static inline __attribute__((always_inline)) double total_of(const float *logits
     return total;
 }
 
-#if defined(__x86_64__)
-/* Without the instruction, each fused multiply-add is a call. */
-__attribute__((target("avx2,fma"))) static double total_by_avx2(const float *logits, uint32_t count,
-                                                                float top) {
-    return total_of(logits, count, top);
-}
-#endif
-
-static double fastest_total(const float *logits, uint32_t count, float top) {
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return total_by_avx2(logits, count, top);
-#endif
-    return total_of(logits, count, top);
-}
+SB_DEFINE_WIDEST(double, fastest_total, total_of, (const float *logits, uint32_t count, float top),
+                 (logits, count, top))
 
 sb_softmax sb_softmax_of(const float *logits, uint32_t vocabulary) {
     const float top = sb_largest(logits, vocabulary);

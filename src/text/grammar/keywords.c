@@ -4,6 +4,7 @@
 #include "base/sizes.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 
 #define WORK_OF_A_KEYWORD 64
@@ -92,10 +93,11 @@ unsigned sb_flat_types(const json_t *flat) {
 
 unsigned sb_type_of_value(const json_t *value) {
     static const unsigned types[] = {
-        [JSON_OBJECT] = SB_TYPE_OBJECT,   [JSON_ARRAY] = SB_TYPE_ARRAY, [JSON_STRING] = SB_TYPE_STRING,
-        [JSON_INTEGER] = SB_TYPE_INTEGER, [JSON_REAL] = SB_TYPE_NUMBER, [JSON_TRUE] = SB_TYPE_BOOLEAN,
+        [JSON_OBJECT] = SB_TYPE_OBJECT,   [JSON_ARRAY] = SB_TYPE_ARRAY,   [JSON_STRING] = SB_TYPE_STRING,
+        [JSON_INTEGER] = SB_TYPE_INTEGER, [JSON_REAL] = SB_TYPE_FRACTION, [JSON_TRUE] = SB_TYPE_BOOLEAN,
         [JSON_FALSE] = SB_TYPE_BOOLEAN,   [JSON_NULL] = SB_TYPE_NULL};
-    return types[json_typeof(value)];
+    const bool is_whole = json_is_real(value) && json_real_value(value) == floor(json_real_value(value));
+    return is_whole ? SB_TYPE_INTEGER : types[json_typeof(value)];
 }
 
 const char *sb_flat_keyword_for(const json_t *flat, unsigned types) {
