@@ -7,12 +7,16 @@
 
 #include "base/mix.h"
 #include "base/sizes.h"
+#include "num/precise.h"
 #include "task/sampler.h"
+#include "task/softmax.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define DRAWS 40000
 #define TOKENS 6
+#define MANY 20011
 
 static const double odds[TOKENS] = {0.05, 0.4, 0.02, 0.25, 0.18, 0.1};
 
@@ -106,6 +110,100 @@ static void the_penalty_counts_a_recent_token_once(void **state) {
     sb_sampler_free(sampler);
 }
 
+static void penalties_count_generated_tokens_and_biases_add(void **state) {
+    (void)state;
+    const float logits[] = {3, 2, 1.2f, 0};
+    const int32_t history[] = {2, 0, 0, 1};
+    const struct {
+        samebits_request request;
+        int32_t token;
+    } cases[] = {{{.token_count = 1, .presence_penalty = 1.7f}, 0},
+                 {{.token_count = 1, .presence_penalty = 1.9f}, 2},
+                 {{.token_count = 3, .presence_penalty = 9}, 0},
+                 {{.token_count = 1, .frequency_penalty = 0.8f}, 0},
+                 {{.token_count = 1, .frequency_penalty = 1}, 2},
+                 {{.biases = &(samebits_logit_bias){3, 2.9f}, .bias_count = 1}, 0},
+                 {{.biases = &(samebits_logit_bias){3, 3.1f}, .bias_count = 1}, 3}};
+    sb_sampler *sampler = sb_sampler_create(4, NULL);
+    for (size_t i = 0; i < SB_COUNT(cases); i++) {
+        sb_sampling sampling = sampling_of(cases[i].request);
+        assert_int_equal(sb_sample(sampler, &sampling, logits, history, 4), cases[i].token);
+        sb_sampling_free(&sampling);
+    }
+    sb_sampler_free(sampler);
+}
+
+typedef struct ranked {
+    float logit;
+    int32_t token;
+    uint64_t mass;
+} ranked;
+
+static int compare_ranks(const void *a, const void *b) {
+    const ranked *first = a, *second = b;
+    return first->logit == second->logit  ? first->token - second->token
+           : first->logit < second->logit ? 1
+                                          : -1;
+}
+
+/* Steps 3 to 7 of docs/sampling.md, with no short cut. */
+static int32_t sample_plainly(const sb_sampling *sampling, ranked *tokens, size_t count, uint32_t position) {
+    uint64_t total = 0, sum = 0;
+    count = sampling->top_k ? SB_MIN(count, sampling->top_k) : count;
+    for (size_t i = 0; i < count; i++) {
+        const int step = (int)(fminf(sb_halvings(tokens[0].logit, tokens[i].logit), 32) * 1024);
+        total += tokens[i].mass = (uint64_t)sb_exp2(31 - (float)(step % 1024) / 1024) >> step / 1024;
+    }
+    int32_t winner = -1;
+    double best = -INFINITY;
+    for (size_t i = 0; i < count; sum += tokens[i++].mass) {
+        if ((sampling->top_p < 1 && (double)sum >= ceil((double)total * sampling->top_p)) ||
+            (double)tokens[i].mass < ceil(0x1p31 * sampling->min_p))
+            break;
+        const uint64_t random =
+            sb_mix(sb_mix(sb_mix(sampling->seed, 0), position), (uint64_t)tokens[i].token);
+        const double score =
+            -sb_precise_log2(-sb_precise_log2(((double)(random >> 12) + 0.5) * 0x1p-52)) -
+            (double)sb_halvings(tokens[0].logit, tokens[i].logit) * sb_reciprocal(sampling->temperature);
+        winner = score > best ? tokens[i].token : winner;
+        best = fmax(score, best);
+    }
+    return winner;
+}
+
+/* Rows are flat or steep, some have many ties or a peak, and some are masked. */
+static void short_cuts_change_no_choice(void **state) {
+    (void)state;
+    static float logits[MANY];
+    static ranked tokens[MANY];
+    static uint8_t allowed[MANY];
+    sb_sampler *sampler = sb_sampler_create(MANY, NULL);
+    for (uint32_t row = 0; row < 16; row++) {
+        const uint64_t levels = row % 2 ? 50 : 1 << 20;
+        size_t count = 0;
+        for (int32_t i = 0; i < MANY; i++) {
+            const uint64_t random = sb_mix(row, (uint64_t)i);
+            logits[i] =
+                (float)(random % levels) / (float)levels * (float)(1 + row * row) + (i == 77 ? 9.0f : 0);
+            allowed[i] = row % 3 || (random >> 40) % 100 == 0;
+            if (allowed[i])
+                tokens[count++] = (ranked){logits[i], i, 0};
+        }
+        qsort(tokens, count, sizeof *tokens, compare_ranks);
+        for (uint32_t i = 0; i < 36; i++) {
+            const sb_sampling sampling =
+                sampling_of((samebits_request){.seed = row,
+                                               .temperature = (float[]){0.7f, 1, 50}[i % 3],
+                                               .top_k = (uint32_t[]){0, 1000}[i / 3 % 2],
+                                               .top_p = (float[]){1, 0.5f, 0.9999f}[i / 6 % 3],
+                                               .min_p = (float[]){0, 0.0001f}[i / 18]});
+            assert_int_equal(sb_sample_among(sampler, &sampling, logits, NULL, i, row % 3 ? NULL : allowed),
+                             sample_plainly(&sampling, tokens, count, i));
+        }
+    }
+    sb_sampler_free(sampler);
+}
+
 static void the_largest_finite_logits_are_safe(void **state) {
     (void)state;
     const float logits[] = {-3e38f, 3e38f, 0};
@@ -139,6 +237,8 @@ int main(void) {
         cmocka_unit_test(filters_keep_the_likeliest),
         cmocka_unit_test(ties_go_to_the_lower_id),
         cmocka_unit_test(the_penalty_counts_a_recent_token_once),
+        cmocka_unit_test(penalties_count_generated_tokens_and_biases_add),
+        cmocka_unit_test(short_cuts_change_no_choice),
         cmocka_unit_test(the_largest_finite_logits_are_safe),
         cmocka_unit_test(log_probabilities_match_libm),
     };
