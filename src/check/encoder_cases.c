@@ -129,14 +129,15 @@ static void check_precise(sb_checker *checker, const sb_encoding *encoding, uint
     sb_case_end(&check);
 }
 
-/* Its input has the norm op's result as it is, or goes through a second norm. A GPU fuses the two ops. */
+/* Its input has the norm op's result as it is, or goes through a second norm. A GPU fuses the two ops
+ * for many rows of pixels. */
 static void check_norm_and_product(sb_checker *checker, const sb_encoding *encoding, uint32_t width,
                                    sb_norm_kind second) {
     sb_case check;
     if (!sb_case_begin(&check, checker, 9, 0, "norms width=%u into %s", width, encoding->name))
         return;
-    const sb_id rows = sb_case_rows(&check, width, SB_ROWS_OUTLIERS),
-                residual = sb_case_rows(&check, width, SB_ROWS_UNEVEN);
+    const sb_id rows = sb_case_fill(&check, sb_host_pixels(&check.builder, width, 11), SB_ROWS_OUTLIERS);
+    const sb_id residual = sb_case_fill(&check, sb_host_pixels(&check.builder, width, 11), SB_ROWS_UNEVEN);
     const sb_id weight = sb_case_vector(&check, width), bias = sb_case_vector(&check, width);
     const sb_id matrix = sb_case_matrix(&check, encoding, 5, width, SB_WEIGHTS_ORDINARY, true);
     const sb_norm first = {second == SB_NORM_RMS ? SB_NORM_RMS : SB_NORM_LAYER, 1e-5f, weight, bias};

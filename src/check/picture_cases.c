@@ -79,17 +79,29 @@ static void check_conv(sb_checker *checker, const conv_case *own) {
     compare_pictures(&check, own->shape->per_row, own->shape->taps.input);
 }
 
-/* Enough pixels and channels for a GPU's largest tiles. */
+/* Enough pixels and channels for a GPU's largest tiles, and for more of them than it has multiprocessors. */
 static void check_large_conv(sb_checker *checker) {
     sb_case check;
-    if (!sb_case_begin(&check, checker, 70, 0, "conv 2x1 channels=5>131 large"))
+    if (!sb_case_begin(&check, checker, 90, 0, "conv 2x1 channels=5>131 large"))
         return;
     const sb_taps taps = {.input = {97, 0}, .y = {2, 1, 1}, .x = {1, 1, 0}};
-    sb_case_conv(&check, pixels(&check, 5, 97, SB_ROWS_NORMAL), taps, 131, SB_WEIGHTS_ORDINARY,
-                 (sb_product){0});
-    sb_case_add_picture(&check, 70, 69);
+    const sb_product product = {.residual = pixels(&check, 131, 97, SB_ROWS_NORMAL)};
+    sb_case_conv(&check, pixels(&check, 5, 97, SB_ROWS_NORMAL), taps, 131, SB_WEIGHTS_ORDINARY, product);
+    sb_case_add_picture(&check, 90, 89);
     sb_case_compare(&check);
     sb_case_end(&check);
+}
+
+/* A GPU fuses the norm with the quantizing of the convolution's input. */
+static void check_norm_and_conv(sb_checker *checker) {
+    sb_case check;
+    if (!sb_case_begin(&check, checker, MOST_ROWS, 0, "group norm into conv"))
+        return;
+    const sb_taps taps = {.input = {23, 0}, .y = {3, 1, 1}, .x = {3, 1, 1}};
+    const sb_id weight = sb_case_vector(&check, 140), input = pixels(&check, 140, 23, SB_ROWS_OUTLIERS);
+    const sb_group_norm_op norm = {input, taps.input, 7, 1e-6f, weight, weight, SB_SIGMOID, SB_NONE};
+    sb_case_conv(&check, sb_group_norm(&check.builder, norm), taps, 5, SB_WEIGHTS_ORDINARY, (sb_product){0});
+    compare_pictures(&check, 23, taps.input);
 }
 
 static void check_convs(sb_checker *checker) {
@@ -103,6 +115,7 @@ static void check_convs(sb_checker *checker) {
     for (size_t i = 0; i < SB_COUNT(cases); i++)
         check_conv(checker, &cases[i]);
     check_large_conv(checker);
+    check_norm_and_conv(checker);
 }
 
 static void check_depthwise(sb_checker *checker, const geometry *shape, uint32_t inputs, uint32_t channels,

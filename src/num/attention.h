@@ -28,6 +28,11 @@ SB_INLINE uint32_t sb_rope_phase(uint64_t frequency, uint32_t position) {
     return (uint32_t)(frequency * position >> 32);
 }
 
+/* Of three axes, the one that turns a pair, given how many pairs the first two have. */
+SB_INLINE uint32_t sb_rope_axis(uint32_t first_pairs, uint32_t second_pairs, uint32_t pair) {
+    return pair < first_pairs ? 0U : (pair < first_pairs + second_pairs ? 1U : 2U);
+}
+
 /* A maximum may lose a NaN and a sum cannot, so an overflowed key is carried by its value's scale. */
 SB_INLINE float sb_stored_value_scale(float key_scale, float value_scale) {
     return sb_is_finite(key_scale) ? value_scale : SB_NAN;

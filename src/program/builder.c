@@ -296,6 +296,10 @@ static void check_attention(sb_builder *builder, const sb_attention_op *op) {
             "the attention heads are too wide");
     require(builder, op->keys || (op->cache && plain && !op->window),
             "cross-attention needs a cache, and has no window, rotation or scores");
+    require(builder,
+            op->bidirectional || !op->keys || !op->queries ||
+                (!op->scores && op->head_width <= SB_MAX_HEAD_WIDTH),
+            "causal attention cannot have relative scores or such wide heads");
     require(builder, !axes[0] || axes[0] + axes[1] + axes[2] == op->rope.pairs,
             "the rotation's axes do not add up to its pairs");
     require(builder, buffer_of(builder, op->queries ? op->queries : op->keys).per_row == 1,

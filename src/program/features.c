@@ -18,7 +18,7 @@ static uint32_t op_features(const sb_op *op) {
     return op->kind == SB_OP_QUANTIZE && op->quantize.remainder ? SB_FEATURE_REMAINDER : by_kind[op->kind];
 }
 
-static uint32_t program_features(const sb_program *program) {
+uint32_t sb_program_features(const sb_program *program) {
     uint32_t features = 0;
     size_t attention_ops = 0;
     for (size_t i = 0; i < program->op_count; i++) {
@@ -40,7 +40,7 @@ sb_status sb_require_features(const sb_program *program, uint32_t offered, const
         "rows of pixels",        "precise inputs",  "separate activations", "convolution",
         "depthwise convolution", "group norm",      "picked rows",          "relative positions",
         "shared caches",         "cross-attention", "rotation over axes",   "attention heads over 256 wide"};
-    const uint32_t lacking = program_features(program) & ~offered;
+    const uint32_t lacking = sb_program_features(program) & ~offered;
     char list[256] = "";
     for (size_t i = 0; i < SB_COUNT(names); i++)
         if (lacking >> i & 1)

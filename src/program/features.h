@@ -19,6 +19,8 @@ typedef enum sb_feature {
     SB_FEATURE_PLAIN_HEADS = 1 << 11 /* wider than SB_MAX_HEAD_WIDTH */
 } sb_feature;
 
+uint32_t sb_program_features(const sb_program *program);
+
 /* Fails if the program needs a feature that is not among `offered`. */
 sb_status sb_require_features(const sb_program *program, uint32_t offered, const char *device,
                               sb_error *error);

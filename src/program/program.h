@@ -184,7 +184,8 @@ typedef struct sb_cache {
  *
  * Without queries it only stores, and has no output. Without keys and values it is cross-attention: each row
  * attends to the step's `cross_keys` keys in the pages from its `cross_page_starts` on, with no window,
- * rotation or scores. Heads wider than SB_MAX_HEAD_WIDTH have no norms, rotation or scores either. */
+ * rotation or scores. Heads wider than SB_MAX_HEAD_WIDTH have no norms, rotation or scores either.
+ * They, and scores, need `bidirectional` or cross-attention. */
 typedef struct sb_attention_op {
     sb_id queries;
     sb_id keys;
@@ -310,7 +311,7 @@ typedef struct sb_step {
 
     const uint32_t *extents;           /* for each row, its sequence's; see sb_picture */
     const uint32_t *coordinates;       /* [row][SB_ROPE_AXES] */
-    const uint32_t *cross_page_starts; /* like `page_starts`, and also into `pages` */
+    const uint32_t *cross_page_starts; /* also into `pages`, and the same for a sequence's rows */
     uint32_t cross_keys;
 } sb_step;
 
@@ -382,7 +383,7 @@ static inline uint32_t sb_picture_rows(const sb_step *step, uint32_t first_row) 
 static inline uint32_t sb_rope_place(const sb_rope *rope, const sb_step *step, uint32_t row, uint32_t pair) {
     if (!rope->axis_pairs[0])
         return step->positions[row];
-    const uint32_t *runs = rope->axis_pairs, axis = pair < runs[0] ? 0 : (pair < runs[0] + runs[1] ? 1 : 2);
+    const uint32_t axis = sb_rope_axis(rope->axis_pairs[0], rope->axis_pairs[1], pair);
     return step->coordinates[(size_t)row * SB_ROPE_AXES + axis];
 }
 

@@ -88,7 +88,8 @@ SB_DEVICE BlockSummary weigh_keys(Workspace<WIDTH> &space, const uint8_t *block,
     return {level, probability_sum, weighting.scale};
 }
 
-template <int WIDTH>
+// With CROSS, a row brings no key, and its position stands for the last key that it sees.
+template <int WIDTH, bool CROSS>
 __global__ __launch_bounds__(THREADS,
                              WIDTH > 128 ? 2 : 4) void attend_row(const __grid_constant__ Arguments op) {
     extern __shared__ __align__(128) uint8_t shared[];
@@ -106,7 +107,10 @@ __global__ __launch_bounds__(THREADS,
                    count = min(QUERIES, group - first_query);
     const uint32_t first_head = key_head * group + first_query, warp = warp_index(), lane = lane_index();
 
-    // Earlier steps wrote every key but the new one, so the copies need not wait.
+    // Earlier steps wrote every key but the new one, so the copies need not wait. Another op's keys may be
+    // new.
+    if (CROSS)
+        wait_for_inputs();
     const auto locate = [&](uint32_t block) {
         return cache_block<WIDTH>(op, row, min(block, last_block), key_head);
     };
@@ -119,7 +123,7 @@ __global__ __launch_bounds__(THREADS,
     SB_EACH (stage, STAGES)
         start_stage(stage, own_block + stage * gridDim.y, locate(own_block + stage * gridDim.y));
     const HeadEncoder<WIDTH> encoder(op, row);
-    const bool holds_newest = warp == QUERIES - 1 && (last_block - own_block) % gridDim.y == 0;
+    const bool holds_newest = !CROSS && warp == QUERIES - 1 && (last_block - own_block) % gridDim.y == 0;
     wait_for_inputs();
 
     KeyAndValue<WIDTH> newest;
@@ -147,7 +151,7 @@ __global__ __launch_bounds__(THREADS,
         uint8_t *keys = space.stages[stage];
         finish_copy_groups<STAGES - 1>();
         __syncthreads();
-        if (block == last_block) {
+        if (!CROSS && block == last_block) {
             if (holds_newest)
                 newest.store(keys, position);
             __syncthreads();
@@ -267,8 +271,8 @@ void launch_width(const sb_cuda_queue *queue, const sb_cuda_attention &op) {
     // A third of the multiprocessors can already draw all the bandwidth.
     const bool splits = op.split_blocks && busy * 3 < queue->multiprocessors;
     const uint32_t sharers = splits ? SB_MIN(op.split_blocks, 2 * queue->multiprocessors / busy) : 1;
-    launch(queue, attend_row<WIDTH>, dim3(query_blocks, sharers, op.rows), THREADS, sizeof(Workspace<WIDTH>),
-           Arguments{op, splits});
+    launch(queue, op.keys.first ? attend_row<WIDTH, false> : attend_row<WIDTH, true>,
+           dim3(query_blocks, sharers, op.rows), THREADS, sizeof(Workspace<WIDTH>), Arguments{op, splits});
     if (splits)
         launch(queue, fold_blocks<WIDTH>, dim3(WIDTH / 32, op.heads, op.rows),
                SB_MIN(SB_ROUND_UP(op.split_blocks, 32U), FOLD_WARPS * 32), 0, op);

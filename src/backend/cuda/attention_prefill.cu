@@ -1,127 +1,15 @@
-// Attention for steps with many rows: one kernel encodes all heads, and in the next, 64 queries that share
-// a key head walk their sequence's blocks together.
-#include "backend/cuda/attention_block.cuh"
-#include "backend/cuda/hopper.cuh"
+// Attention for steps with many rows, whose heads are already encoded: 64 queries that share a key head walk
+// their sequence's blocks together.
+#include "backend/cuda/attention_sums.cuh"
 
 namespace {
 
 constexpr uint32_t WARPS = 4, THREADS = WARPS * 32;
 static_assert(WARPS * 16 == SB_RUN_ROWS, "a run has one block of queries for each head of a group");
 
-template <int WIDTH>
-__global__ __launch_bounds__(THREADS) void encode_heads(const __grid_constant__ sb_cuda_attention op) {
-    let_next_kernel_start();
-    const uint32_t row = blockIdx.x, position = op.positions[row], first = blockIdx.y * WARPS + warp_index();
-    const HeadEncoder<WIDTH> encoder(op, row);
-    wait_for_inputs();
-#pragma unroll 2
-    for (uint32_t head = first; head < op.heads; head += gridDim.y * WARPS) {
-        const size_t index = size_t(row) * op.heads + head;
-        encoder.encode_query(head, op.query_codes + index * WIDTH, op.query_scales + index);
-    }
-    for (uint32_t head = first; head < op.key_heads; head += gridDim.y * WARPS)
-        encoder.key_and_value(head).store(cache_block<WIDTH>(op, row, position / SB_BLOCK_KEYS, head),
-                                          position);
-}
-
-// Registers hold the sums of this many dimensions, so two thread blocks share the widest heads.
-template <int WIDTH>
-constexpr int SUMMED = WIDTH < 128 ? WIDTH : 128;
-
 // Two copies of the widest blocks do not fit every GPU's shared memory.
 template <int WIDTH, bool WARPGROUP>
 constexpr uint32_t STAGES = WARPGROUP ? 3 : (WIDTH > 128 ? 1 : 2);
-
-template <int WIDTH>
-struct Accumulator {
-    sb_fold folds[2] = {sb_fold_start(), sb_fold_start()};
-    float sums[SUMMED<WIDTH> / 8][4] = {};
-
-    static SB_DEVICE uint32_t first_dimension() {
-        return WIDTH > SUMMED<WIDTH> ? blockIdx.y * SUMMED<WIDTH> : 0;
-    }
-
-    template <bool MASKED>
-    SB_DEVICE void weigh(const float (&dots)[8][4], const Queries<WIDTH> &queries, const uint8_t *block,
-                         const Visible (&visible)[2], uint32_t (&weights)[2][8],
-                         sb_fold_factors (&factors)[2]) {
-        SB_EACH (side, 2) {
-            const BlockSummary summary = weigh_side<WIDTH, MASKED>(dots, side, queries.scales[side],
-                                                                   visible[side], block, weights[side]);
-            factors[side] = {1.0f, 0.0f};
-            if (!MASKED || visible[side].count)
-                factors[side] =
-                    sb_fold_block(&folds[side], summary.level, summary.probability_sum, summary.weight_scale);
-            factors[side].add *= 1 / WEIGHT_UNIT;
-        }
-    }
-
-    SB_DEVICE void rescale(const sb_fold_factors (&factors)[2]) {
-        if (__any_sync(ALL_LANES, factors[0].keep != 1.0f || factors[1].keep != 1.0f))
-            SB_EACH (chunk, SUMMED<WIDTH> / 8)
-                SB_EACH (i, 4)
-                    sums[chunk][i] = sb_fold_rescale(sums[chunk][i], factors[i / 2].keep);
-    }
-
-    SB_DEVICE void add_chunk(int chunk, const float (&block_sums)[4], const sb_fold_factors (&factors)[2]) {
-        SB_EACH (i, 4)
-            sums[chunk][i] = sb_fma(block_sums[i], factors[i / 2].add, sums[chunk][i]);
-    }
-
-    SB_DEVICE void add_values(const uint32_t (&weights)[2][8], const uint8_t *block,
-                              const sb_fold_factors (&factors)[2]) {
-        rescale(factors);
-        SB_EACH (chunk, SUMMED<WIDTH> / 8) {
-            float block_sums[4];
-            weigh_values<WIDTH>(weights[0], weights[1], block, first_dimension() / 8 + chunk, block_sums);
-            add_chunk(chunk, block_sums, factors);
-        }
-    }
-
-    // `start_more` starts one more batch, which runs while the sums are folded.
-    template <class Action>
-    SB_DEVICE void add_values_with_warpgroup(const uint32_t (&weights)[2][8], const uint8_t *block,
-                                             const sb_fold_factors (&factors)[2], Action start_more) {
-        constexpr int PARTS = WIDTH / 64;
-        uint4 a[4];
-        SB_EACH (step, 4)
-            a[step] = make_uint4(weights[0][2 * step], weights[1][2 * step], weights[0][2 * step + 1],
-                                 weights[1][2 * step + 1]);
-        pin(a);
-        const SharedOperand values(block + SB_BLOCK_KEYS * WIDTH * 2, WIDTH * 16, 128);
-        float block_sums[PARTS][8][4];
-        SB_EACH (part, PARTS)
-            start_products<true, false>(block_sums[part], a, values + part * 8 * 128, 2 * WIDTH * 16);
-        start_more();
-        rescale(factors);
-        SB_EACH (part, PARTS) {
-            if (part + 1 < PARTS)
-                wait_for_batches<2>();
-            else
-                wait_for_batches<1>();
-            pin(block_sums[part]);
-            SB_EACH (chunk, 8)
-                add_chunk(part * 8 + chunk, block_sums[part][chunk], factors);
-        }
-    }
-
-    SB_DEVICE void store(int side, float *output, uint32_t head_width) const {
-        const float inverse = sb_reciprocal(folds[side].denominator);
-        SB_EACH (chunk, SUMMED<WIDTH> / 8) {
-            const uint32_t at = first_dimension() + chunk * 8 + lane_index() % 4 * 2;
-            const float2 pair = make_float2(sb_flush(sums[chunk][2 * side] * inverse),
-                                            sb_flush(sums[chunk][2 * side + 1] * inverse));
-            if (head_width == WIDTH) {
-                store_as(output + at, pair);
-                continue;
-            }
-            if (at < head_width)
-                output[at] = pair.x;
-            if (at + 1 < head_width)
-                output[at + 1] = pair.y;
-        }
-    }
-};
 
 template <int WIDTH, bool ON_HOPPER>
 __global__ __launch_bounds__(THREADS,
@@ -171,10 +59,11 @@ __global__ __launch_bounds__(THREADS,
                            op.bidirectional ? run.last_position : position);
         };
         if (Visible(first_block + block, shared_first, shared_last).count < SB_BLOCK_KEYS)
-            accumulator.template weigh<true>(dots, queries, keys, {visible_to(rows[0]), visible_to(rows[1])},
-                                             weights, factors);
+            accumulator.template weigh<true>(dots, queries.scales, keys,
+                                             {visible_to(rows[0]), visible_to(rows[1])}, weights, factors);
         else
-            accumulator.template weigh<false>(dots, queries, keys, {{0, 0, 0}, {0, 0, 0}}, weights, factors);
+            accumulator.template weigh<false>(dots, queries.scales, keys, {{0, 0, 0}, {0, 0, 0}}, weights,
+                                              factors);
     };
     const auto keys_of = [&](uint32_t block) { return stages + block % COUNT * BLOCK_BYTES; };
     if constexpr (WARPGROUP) {
@@ -245,9 +134,6 @@ void launch_attend(const sb_cuda_queue *queue, const sb_cuda_attention &op) {
 
 template <int WIDTH>
 void launch_width(const sb_cuda_queue *queue, const sb_cuda_attention &op) {
-    const uint32_t wanted = SB_DIVIDE_UP(queue->multiprocessors * 12, op.rows);
-    launch(queue, encode_heads<WIDTH>, dim3(op.rows, SB_MIN(wanted, SB_DIVIDE_UP(op.heads, WARPS))), THREADS,
-           0, op);
     if (queue->warpgroups)
         launch_attend<WIDTH, WIDTH <= 128>(queue, op);
     else

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/primitives.cuh"
 
-// Makes this thread's writes to shared memory visible to bulk copies and to wgmma.
+// Makes the writes to shared memory that this thread made or waited for visible to bulk copies and to wgmma.
 SB_DEVICE void publish_shared() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

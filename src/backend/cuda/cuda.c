@@ -102,6 +102,7 @@ const sb_backend sb_backend_cuda = {
     .close = close_device,
     .load = sb_cuda_load,
     .unload = sb_cuda_unload,
+    .reload = sb_cuda_reload,
     .compile = sb_cuda_compile,
     .release = sb_cuda_release,
     .run = sb_cuda_run_step,

@@ -8,6 +8,9 @@
 /* The widest block of tokens that a kernel copies whole, live or not. */
 #define OPERAND_TOKENS 256
 
+/* Of a range that is not the whole program, if a graph is to repay its place. */
+#define LEAST_GRAPH_OPS 8
+
 static cudaStream_t stream_of(const sb_cuda_executable *executable) {
     return executable->weights->queue->stream;
 }
@@ -25,7 +28,8 @@ static size_t take(size_t *total, size_t bytes) {
 }
 
 static size_t step_capacity(const sb_limits *limits) {
-    const sb_cuda_shape largest = {.rows = limits->rows, .outputs = limits->outputs, .runs = limits->rows};
+    const sb_cuda_shape largest = {
+        .rows = limits->rows, .outputs = limits->outputs, .runs = limits->rows, .needs = UINT32_MAX};
     return sb_cuda_lay_out_step(largest).pages + limits->page_entries;
 }
 
@@ -46,25 +50,35 @@ static size_t most_slots(const sb_program *program) {
 static size_t lay_out_memory(sb_cuda_executable *executable) {
     const sb_program *program = executable->program;
     const sb_limits *limits = &program->limits;
-    size_t total = executable->plan.bytes, heads = 0;
+    size_t total = executable->plan.bytes, heads = 0, moment_floats = 0, argmax_rows = limits->rows;
     uint32_t padded_head = 0;
-    for (size_t i = 0; i < program->op_count; i++) {
-        if (program->ops[i].kind != SB_OP_ATTENTION)
-            continue;
-        const sb_attention_op *op = &program->ops[i].attention;
-        const uint32_t padded = sb_padded_head(op->head_width);
-        take(&total, SB_CUDA_FREQUENCY_BYTES);
-        executable->cache_offsets[i] =
-            take(&total, (size_t)limits->pages * op->key_heads * sb_cache_block_bytes(padded));
-        heads = SB_MAX(heads, op->heads);
+    for (sb_id id = 1; id <= program->cache_count; id++) {
+        const sb_cache *cache = sb_cache_of(program, id);
+        const uint32_t padded = sb_padded_head(cache->head_width);
+        executable->cache_offsets[id] =
+            take(&total, (size_t)cache->pages * cache->key_heads * sb_cache_block_bytes(padded));
         padded_head = SB_MAX(padded_head, padded);
     }
+    for (size_t i = 0; i < program->op_count; i++) {
+        const sb_op *op = &program->ops[i];
+        if (op->kind == SB_OP_ATTENTION) {
+            executable->frequency_offsets[i] = take(&total, SB_CUDA_FREQUENCY_BYTES);
+            heads = SB_MAX(heads, op->attention.heads);
+        } else if (op->kind == SB_OP_GROUP_NORM) {
+            moment_floats = SB_MAX(moment_floats, sb_cuda_moment_floats(program, &op->group_norm));
+        } else if (op->kind == SB_OP_ARGMAX) {
+            argmax_rows =
+                SB_MAX(argmax_rows, sb_row_capacity(program, sb_buffer_of(program, op->argmax.input)));
+        }
+    }
+    executable->moments_offset = take(&total, moment_floats * sizeof(float));
+    executable->split_capacity = sb_cuda_split_capacity(program);
     executable->step_offset = take(&total, step_capacity(limits) * sizeof(uint32_t));
     executable->query_codes_offset = take(&total, limits->rows * heads * padded_head * sizeof(uint16_t));
     executable->query_scales_offset = take(&total, limits->rows * heads * sizeof(float));
     executable->partials_offset =
-        take(&total, sb_cuda_split_capacity(limits) * heads * sb_partial_floats(padded_head) * sizeof(float));
-    executable->candidates_offset = take(&total, (size_t)limits->rows * SB_ARGMAX_PIECES * sizeof(uint64_t));
+        take(&total, executable->split_capacity * heads * sb_partial_floats(padded_head) * sizeof(float));
+    executable->candidates_offset = take(&total, argmax_rows * SB_ARGMAX_PIECES * sizeof(uint64_t));
     executable->most_slots = most_slots(program);
     executable->order_offset = take(
         &total, sizeof(uint32_t) + executable->most_slots * (2 * sizeof(uint32_t) + sizeof(sb_cuda_task)));
@@ -77,22 +91,28 @@ sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle
         return SAMEBITS_ERROR_MEMORY;
     executable->weights = loaded;
     executable->program = program;
-    SB_TRY(sb_require_features(program, 0, "cuda", error));
-    executable->cache_offsets = sb_allocate(program->op_count, sizeof(size_t), error);
+    executable->cache_offsets = sb_allocate(program->cache_count + 1, sizeof(size_t), error);
+    executable->frequency_offsets = sb_allocate(program->op_count, sizeof(size_t), error);
+    executable->needs = sb_allocate(program->op_count, sizeof *executable->needs, error);
     executable->step_words = sb_allocate(step_capacity(&program->limits), sizeof(uint32_t), error);
-    if (!executable->cache_offsets || !executable->step_words)
+    if (!executable->cache_offsets || !executable->frequency_offsets || !executable->needs ||
+        !executable->step_words)
         return SAMEBITS_ERROR_MEMORY;
-    SB_TRY(sb_plan_memory(program, operand_bytes, &executable->plan, error));
+    for (size_t i = 0; i < program->op_count; i++)
+        executable->needs[i] = sb_cuda_needs(&program->ops[i]);
+    /* Text models keep the launches that have been timed on a GPU. */
+    executable->joins = sb_program_features(program) != 0;
+    SB_TRY(sb_plan_joined_ops(program, operand_bytes, executable->joins ? sb_cuda_joins_next : NULL,
+                              &executable->plan, error));
     const size_t bytes = lay_out_memory(executable);
     SB_TRY(sb_cuda_allocate(bytes, "the cache and activations", &executable->memory, error));
     /* A masked value still enters an mma, with a weight of zero, so no code in the cache may be a NaN. */
     SB_CUDA_TRY(cudaMemsetAsync(executable->memory, 0, bytes, stream_of(executable)));
     for (size_t i = 0; i < program->op_count; i++)
         if (program->ops[i].kind == SB_OP_ATTENTION)
-            SB_CUDA_TRY(
-                cudaMemcpyAsync(executable->memory + executable->cache_offsets[i] - SB_CUDA_FREQUENCY_BYTES,
-                                program->ops[i].attention.rope.frequencies, SB_CUDA_FREQUENCY_BYTES,
-                                cudaMemcpyHostToDevice, stream_of(executable)));
+            SB_CUDA_TRY(cudaMemcpyAsync(executable->memory + executable->frequency_offsets[i],
+                                        program->ops[i].attention.rope.frequencies, SB_CUDA_FREQUENCY_BYTES,
+                                        cudaMemcpyHostToDevice, stream_of(executable)));
     return sb_cuda_status(cudaStreamSynchronize(stream_of(executable)), error);
 }
 
@@ -113,20 +133,20 @@ void sb_cuda_release(void *handle) {
     cudaFreeHost(executable->readback);
     free(executable->plan.offsets);
     free(executable->cache_offsets);
+    free(executable->frequency_offsets);
+    free(executable->needs);
     free(executable->step_words);
     free(executable);
 }
 
-static cudaError_t launch_ops(const sb_cuda_executable *executable, sb_cuda_shape shape, size_t first_op,
-                              size_t end_op) {
-    for (size_t i = first_op; i < end_op; i++)
-        sb_cuda_launch_op(executable, i, shape);
+static cudaError_t launch_job(const sb_cuda_executable *executable, const sb_step *step, sb_cuda_job job) {
+    sb_cuda_launch_ops(executable, step, job);
     return cudaGetLastError();
 }
 
 static sb_status capture(const sb_cuda_executable *executable, sb_cuda_graph *graph, sb_error *error) {
     SB_CUDA_TRY(cudaStreamBeginCapture(stream_of(executable), cudaStreamCaptureModeThreadLocal));
-    const cudaError_t launched = launch_ops(executable, graph->shape, 0, executable->program->op_count);
+    const cudaError_t launched = launch_job(executable, NULL, graph->job);
     cudaGraph_t captured = NULL;
     cudaError_t result = cudaStreamEndCapture(stream_of(executable), &captured);
     if (launched != cudaSuccess)
@@ -138,11 +158,11 @@ static sb_status capture(const sb_cuda_executable *executable, sb_cuda_graph *gr
     return sb_cuda_status(result, error);
 }
 
-/* A shape earns a graph by coming a second time, since capturing costs more than launching once. */
-static sb_status run_whole(sb_cuda_executable *executable, sb_cuda_shape shape, sb_error *error) {
+/* A job earns a graph by coming a second time, since capturing costs more than launching once. */
+static sb_status run_or_replay(sb_cuda_executable *executable, sb_cuda_job job, sb_error *error) {
     for (size_t i = 0; i < SB_MIN(executable->graphs_made, SB_CUDA_GRAPHS); i++) {
         sb_cuda_graph *graph = &executable->graphs[i];
-        if (memcmp(&graph->shape, &shape, sizeof shape) != 0)
+        if (memcmp(&graph->job, &job, sizeof job) != 0)
             continue;
         if (!graph->instance)
             SB_TRY(capture(executable, graph, error));
@@ -150,23 +170,27 @@ static sb_status run_whole(sb_cuda_executable *executable, sb_cuda_shape shape, 
     }
     sb_cuda_graph *oldest = &executable->graphs[executable->graphs_made++ % SB_CUDA_GRAPHS];
     forget_graph(oldest);
-    oldest->shape = shape;
-    return sb_cuda_status(launch_ops(executable, shape, 0, executable->program->op_count), error);
+    oldest->job = job;
+    return sb_cuda_status(launch_job(executable, NULL, job), error);
 }
 
 sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op,
                            sb_error *error) {
     sb_cuda_executable *executable = handle;
-    const sb_program *program = executable->program;
-    const sb_cuda_shape shape =
-        sb_cuda_pack_step(step, sb_cuda_split_capacity(&program->limits), executable->step_words);
-    const size_t words = sb_cuda_lay_out_step(shape).pages + step->page_entries;
+    uint32_t needs = 0;
+    for (size_t i = first_op; i < end_op; i++)
+        needs |= executable->needs[i];
+    const sb_cuda_job job = {
+        sb_cuda_pack_step(step, needs, executable->split_capacity, executable->step_words),
+        (uint32_t)first_op, (uint32_t)end_op};
+    const size_t words = sb_cuda_lay_out_step(job.shape).pages + step->page_entries;
     /* Kernels never start ahead of a copy, so it also parts this step from the one before. */
     SB_CUDA_TRY(cudaMemcpyAsync(executable->memory + executable->step_offset, executable->step_words,
                                 words * sizeof(uint32_t), cudaMemcpyHostToDevice, stream_of(executable)));
-    if (first_op == 0 && end_op == program->op_count)
-        return run_whole(executable, shape, error);
-    return sb_cuda_status(launch_ops(executable, shape, first_op, end_op), error);
+    if (needs & SB_CUDA_NO_GRAPH ||
+        end_op - first_op < SB_MIN(executable->program->op_count, LEAST_GRAPH_OPS))
+        return sb_cuda_status(launch_job(executable, step, job), error);
+    return run_or_replay(executable, job, error);
 }
 
 static size_t rows_bytes(const sb_cuda_executable *executable, sb_id buffer, uint32_t rows) {

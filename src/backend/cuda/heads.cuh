@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-// Calls `action` with the padded width of an op's heads, as a constant.
+// Calls `action` with the padded width of an op's heads, as a constant. They are at most SB_MAX_HEAD_WIDTH.
 template <class Action>
 void with_head_width(const sb_cuda_attention &op, Action action) {
     if (sb_padded_head(op.head_width) == 64)
@@ -48,7 +48,7 @@ SB_DEVICE uint8_t *cache_block(const sb_cuda_attention &op, uint32_t row, uint32
 
 template <int WIDTH>
 struct EncodedHead {
-    static constexpr int share = WIDTH > 128 ? 8 : 4;
+    static constexpr int share = WIDTH > 128 ? WIDTH / 32 : 4;
     uint2 codes[share / 4]; // four halves each
     float scale;
 
@@ -100,14 +100,19 @@ struct HeadEncoder {
         return lane_index() * SHARE + i;
     }
 
-    SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row) : op(op), row(row) {
+    SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row)
+        : HeadEncoder(op, row, [&](uint32_t) { return op.positions[row]; }) {}
+
+    // `place_of` gives the position or coordinate by which a pair turns.
+    template <class Place>
+    SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row, Place place_of) : op(op), row(row) {
         SB_EACH (i, SHARE) {
             const uint32_t index = dimension(i);
             const bool second = op.rope_split ? index >= op.rope_pairs : index % 2;
             const uint32_t pair = op.rope_split ? index - (second ? op.rope_pairs : 0) : index / 2;
             const uint32_t distance = op.rope_split ? op.rope_pairs : 1;
             const bool rotated = index < 2 * op.rope_pairs;
-            const uint32_t phase = rotated ? sb_rope_phase(op.rope_frequencies[pair], op.positions[row]) : 0;
+            const uint32_t phase = rotated ? sb_rope_phase(op.rope_frequencies[pair], place_of(pair)) : 0;
             cosines[i] = sb_cosine(phase) * op.rope_amplitude;
             sines[i] = sb_sine(phase) * (second ? op.rope_amplitude : -op.rope_amplitude);
             partners[i] = rotated ? (second ? index - distance : index + distance) : 0;

@@ -20,9 +20,9 @@ struct Ring {
     Barrier filled[STAGES];
     Barrier drained[STAGES];
 
-    SB_DEVICE void initialize(uint32_t filling_warps, uint32_t draining_warps, uint32_t blocks) {
+    SB_DEVICE void initialize(uint32_t filling_arrivals, uint32_t draining_warps, uint32_t blocks) {
         if (threadIdx.x < STAGES) {
-            filled[threadIdx.x].initialize(filling_warps);
+            filled[threadIdx.x].initialize(filling_arrivals);
             drained[threadIdx.x].initialize(draining_warps * 32 * blocks);
         }
         meet_cluster();

@@ -81,6 +81,9 @@ typedef struct sb_cuda_normalize {
     uint32_t rows;
 } sb_cuda_normalize;
 
+/* The widest rows that one kernel can both normalize and quantize. */
+#define SB_CUDA_MOST_JOINED_COLUMNS 4096
+
 /* The matmul kernels inline their activations many times, so they have only those that models spend time in.
  */
 static inline bool sb_cuda_fuses(sb_activation activation) {
@@ -118,6 +121,50 @@ typedef struct sb_cuda_matmul {
     sb_cuda_order order; /* with it, `tokens` counts slots, and each matrix describes the first expert's */
     uint32_t likely_tasks;
 } sb_cuda_matmul;
+
+typedef struct sb_cuda_conv {
+    const uint8_t *operand;
+    uint32_t input_rows;
+    uint32_t groups; /* of each tap */
+    sb_taps taps;
+    const uint32_t *positions, *extents;
+    sb_cuda_product product;
+    uint32_t rows;
+} sb_cuda_conv;
+
+typedef struct sb_cuda_depthwise {
+    sb_cuda_rows input, gate, output;
+    bool single; /* the input has one channel */
+    sb_taps taps;
+    const uint32_t *positions, *extents;
+    const float *weights, *bias;
+    sb_activation activation;
+    uint32_t channels, rows;
+} sb_cuda_depthwise;
+
+/* Finds a group norm's means and factors, by channel, for the picture at which `input` starts. */
+typedef struct sb_cuda_moments {
+    sb_cuda_rows input;
+    uint32_t pixels, width, group_channels;
+    float epsilon;
+    float *means, *factors, *chunk_sums;
+} sb_cuda_moments;
+
+/* Takes a range of rows through a group norm, if there are means, and to floats, a wide operand or both. */
+typedef struct sb_cuda_pixels {
+    sb_cuda_rows input, output;
+    const float *means, *factors, *weight, *bias;
+    sb_activation activation;
+    uint8_t *operand;
+    uint32_t operand_rows;
+    uint32_t width, first_row, rows;
+} sb_cuda_pixels;
+
+typedef struct sb_cuda_pick {
+    sb_cuda_rows first, second, output;
+    const int32_t *tokens; /* without them, it copies `first` */
+    uint32_t width, rows;
+} sb_cuda_pick;
 
 typedef struct sb_cuda_route {
     sb_cuda_rows scores, routes;
@@ -163,6 +210,20 @@ typedef struct sb_cuda_attention {
     float *partials;       /* [row][head][split_blocks] */
 } sb_cuda_attention;
 
+typedef struct sb_cuda_axes {
+    const uint32_t *coordinates;
+    uint32_t first_pairs, second_pairs;
+} sb_cuda_axes;
+
+typedef struct sb_cuda_relative {
+    sb_cuda_rows queries, table, output;
+    const float *shift;
+    const uint32_t *positions;
+    const sb_cuda_run *runs;
+    uint32_t run_count, heads, head_width, reach;
+    uint32_t keys; /* that a head has room for */
+} sb_cuda_relative;
+
 #define SB_ARGMAX_PIECES 32
 typedef struct sb_cuda_argmax {
     sb_cuda_rows input;
@@ -182,12 +243,19 @@ typedef struct sb_cuda_probe {
 } sb_cuda_probe;
 
 void sb_cuda_launch_gather(const sb_cuda_queue *queue, const sb_cuda_gather *gather);
-void sb_cuda_launch_quantize(const sb_cuda_queue *queue, const sb_cuda_quantize *quantize);
+void sb_cuda_launch_quantize(const sb_cuda_queue *queue, const sb_cuda_quantize *quantize, bool remainder);
+void sb_cuda_launch_normalize_and_quantize(const sb_cuda_queue *queue, const sb_cuda_normalize *norm,
+                                           const sb_cuda_quantize *quantize);
 void sb_cuda_launch_normalize(const sb_cuda_queue *queue, const sb_cuda_normalize *normalize);
 void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 void sb_cuda_launch_tiled(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 void sb_cuda_launch_hopper(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
-void sb_cuda_launch_prefill_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
+void sb_cuda_launch_tiled_conv(const sb_cuda_queue *queue, const sb_cuda_conv *conv);
+void sb_cuda_launch_depthwise(const sb_cuda_queue *queue, const sb_cuda_depthwise *depthwise);
+void sb_cuda_launch_moments(const sb_cuda_queue *queue, const sb_cuda_moments *moments);
+void sb_cuda_launch_pixels(const sb_cuda_queue *queue, const sb_cuda_pixels *pixels);
+void sb_cuda_launch_pick(const sb_cuda_queue *queue, const sb_cuda_pick *pick);
+void sb_cuda_launch_relative(const sb_cuda_queue *queue, const sb_cuda_relative *relative);
 void sb_cuda_launch_decode_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 void sb_cuda_launch_route(const sb_cuda_queue *queue, const sb_cuda_route *route);
 void sb_cuda_launch_mix(const sb_cuda_queue *queue, const sb_cuda_mix *mix);
@@ -195,6 +263,17 @@ void sb_cuda_launch_activate(const sb_cuda_queue *queue, const sb_cuda_activate 
 void sb_cuda_launch_pool(const sb_cuda_queue *queue, const sb_cuda_pool *pool);
 void sb_cuda_launch_argmax(const sb_cuda_queue *queue, const sb_cuda_argmax *argmax);
 void sb_cuda_launch_probe(const sb_cuda_queue *queue, sb_cuda_probe *on_device);
+
+/* The first encodes the heads that are present, with `axes` or NULL, for either of the others. The last is
+ * for bidirectional ops that have scores, or else heads wider than SB_MAX_HEAD_WIDTH. */
+void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
+                          const sb_cuda_axes *axes);
+void sb_cuda_launch_prefill_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
+void sb_cuda_launch_encoder_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
+                                      sb_cuda_rows scores, uint32_t score_keys);
+
+/* Returns false, and launches nothing, without wgmma or where its tiles would leave most of the GPU idle. */
+bool sb_cuda_launch_hopper_conv(const sb_cuda_queue *queue, const sb_cuda_conv *conv);
 
 /* How many tokens the few-row kernel takes at once, when it has this many. */
 uint32_t sb_cuda_task_tokens(const sb_cuda_queue *queue, uint32_t tokens);

@@ -1,42 +1,11 @@
 /* From an op's ids to its kernels' addresses. */
-#include "backend/cuda/host.h"
+#include "backend/cuda/launcher.h"
 
 /* Up to here, reading the weights again for each 32 tokens beats a tile that is mostly empty. */
 #define MOST_FEW_ROWS 96
 
-typedef struct launcher {
-    const sb_cuda_executable *executable;
-    const sb_cuda_queue *queue;
-    const sb_cuda_weight *weights;
-    sb_cuda_shape shape;
-    sb_cuda_step_layout layout;
-    const uint32_t *words;
-} launcher;
-
-static const sb_buffer *buffer_of(const launcher *self, sb_id id) {
-    return sb_buffer_of(self->executable->program, id);
-}
-
-static uint8_t *address_of(const launcher *self, sb_id id) {
-    return self->executable->memory + self->executable->plan.offsets[id];
-}
-
-static sb_cuda_rows rows_of(const launcher *self, sb_id id) {
-    return id ? (sb_cuda_rows){(float *)address_of(self, id), buffer_of(self, id)->stride}
-              : (sb_cuda_rows){0};
-}
-
-static uint32_t live_rows(const launcher *self, sb_id id) {
-    return sb_rows_of_buffer(buffer_of(self, id), self->shape.rows, self->shape.outputs);
-}
-
 static uint32_t operand_rows(const launcher *self, sb_id id) {
     return sb_padded_rows(buffer_of(self, id), live_rows(self, id));
-}
-
-static sb_cuda_norm norm_of(const launcher *self, sb_norm norm) {
-    return (sb_cuda_norm){norm.kind, norm.epsilon, self->weights[norm.weight].vector,
-                          self->weights[norm.bias].vector};
 }
 
 /* Tasks are sized for an expert that is twice as busy as most. */
@@ -71,9 +40,9 @@ static void launch_gather(const launcher *self, const sb_gather_op *op) {
     sb_cuda_launch_gather(self->queue, &gather);
 }
 
-static void launch_quantize(const launcher *self, const sb_quantize_op *op) {
+static sb_cuda_quantize quantize_of(const launcher *self, const sb_quantize_op *op) {
     const sb_buffer *output = buffer_of(self, op->output);
-    const sb_cuda_quantize quantize = {
+    return (sb_cuda_quantize){
         .input = rows_of(self, op->input.rows),
         .gate = rows_of(self, op->input.gate),
         .selection = op->input.outputs_only ? self->words + self->layout.output_rows : NULL,
@@ -87,24 +56,58 @@ static void launch_quantize(const launcher *self, const sb_quantize_op *op) {
         .width = buffer_of(self, op->output)->width,
         .rows = live_rows(self, op->output),
     };
-    sb_cuda_launch_quantize(self->queue, &quantize);
 }
 
-static void launch_norm(const launcher *self, const sb_norm_op *op) {
+static void launch_quantize(const launcher *self, const sb_quantize_op *op) {
+    const sb_cuda_quantize quantize = quantize_of(self, op);
+    sb_cuda_launch_quantize(self->queue, &quantize, op->remainder);
+}
+
+/* With a `next` op, it launches that too. */
+static void launch_norm(const launcher *self, const sb_norm_op *op, const sb_quantize_op *next) {
     const sb_cuda_normalize normalize = {rows_of(self, op->input),           rows_of(self, op->residual),
                                          rows_of(self, op->output),          norm_of(self, op->norm),
-                                         buffer_of(self, op->output)->width, self->shape.rows};
-    sb_cuda_launch_normalize(self->queue, &normalize);
+                                         buffer_of(self, op->output)->width, live_rows(self, op->output)};
+    if (!next) {
+        sb_cuda_launch_normalize(self->queue, &normalize);
+        return;
+    }
+    const sb_cuda_quantize quantize = quantize_of(self, next);
+    sb_cuda_launch_normalize_and_quantize(self->queue, &normalize, &quantize);
 }
 
-static void launch_other_activations(const launcher *self, const sb_matmul_op *op) {
-    for (const sb_product *product = op->products; product < op->products + op->count; product++) {
-        const sb_cuda_activate activate = {rows_of(self, product->output), rows_of(self, product->residual),
-                                           product->activation, buffer_of(self, product->output)->width,
-                                           live_rows(self, product->output)};
-        if (!sb_cuda_fuses(product->activation))
-            sb_cuda_launch_activate(self->queue, &activate);
-    }
+static void activate_in_place(const launcher *self, sb_id values, sb_activation activation, sb_id residual) {
+    const sb_cuda_activate activate = {rows_of(self, values), rows_of(self, residual), activation,
+                                       buffer_of(self, values)->width, live_rows(self, values)};
+    sb_cuda_launch_activate(self->queue, &activate);
+}
+
+static void launch_pick(const launcher *self, const sb_pick_op *op, const uint32_t *tokens) {
+    const sb_cuda_pick pick = {rows_of(self, op->first),           rows_of(self, op->second),
+                               rows_of(self, op->output),          (const int32_t *)tokens,
+                               buffer_of(self, op->output)->width, live_rows(self, op->output)};
+    sb_cuda_launch_pick(self->queue, &pick);
+}
+
+static void launch_activate(const launcher *self, const sb_activate_op *op) {
+    launch_pick(self, &(sb_pick_op){.first = op->input, .output = op->output}, NULL);
+    activate_in_place(self, op->output, op->activation, op->residual);
+}
+
+sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product) {
+    const sb_id residual = sb_cuda_fuses(product->activation) ? product->residual : SB_NONE;
+    sb_cuda_product found = {.matrix = self->weights[product->matrix].matrix,
+                             .bias = self->weights[product->bias].vector,
+                             .activation = product->activation,
+                             .residual = rows_of(self, residual),
+                             .output = rows_of(self, product->output)};
+    found.matrix.rows = buffer_of(self, product->output)->width;
+    return found;
+}
+
+void sb_cuda_finish_product(const launcher *self, const sb_product *product) {
+    if (!sb_cuda_fuses(product->activation))
+        activate_in_place(self, product->output, product->activation, product->residual);
 }
 
 static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
@@ -113,16 +116,8 @@ static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
                              .tokens = operand_rows(self, op->operand),
                              .count = op->count,
                              .order = order_of(self, operand->experts, operand->choices)};
-    for (uint32_t i = 0; i < op->count; i++) {
-        const sb_product *product = &op->products[i];
-        const sb_id residual = sb_cuda_fuses(product->activation) ? product->residual : SB_NONE;
-        matmul.products[i] = (sb_cuda_product){.matrix = self->weights[product->matrix].matrix,
-                                               .bias = self->weights[product->bias].vector,
-                                               .activation = product->activation,
-                                               .residual = rows_of(self, residual),
-                                               .output = rows_of(self, product->output)};
-        matmul.products[i].matrix.rows = buffer_of(self, product->output)->width;
-    }
+    for (uint32_t i = 0; i < op->count; i++)
+        matmul.products[i] = sb_cuda_product_of(self, &op->products[i]);
     if (matmul.order.task_tokens) {
         const uint32_t choices = live_rows(self, op->operand);
         matmul.likely_tasks = SB_MIN(choices, operand->experts + choices / matmul.order.task_tokens);
@@ -133,46 +128,8 @@ static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
         sb_cuda_launch_hopper(self->queue, &matmul);
     else
         sb_cuda_launch_tiled(self->queue, &matmul);
-    launch_other_activations(self, op);
-}
-
-static void launch_attention(const launcher *self, const sb_attention_op *op, size_t cache_offset) {
-    uint8_t *memory = self->executable->memory;
-    const sb_cuda_attention attention = {
-        .queries = rows_of(self, op->queries),
-        .keys = rows_of(self, op->keys),
-        .values = rows_of(self, op->values),
-        .output = rows_of(self, op->output),
-        .heads = op->heads,
-        .key_heads = op->key_heads,
-        .head_width = op->head_width,
-        .score_scale = op->score_scale,
-        .window = op->window,
-        .bidirectional = op->bidirectional,
-        .query_norm = norm_of(self, op->query_norm),
-        .key_norm = norm_of(self, op->key_norm),
-        .rope_amplitude = op->rope.amplitude,
-        .rope_pairs = op->rope.pairs,
-        .rope_split = op->rope.split,
-        .rope_frequencies = (const uint64_t *)(memory + cache_offset - SB_CUDA_FREQUENCY_BYTES),
-        .cache = memory + cache_offset,
-        .rows = self->shape.rows,
-        .positions = self->words + self->layout.positions,
-        .page_starts = self->words + self->layout.page_starts,
-        .pages = self->words + self->layout.pages,
-        .runs = (const sb_cuda_run *)(self->words + self->layout.runs),
-        .run_count = self->shape.runs,
-        .deep_rows = self->shape.deep_rows,
-        .split_blocks = op->window ? SB_MIN(self->shape.split_blocks, op->window / SB_BLOCK_KEYS + 2)
-                                   : self->shape.split_blocks,
-        .query_codes = (uint16_t *)(memory + self->executable->query_codes_offset),
-        .query_scales = (float *)(memory + self->executable->query_scales_offset),
-        .partials = (float *)(memory + self->executable->partials_offset),
-    };
-    if (attention.deep_rows)
-        sb_cuda_launch_decode_attention(self->queue, &attention);
-    else
-        sb_cuda_launch_prefill_attention(self->queue, &attention);
+    for (uint32_t i = 0; i < op->count; i++)
+        sb_cuda_finish_product(self, &op->products[i]);
 }
 
 static void launch_route(const launcher *self, const sb_route_op *op) {
@@ -218,45 +175,95 @@ static void launch_argmax(const launcher *self, const sb_argmax_op *op) {
     sb_cuda_launch_argmax(self->queue, &argmax);
 }
 
-void sb_cuda_launch_op(const sb_cuda_executable *executable, size_t index, sb_cuda_shape shape) {
+static bool feeds_conv(const sb_program *program, size_t index) {
+    return index + 1 < program->op_count && program->ops[index + 1].kind == SB_OP_CONV;
+}
+
+bool sb_cuda_joins_next(const sb_program *program, size_t index) {
+    const sb_op *op = &program->ops[index];
+    if ((op->kind != SB_OP_NORM && op->kind != SB_OP_GROUP_NORM) || index + 1 == program->op_count ||
+        op[1].kind != SB_OP_QUANTIZE)
+        return false;
+    const sb_quantize_op *next = &op[1].quantize;
+    if (op->kind == SB_OP_GROUP_NORM)
+        return next->input.rows == op->group_norm.output && feeds_conv(program, index + 1);
+    return next->input.rows == op->norm.output && !next->input.gate && !next->input.outputs_only &&
+           !next->input.routes && !next->remainder &&
+           sb_buffer_of(program, op->norm.output)->width <= SB_CUDA_MOST_JOINED_COLUMNS;
+}
+
+/* With `joined`, it launches the next op too. */
+static void launch_op(const launcher *self, size_t index, bool joined) {
+    const sb_op *op = &self->executable->program->ops[index];
+    switch (op->kind) {
+    case SB_OP_GATHER:
+        launch_gather(self, &op->gather);
+        break;
+    case SB_OP_QUANTIZE:
+        if (feeds_conv(self->executable->program, index))
+            sb_cuda_conv_input(self, &op->quantize);
+        else
+            launch_quantize(self, &op->quantize);
+        break;
+    case SB_OP_NORM:
+        launch_norm(self, &op->norm, joined ? &op[1].quantize : NULL);
+        break;
+    case SB_OP_MATMUL:
+        launch_matmul(self, &op->matmul);
+        break;
+    case SB_OP_ATTENTION:
+        sb_cuda_attention_op(self, &op->attention, index);
+        break;
+    case SB_OP_ROUTE:
+        launch_route(self, &op->route);
+        break;
+    case SB_OP_MIX:
+        launch_mix(self, &op->mix);
+        break;
+    case SB_OP_POOL:
+        launch_pool(self, &op->pool);
+        break;
+    case SB_OP_ARGMAX:
+        launch_argmax(self, &op->argmax);
+        break;
+    case SB_OP_ACTIVATE:
+        launch_activate(self, &op->activate);
+        break;
+    case SB_OP_CONV:
+        sb_cuda_conv_op(self, &op->conv);
+        break;
+    case SB_OP_DEPTHWISE:
+        sb_cuda_depthwise_op(self, &op->depthwise);
+        break;
+    case SB_OP_GROUP_NORM:
+        sb_cuda_group_norm_op(self, &op->group_norm, joined ? op[1].quantize.output : SB_NONE);
+        break;
+    case SB_OP_PICK:
+        launch_pick(self, &op->pick, self->words + self->layout.tokens);
+        break;
+    case SB_OP_RELATIVE:
+        sb_cuda_relative_op(self, &op->relative);
+        break;
+    }
+}
+
+/* With few rows, two kernels spread a row over more blocks, and overlap. */
+void sb_cuda_launch_ops(const sb_cuda_executable *executable, const sb_step *step, sb_cuda_job job) {
+    const sb_program *program = executable->program;
     const launcher self = {executable,
                            executable->weights->queue,
                            executable->weights->items,
-                           shape,
-                           sb_cuda_lay_out_step(shape),
-                           (const uint32_t *)(executable->memory + executable->step_offset)};
-    const sb_op *op = &executable->program->ops[index];
-    if (!live_rows(&self, sb_op_uses(op).writes[0]))
-        return;
-    switch (op->kind) {
-    case SB_OP_GATHER:
-        launch_gather(&self, &op->gather);
-        break;
-    case SB_OP_QUANTIZE:
-        launch_quantize(&self, &op->quantize);
-        break;
-    case SB_OP_NORM:
-        launch_norm(&self, &op->norm);
-        break;
-    case SB_OP_MATMUL:
-        launch_matmul(&self, &op->matmul);
-        break;
-    case SB_OP_ATTENTION:
-        launch_attention(&self, &op->attention, executable->cache_offsets[index]);
-        break;
-    case SB_OP_ROUTE:
-        launch_route(&self, &op->route);
-        break;
-    case SB_OP_MIX:
-        launch_mix(&self, &op->mix);
-        break;
-    case SB_OP_POOL:
-        launch_pool(&self, &op->pool);
-        break;
-    default:
-        break;
-    case SB_OP_ARGMAX:
-        launch_argmax(&self, &op->argmax);
-        break;
+                           job.shape,
+                           sb_cuda_lay_out_step(job.shape),
+                           (const uint32_t *)(executable->memory + executable->step_offset),
+                           step};
+    for (size_t index = job.first_op; index < job.end_op; index++) {
+        const sb_id output = sb_op_uses(&program->ops[index]).writes[0];
+        const uint32_t rows = output ? live_rows(&self, output) : job.shape.rows;
+        const bool joined = executable->joins && rows > MOST_FEW_ROWS && index + 1 < job.end_op &&
+                            sb_cuda_joins_next(program, index);
+        if (rows)
+            launch_op(&self, index, joined);
+        index += joined;
     }
 }

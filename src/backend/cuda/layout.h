@@ -104,7 +104,7 @@ SB_LAYOUT uint32_t sb_term_count(bool wide, uint32_t width) {
 
 /* Heads are padded with zeros to one of the widths that have kernels. */
 SB_LAYOUT uint32_t sb_padded_head(uint32_t head_width) {
-    return head_width <= 64 ? 64 : (head_width <= 128 ? 128 : 256);
+    return head_width <= 64 ? 64 : (head_width <= 128 ? 128 : (head_width <= 256 ? 256 : 512));
 }
 
 /* A cache is [page][key head] blocks. A block holds keys, then values, each as halves in

@@ -98,6 +98,16 @@ SB_DEVICE void start_piece(uint32_t target, const uint8_t *source) {
                  "n"(OFFSET));
 }
 
+// Copies 4 or 16 bytes, or stores zeros in their place. The source must be valid either way.
+template <uint32_t BYTES>
+SB_DEVICE void start_piece_or_zeros(uint32_t address, const uint8_t *source, bool present) {
+    const uint32_t bytes = present ? BYTES : 0;
+    if constexpr (BYTES == 16)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source), "r"(bytes));
+    else
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(source), "r"(bytes));
+}
+
 // All THREADS threads together start copying to shared memory.
 template <uint32_t THREADS, uint32_t BYTES, uint32_t DONE = 0>
 SB_DEVICE void start_copy(uint8_t *target, const uint8_t *source, uint32_t thread) {

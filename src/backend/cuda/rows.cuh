@@ -18,6 +18,19 @@ SB_DEVICE void load_columns(const float *row, uint32_t first, uint32_t width, fl
     }
 }
 
+template <int COUNT>
+SB_DEVICE void store_columns(float *row, uint32_t first, uint32_t width, const float (&values)[COUNT]) {
+    if (first + COUNT <= width) {
+        SB_EACH (i, COUNT / 4)
+            store_as(row + first + 4 * i,
+                     make_float4(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3]));
+        return;
+    }
+    SB_EACH (i, COUNT)
+        if (first + i < width)
+            row[first + i] = values[i];
+}
+
 // The whole block sums a row in the lanes and tree of num/norm.h. `add` takes a value into a lane.
 template <class Add>
 SB_DEVICE float row_sum(const float *row, uint32_t width, float4 *exchange, Add add) {

@@ -92,6 +92,12 @@ static sb_status upload_row_scales(const uploader *up, const sb_matrix *matrix, 
     return sb_cuda_status(result, error);
 }
 
+static sb_status upload_vector(const sb_weight *weight, void *target, cudaStream_t stream, sb_error *error) {
+    return sb_cuda_status(
+        cudaMemcpyAsync(target, weight->values, floats_bytes(weight->length), cudaMemcpyHostToDevice, stream),
+        error);
+}
+
 static sb_status upload_all(uploader *up, const sb_weights *weights, sb_cuda_weights *loaded,
                             sb_error *error) {
     uint8_t *target = loaded->memory;
@@ -100,8 +106,7 @@ static sb_status upload_all(uploader *up, const sb_weights *weights, sb_cuda_wei
         sb_cuda_matrix *packed = &loaded->items[id].matrix;
         if (weight->values) {
             loaded->items[id].vector = (const float *)target;
-            SB_CUDA_TRY(cudaMemcpyAsync(target, weight->values, floats_bytes(weight->length),
-                                        cudaMemcpyHostToDevice, up->stream));
+            SB_TRY(upload_vector(weight, target, up->stream, error));
         } else {
             packed->slabs = target;
             SB_TRY(upload_slabs(up, &weight->matrix, packed, target, error));
@@ -145,4 +150,14 @@ void sb_cuda_unload(void *handle) {
     if (loaded)
         cudaFree(loaded->memory);
     free(loaded);
+}
+
+sb_status sb_cuda_reload(void *handle, const sb_weights *weights, sb_id first, sb_id end, sb_error *error) {
+    const sb_cuda_weights *loaded = handle;
+    for (sb_id id = first; id < end; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        if (weight->values)
+            SB_TRY(upload_vector(weight, (void *)loaded->items[id].vector, loaded->queue->stream, error));
+    }
+    return SAMEBITS_OK;
 }

@@ -1,0 +1,52 @@
+/* One step's launches, as the files that turn an op's ids into its kernels' addresses see them. */
+#ifndef SB_BACKEND_CUDA_LAUNCHER_H
+#define SB_BACKEND_CUDA_LAUNCHER_H
+
+#include "backend/cuda/host.h"
+
+typedef struct launcher {
+    const sb_cuda_executable *executable;
+    const sb_cuda_queue *queue;
+    const sb_cuda_weight *weights;
+    sb_cuda_shape shape;
+    sb_cuda_step_layout layout;
+    const uint32_t *words;
+    const sb_step *step; /* only for ops that are never part of a graph */
+} launcher;
+
+static inline const sb_buffer *buffer_of(const launcher *self, sb_id id) {
+    return sb_buffer_of(self->executable->program, id);
+}
+
+static inline uint8_t *address_of(const launcher *self, sb_id id) {
+    return self->executable->memory + self->executable->plan.offsets[id];
+}
+
+static inline sb_cuda_rows rows_of(const launcher *self, sb_id id) {
+    return id ? (sb_cuda_rows){(float *)address_of(self, id), buffer_of(self, id)->stride}
+              : (sb_cuda_rows){0};
+}
+
+static inline uint32_t live_rows(const launcher *self, sb_id id) {
+    return sb_rows_of_buffer(buffer_of(self, id), self->shape.rows, self->shape.outputs);
+}
+
+static inline sb_cuda_norm norm_of(const launcher *self, sb_norm norm) {
+    return (sb_cuda_norm){norm.kind, norm.epsilon, self->weights[norm.weight].vector,
+                          self->weights[norm.bias].vector};
+}
+
+/* An activation that the kernels lack leaves the residual to sb_cuda_finish_product. */
+sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product);
+void sb_cuda_finish_product(const launcher *self, const sb_product *product);
+
+void sb_cuda_attention_op(const launcher *self, const sb_attention_op *op, size_t index);
+void sb_cuda_relative_op(const launcher *self, const sb_relative_op *op);
+void sb_cuda_conv_op(const launcher *self, const sb_conv_op *op);
+void sb_cuda_conv_input(const launcher *self, const sb_quantize_op *op);
+void sb_cuda_depthwise_op(const launcher *self, const sb_depthwise_op *op);
+
+/* With an operand, it also quantizes the result, and then stores the floats only if something reads them. */
+void sb_cuda_group_norm_op(const launcher *self, const sb_group_norm_op *op, sb_id operand);
+
+#endif
