@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# The first pattern that a statement's text holds names its function in ptx.h, which takes the operands in order.
+# The first pattern found in a statement names its function in ptx.h, which takes the operands in order.
 INSTRUCTIONS = {
     r"^$|^griddepcontrol\.launch|^createpolicy|^fence\.proxy|^setmaxnreg|^wgmma\.fence": "no_effect",
     r"^griddepcontrol\.wait;": "wait_for_grid",
