@@ -1,0 +1,32 @@
+"""Quantized models that give the same bits on every device and at every batch size."""
+
+from ._device import devices
+from ._embedding import Ranked
+from ._errors import ArgumentError, Error
+from ._files import download, model_hash
+from ._library import library as _functions
+from ._linear import Linear, Weights, linear, quantize
+from ._model import Model, load
+from ._sequence import Completion
+from ._speech import Segment
+
+__all__ = [
+    "NUMERICS_VERSION",
+    "ArgumentError",
+    "Completion",
+    "Error",
+    "Linear",
+    "Model",
+    "Ranked",
+    "Segment",
+    "Weights",
+    "devices",
+    "download",
+    "linear",
+    "load",
+    "model_hash",
+    "quantize",
+]
+
+__version__: str = _functions.version().decode()
+NUMERICS_VERSION: int = _functions.numerics_version()

@@ -1,0 +1,18 @@
+"""The `samebits` command: it hands the process over to the program in the package."""
+
+import os
+import signal
+import sys
+
+from ._library import NATIVE
+
+
+def main() -> None:
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(NATIVE / "samebits", ["samebits", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

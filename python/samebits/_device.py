@@ -1,0 +1,175 @@
+"""A device and the handles made on it. It lets one thread at a time into the library."""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from . import _structs as structs
+from ._errors import ArgumentError, Error
+from ._library import library
+
+Result = TypeVar("Result")
+
+
+def _cache_folder() -> bytes | None:
+    """The command's, for compiled kernels."""
+    if named := os.environb.get(b"XDG_CACHE_HOME"):
+        return named + b"/samebits"
+    home = os.environb.get(b"HOME")
+    return home + b"/.cache/samebits" if home else None
+
+
+class Handle:
+    """Dropping only queues it to be freed: the garbage collector may do that on any thread, mid-step."""
+
+    def __init__(self, address: ctypes.c_void_p, key: int, dropped: deque[int]) -> None:
+        self._as_parameter_ = address
+        self._key = key
+        self._dropped = dropped
+
+    def drop(self) -> None:
+        """From here on ctypes refuses it, which stops work that Ctrl-C left behind on another thread."""
+        if vars(self).pop("_as_parameter_", None) is not None:
+            self._dropped.append(self._key)
+
+    __del__ = drop
+
+
+class Device:
+    """Handles may be made and used only inside `run`. It is closed when its owner is collected."""
+
+    def __init__(self, owner: object) -> None:
+        self._lock = threading.RLock()
+        self._next_in_line = threading.RLock()
+        self._holder: int | None = None
+        self._process = os.getpid()
+        self._closed = False
+        self._keys = itertools.count()
+        self._live: dict[int, tuple[Callable[..., None], ctypes.c_void_p, object]] = {}
+        self._dropped: deque[int] = deque()
+        self._finalizer = weakref.finalize(owner, self.close_without_waiting)
+
+    def open(self, name: str, isa: str | None, threads: int | None) -> None:
+        options = structs.DeviceOptions(name=name, isa=isa, threads=threads, cache_folder=_cache_folder())
+        self.handle = self.create(library.device_open, library.device_close, options)
+        self.kind: str = library.device_kind(self.handle).decode()
+        self.description: str = library.device_description(self.handle).decode(errors="replace")
+
+    def create(self, make: Callable[..., None], free: Callable[..., None], *arguments: object) -> Handle:
+        """The arguments, with the handles and arrays that they hold, outlive the new handle."""
+        address, key = ctypes.c_void_p(), next(self._keys)
+        self._live[key] = (free, address, arguments)
+        handle = Handle(address, key, self._dropped)
+        make(*arguments, address)
+        return handle
+
+    def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        if self._holder == threading.get_ident():
+            raise ArgumentError("a signal handler or finalizer cannot use what it interrupted")
+        if self._process != os.getpid():
+            raise ArgumentError("this was loaded before a fork; load it again in the child process")
+        # Locks are unfair: without this queue, a decoding thread would keep the others out until it ends.
+        with self._next_in_line, self._lock:
+            pass
+        with self._lock:
+            try:
+                self._holder = threading.get_ident()
+                if self._dropped:
+                    self.free_dropped()
+                if self._closed:
+                    raise ArgumentError("this model or layer is closed")
+                return work(*arguments)
+            finally:
+                self._holder = None
+
+    def run_aside(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return self.aside(lambda: self.run(work, *arguments))
+
+    def aside(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """On a thread of its own, so that Ctrl-C need not wait for a long call, nor land in a callback."""
+        if threading.current_thread() is not threading.main_thread() or self._holder == threading.get_ident():
+            return work(*arguments)
+        outcome: Future[Result] = Future()
+
+        def report() -> None:
+            try:
+                outcome.set_result(work(*arguments))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=report, name="samebits", daemon=True).start()
+        return outcome.result()
+
+    def close(self) -> None:
+        """A call in progress keeps the handles until it returns, and the next one raises."""
+        self._closed = True
+        if self._process != os.getpid() or self._holder == threading.get_ident():
+            return
+        with self._lock:
+            self._dropped.clear()
+            while self._live:
+                self._free(next(reversed(self._live)))
+        self._finalizer.detach()
+
+    def close_without_waiting(self) -> None:
+        """Work that Ctrl-C left behind must not hold up the exit."""
+        self._closed = True
+        if self._holder is None:
+            self.close()
+        elif self._process == os.getpid():
+            with contextlib.suppress(RuntimeError):  # no thread can start once Python is exiting
+                threading.Thread(target=self.close, name="samebits", daemon=True).start()
+
+    def _free(self, key: int) -> None:
+        if key in self._live:
+            free, address, _must_outlive_it = self._live.pop(key)
+            free(address)
+
+    def free_dropped(self) -> None:
+        while self._dropped:
+            self._free(self._dropped.popleft())
+
+
+class Closing:
+    """What owns a device."""
+
+    def __init__(self) -> None:
+        self._device = Device(self)
+
+    @property
+    def device(self) -> str:
+        """The back end in use, such as "cpu" or "cuda"."""
+        return self._device.kind
+
+    def close(self) -> None:
+        """Frees the weights. Calls in progress on other threads raise after their current step."""
+        self._device.close()
+
+    def __enter__(self: Result) -> Result:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if kind is KeyboardInterrupt:
+            self._device.close_without_waiting()
+        else:
+            self.close()
+
+
+def devices() -> dict[str, str]:
+    """The devices that open on this machine, fastest first, each with a line on its hardware."""
+    found = {}
+    for index in itertools.count():
+        name = library.device_name(index)
+        if name is None:
+            break
+        with Closing() as owner, contextlib.suppress(Error):
+            owner._device.run(owner._device.open, name.decode(), None, None)
+            found[owner.device] = owner._device.description
+    return found

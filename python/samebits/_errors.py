@@ -1,0 +1,16 @@
+"""The exceptions."""
+
+# In the order of samebits_status.
+STATUSES = ("ok", "argument", "file", "unsupported", "memory", "device", "numeric", "cancelled", "mismatch")
+
+
+class Error(Exception):
+    """Any failure. `status` is its kind, such as "file", "unsupported" or "memory"."""
+
+    def __init__(self, message: str, status: str = "argument") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """A wrong type, shape or value, or the use of something closed."""

@@ -1,0 +1,281 @@
+"""Generation and logits. All calls share one session, so those of several threads share its steps."""
+
+import ctypes
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arguments as check
+from . import _structs as structs
+from ._arguments import FloatArray
+from ._device import Device, Handle
+from ._errors import ArgumentError
+from ._library import library
+from ._sequence import Completion, Sequence
+from ._tokenizer import Templating, Tokenizer
+
+OPEN_ENDED_TOKENS = 4096
+LEAST_CONTEXT = 4096
+MOST_BATCH_CACHE = 16384
+PAGE_TOKENS = 64
+
+
+class Sampling(TypedDict, total=False):
+    """docs/python.md lists the defaults, which are the command line's."""
+
+    max_tokens: int | None
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repeat_penalty: float
+    repeat_last_n: int
+    presence_penalty: float
+    frequency_penalty: float
+    logit_bias: Mapping[int, float] | None
+    seed: int | list[int] | None
+    stop: str | list[str] | None
+    ignore_eos: bool
+    schema: Mapping[str, Any] | str | None
+
+
+class Reporting(Sampling, total=False):
+    logprobs: bool
+    top_logprobs: int
+    prompt_logprobs: bool
+    receipt: bool
+
+
+class Chatting(Sampling, Templating, total=False):
+    pass
+
+
+def _biases(logit_bias: object) -> NDArray[Any]:
+    if not isinstance(logit_bias, Mapping):
+        check.refuse("logit_bias", "a dict from token ids to numbers", logit_bias)
+    pairs = [
+        (check.integer("a key of logit_bias", token, high=2**31 - 1), check.real("a logit_bias", bias))
+        for token, bias in logit_bias.items()
+    ]
+    return np.array(pairs, np.dtype(structs.LogitBias))
+
+
+def _request_fields(options: Mapping[str, Any]) -> dict[str, object]:
+    """To the library a zero means "off" or the default; here, as in llama.cpp, it means zero."""
+    recent = check.integer("repeat_last_n", options.get("repeat_last_n", 64), low=-1)
+    top_p = check.real("top_p", options.get("top_p", 0.95))
+    biases = _biases(options.get("logit_bias") or {})
+    alternatives = check.integer("top_logprobs", options.get("top_logprobs", 0))
+    return {
+        "temperature": check.real("temperature", options.get("temperature", 0.8)),
+        "top_k": options.get("top_k", 40),
+        "top_p": top_p or check.TINIEST,
+        "min_p": options.get("min_p", 0.05),
+        "repeat_penalty": options.get("repeat_penalty") if recent else None,
+        "repeat_window": recent % 2**32,
+        "presence_penalty": options.get("presence_penalty"),
+        "frequency_penalty": options.get("frequency_penalty"),
+        "biases": biases,
+        "bias_count": len(biases),
+        "score_output": check.switch("logprobs", options.get("logprobs", False)) or alternatives > 0,
+        "score_prompt": check.switch("prompt_logprobs", options.get("prompt_logprobs", False)),
+        "alternatives": alternatives,
+        "receipt": options.get("receipt"),
+    }
+
+
+def _stop_strings(stop: object) -> list[str]:
+    stops = [] if stop is None else check.texts("stop", [stop] if isinstance(stop, str) else stop)
+    if b"" in stops:
+        raise ArgumentError("a stop string must not be empty")
+    return [text.decode(errors="replace") for text in stops]
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+@dataclass(frozen=True)
+class Session:
+    handle: Handle
+    context: int
+    cache_tokens: int
+
+
+class Generator:
+    def __init__(
+        self, device: Device, model: Handle, tokenizer: Tokenizer, settings: structs.SessionOptions
+    ) -> None:
+        """A context or cache_tokens of zero in `settings` follows the requests."""
+        self._device = device
+        self._model = model
+        self._tokenizer = tokenizer
+        self._settings = settings
+        self._info = structs.ModelInfo()
+        library.model_get_info(model, self._info)
+        self._most_context = settings.context or self._info.trained_context
+        self._sessions: dict[str, Session] = {}
+
+    def _session(self, purpose: str, context: int, cache_tokens: int, sequences: int) -> Handle:
+        """One that is too small is replaced, and lasts until its sequences end."""
+        context = min(_power_of_two(context), self._most_context)
+        session = self._sessions.get(purpose)
+        if session:
+            if session.context >= context and session.cache_tokens >= cache_tokens:
+                return session.handle
+            context, cache_tokens = max(context, session.context), max(cache_tokens, session.cache_tokens)
+            del self._sessions[purpose], session
+            self._device.free_dropped()
+        options = structs.SessionOptions(
+            context=context,
+            sequences=sequences,
+            batch_rows=self._settings.batch_rows,
+            cache_tokens=max(cache_tokens, context),
+            keep_cache=True,
+            draft_tokens=self._settings.draft_tokens,
+        )
+        handle = self._device.create(library.session_create, library.session_free, self._model, options)
+        self._sessions[purpose] = Session(handle, context, options.cache_tokens)
+        return handle
+
+    def _check_length(self, prompt_length: int) -> None:
+        if prompt_length > self._most_context:
+            advice = "" if self._info.context_is_fixed else ", or load the model with a larger context"
+            raise ArgumentError(
+                f"the prompt has {prompt_length} tokens but the context holds {self._most_context}; "
+                f"shorten it{advice}"
+            )
+
+    def _final_length(self, prompt_length: int, max_tokens: int | None) -> int:
+        """It depends on the request alone, never on how far the session has grown."""
+        self._check_length(prompt_length)
+        if max_tokens is None:
+            max_tokens = self._settings.context or OPEN_ENDED_TOKENS
+        return min(prompt_length + max_tokens, self._most_context)
+
+    def _encode(self, prompt: object) -> list[int]:
+        if isinstance(prompt, str | bytes):
+            return self._tokenizer.encode(check.utf8("the prompt", prompt))
+        ids: list[int] = check.token_ids("a prompt that is no string", prompt).tolist()
+        return ids
+
+    def _submit(self, given: list[object], options: Mapping[str, Any], sequences: list[Sequence]) -> Handle:
+        """Appends to `sequences`, so that the caller can drop them if a later prompt is refused."""
+        fields = _request_fields(options)
+        stops = _stop_strings(options.get("stop"))
+        max_tokens = options.get("max_tokens")
+        if max_tokens is not None:
+            max_tokens = check.integer("max_tokens", max_tokens)
+        if not check.switch("ignore_eos", options.get("ignore_eos", False)):
+            fields.update(stop_tokens=self._tokenizer.end_tokens, stop_count=len(self._tokenizer.end_tokens))
+        if (schema := check.json_text("schema", options.get("schema"))) is not None:
+            fields["grammar"] = self._tokenizer.grammar(schema)
+
+        prompts = [self._encode(prompt) for prompt in given]
+        lengths = [self._final_length(len(prompt), max_tokens) for prompt in prompts]
+        together = sum(length + PAGE_TOKENS for length in lengths[: self._settings.sequences])
+        cache_tokens = min(_power_of_two(together), MOST_BATCH_CACHE) if len(prompts) > 1 else 0
+        session = self._session(
+            "generation",
+            max([LEAST_CONTEXT, *lengths]),
+            self._settings.cache_tokens or cache_tokens,
+            self._settings.sequences,
+        )
+        seeds = check.seeds(options.get("seed"), len(prompts))
+        for prompt, length, seed in zip(prompts, lengths, seeds, strict=True):
+            room = length - len(prompt)
+            tokens = np.array(prompt, np.int32)
+            request = structs.Request(
+                tokens=tokens, token_count=len(tokens), max_new_tokens=room, seed=seed, **fields
+            )
+            handle = self._device.create(library.session_submit, library.sequence_free, session, request)
+            sequences.append(Sequence(handle, request, prompt, self._tokenizer, stops, room != max_tokens))
+        return session
+
+    @staticmethod
+    def _step(session: Handle, watched: list[Sequence]) -> None:
+        library.session_step(session)
+        for sequence in watched:
+            sequence.read()
+
+    def _step_to_the_end(self, session: Handle, sequences: list[Sequence], width: int) -> None:
+        unfinished = deque(sequences)
+        while unfinished:
+            watched = list(islice(unfinished, width))
+            self._device.run(self._step, session, watched)
+            for sequence in watched:
+                if sequence.finish:
+                    unfinished.remove(sequence)
+
+    def complete(self, prompts: list[object], options: Mapping[str, Any]) -> list[Completion]:
+        sequences: list[Sequence] = []
+        try:
+            session = self._device.run(self._submit, prompts, options, sequences)
+            # The library ends sequences by itself, but only this side sees a stop string.
+            width = self._settings.sequences if options.get("stop") else 1
+            self._device.aside(self._step_to_the_end, session, sequences, width)
+        finally:
+            for sequence in sequences:
+                sequence.handle.drop()
+        return [sequence.completion() for sequence in sequences]
+
+    def stream(self, prompt: object, options: Mapping[str, Any], owner: object) -> Iterator[str]:
+        """Submits at once, so that a bad request raises here. The iterator keeps `owner` alive."""
+        sequences: list[Sequence] = []
+        session = self._device.run(self._submit, [prompt], options, sequences)
+        return self._pieces(session, sequences, owner)
+
+    def _pieces(self, session: Handle, sequences: list[Sequence], owner: object) -> Iterator[str]:
+        (sequence,) = sequences
+        try:
+            while not sequence.finish:
+                # A step of a prompt may take seconds. For one token, a thread would cost too much.
+                run = self._device.run_aside if sequence.is_in_prompt else self._device.run
+                run(self._step, session, sequences)
+                yield from sequence.texts
+                sequence.texts.clear()
+        finally:
+            sequence.handle.drop()
+        warn_if_cut([sequence.finish])
+
+    def logits(self, prompt: object) -> FloatArray:
+        """Its session is stepped only off the main thread, since ctypes would lose Ctrl-C in a callback."""
+        tokens = np.array(self._device.run(self._encode, prompt), np.int32)
+        self._check_length(len(tokens))
+        session = self._device.run_aside(self._session, "logits", max(len(tokens), PAGE_TOKENS), 0, 1)
+        rows = np.empty((len(tokens), self._info.vocabulary), np.float32)
+
+        def keep_row(context: int, position: int, row: int) -> bool:
+            ctypes.memmove(rows[position].ctypes.data, row, rows[position].nbytes)
+            return True
+
+        def step() -> None:
+            library.session_step(session)
+            library.sequence_read(sequence, output)
+
+        request = structs.Request(
+            tokens=tokens, token_count=len(tokens), on_logits=structs.LogitsCallback(keep_row)
+        )
+        output = structs.Output()
+        sequence = self._device.run(
+            self._device.create, library.session_submit, library.sequence_free, session, request
+        )
+        try:
+            while not output.finish:
+                self._device.run_aside(step)
+        finally:
+            sequence.drop()
+        self._device.run(self._device.free_dropped)
+        return rows
+
+
+def warn_if_cut(finishes: list[str]) -> None:
+    if "context" in finishes:
+        message = "the text stops because the context is full; see `max_tokens` and load's `context`"
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,130 @@
+"""The functions of samebits.h. ctypes releases the GIL around each call."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from pathlib import Path
+from typing import Any
+
+from . import _structs as structs
+from ._errors import STATUSES, ArgumentError, Error
+
+NATIVE = Path(__file__).absolute().parent / "native"
+
+# As a result, STATUS also stands for a last parameter that receives the error.
+STATUS = "status"
+_POINTER = c_void_p
+_NEW = POINTER(c_void_p)
+_COUNT = POINTER(c_size_t)
+
+# The result, and then the parameters. A struct is passed by its address.
+SIGNATURES: dict[str, list[Any]] = {
+    "version": [c_char_p],
+    "numerics_version": [c_uint32],
+    "free": [None, _POINTER],
+    "device_name": [c_char_p, c_size_t],
+    "device_open": [STATUS, structs.DeviceOptions, _NEW],
+    "device_close": [None, _POINTER],
+    "device_kind": [c_char_p, _POINTER],
+    "device_description": [c_char_p, _POINTER],
+    "file_open": [STATUS, c_char_p, _NEW],
+    "file_close": [None, _POINTER],
+    "file_hash": [STATUS, _POINTER, c_uint32, structs.Hash],
+    "file_transcribes": [c_bool, _POINTER],
+    "tokenizer_open": [STATUS, _POINTER, _NEW],
+    "tokenizer_close": [None, _POINTER],
+    "tokenizer_encode": [STATUS, _POINTER, c_char_p, c_size_t, c_uint32, POINTER(POINTER(c_int32)), _COUNT],
+    "tokenizer_piece": [_POINTER, _POINTER, c_int32, _COUNT],
+    "tokenizer_end_tokens": [POINTER(c_int32), _POINTER, _COUNT],
+    "chat_template_open": [STATUS, _POINTER, structs.ChatTemplateOptions, _NEW],
+    "chat_template_close": [None, _POINTER],
+    "chat_template_apply": [STATUS, _POINTER, structs.ChatRequest, structs.ChatPrompt],
+    "grammar_create": [STATUS, _POINTER, structs.GrammarOptions, _NEW],
+    "grammar_free": [None, _POINTER],
+    "model_load": [STATUS, _POINTER, _POINTER, _NEW],
+    "model_free": [None, _POINTER],
+    "model_get_info": [None, _POINTER, structs.ModelInfo],
+    "session_create": [STATUS, _POINTER, structs.SessionOptions, _NEW],
+    "session_free": [None, _POINTER],
+    "session_submit": [STATUS, _POINTER, structs.Request, _NEW],
+    "session_step": [STATUS, _POINTER],
+    "sequence_read": [STATUS, _POINTER, structs.Output],
+    "sequence_receipt": [STATUS, _POINTER, c_size_t, POINTER(c_char_p)],
+    "sequence_free": [None, _POINTER],
+    "receipt_verify": [STATUS, _POINTER, c_char_p, c_size_t, structs.VerifyOptions, _POINTER],
+    "embedder_create": [STATUS, _POINTER, structs.EmbedderOptions, _NEW],
+    "embedder_free": [None, _POINTER],
+    "embedder_get_info": [None, _POINTER, structs.EmbedderInfo],
+    "embedder_encode": [STATUS, _POINTER, _POINTER, structs.EmbedText, structs.EmbedInput],
+    "embedder_run": [STATUS, _POINTER, structs.EmbedInput, c_size_t, _POINTER],
+    "weights_row_bytes": [c_size_t, c_char_p, c_uint32],
+    "weights_encode": [STATUS, c_char_p, _POINTER, c_uint32, c_uint32, _POINTER, _POINTER, _POINTER],
+    "linear_create": [STATUS, _POINTER, structs.LinearOptions, _NEW],
+    "linear_free": [None, _POINTER],
+    "linear_run": [STATUS, _POINTER, structs.LinearCall],
+    "audio_open": [STATUS, c_char_p, structs.AudioOptions, _NEW],
+    "audio_open_memory": [STATUS, _POINTER, c_size_t, structs.AudioOptions, _NEW],
+    "audio_close": [None, _POINTER],
+    "audio_get_info": [None, _POINTER, structs.AudioInfo],
+    "transcriber_create": [STATUS, _POINTER, _POINTER, structs.TranscriberOptions, _NEW],
+    "transcriber_free": [None, _POINTER],
+    "transcriber_get_info": [None, _POINTER, structs.TranscriberInfo],
+    "transcriber_start": [STATUS, _POINTER, structs.RecordingOptions, _NEW],
+    "transcriber_step": [STATUS, _POINTER],
+    "recording_push": [STATUS, _POINTER, _POINTER, c_size_t],
+    "recording_end": [STATUS, _POINTER],
+    "recording_read": [STATUS, _POINTER, structs.Transcript],
+    "recording_free": [None, _POINTER],
+    "is_pipeline": [c_bool, c_char_p],
+    "diffuser_open": [STATUS, _POINTER, structs.DiffuserOptions, _NEW],
+    "diffuser_free": [None, _POINTER],
+    "diffuser_get_info": [None, _POINTER, structs.DiffuserInfo],
+    "diffuser_submit": [STATUS, _POINTER, structs.PictureRequest, _NEW],
+    "diffuser_step": [STATUS, _POINTER],
+    "picture_read": [STATUS, _POINTER, structs.PictureOutput],
+    "picture_write_png": [STATUS, _POINTER, c_char_p],
+    "picture_free": [None, _POINTER],
+}
+
+
+def raising(function: Any) -> Callable[..., None]:
+    def call(*arguments: object) -> None:
+        error = structs.Error()
+        if function(*arguments, error):
+            status = STATUSES[error.status]
+            kind = ArgumentError if status == "argument" else Error
+            raise kind(error.message.decode(errors="replace"), status)
+
+    return call
+
+
+class _Library:
+    """Has each function under its name without `samebits_`. One that returns a status raises instead."""
+
+    def __init__(self) -> None:
+        name = "libsamebits.dylib" if sys.platform == "darwin" else "libsamebits.so"
+        try:
+            self._shared = ctypes.CDLL(str(NATIVE / name))
+        except OSError as error:
+            raise ImportError(f"{error}; install the library that it names, or samebits again") from None
+
+    def bind(self, name: str) -> Callable[..., Any]:
+        result, *kinds = SIGNATURES[name]
+        function = self._shared["samebits_" + name]
+        function.restype = ctypes.c_uint if result is STATUS else result
+        function.argtypes = [
+            POINTER(kind) if issubclass(kind, ctypes.Structure) else kind
+            for kind in kinds + [structs.Error] * (result is STATUS)
+        ]
+        return function
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in SIGNATURES:
+            raise AttributeError(name)
+        bound = raising(self.bind(name)) if SIGNATURES[name][0] is STATUS else self.bind(name)
+        setattr(self, name, bound)
+        return bound
+
+
+library = _Library()

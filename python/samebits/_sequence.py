@@ -1,0 +1,128 @@
+"""One generation in progress: its tokens, its text up to a stop string, and its scores."""
+
+import codecs
+import ctypes
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from . import _structs as structs
+from ._device import Handle
+from ._library import library
+from ._tokenizer import Tokenizer
+
+# In the order of samebits_finish.
+FINISHES = ("", "length", "stop", "context", "cancelled", "failed", "grammar")
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    tokens: list[int]
+    """All that were generated, up to the end token or the one that completed a stop string."""
+    finish: str
+    """Why it ended: "stop", "length" (it has `max_tokens`) or "context" (that is full)."""
+    seed: int
+    prompt_tokens: list[int]
+    logprobs: list[float] | None
+    """The natural logarithm of each token's probability, before penalties and filters."""
+    top_logprobs: list[dict[int, float]] | None
+    """The likeliest tokens at each of those positions, best first."""
+    prompt_logprobs: list[float] | None
+    """Of each token of the prompt but the first."""
+    receipt: dict[str, Any] | None
+
+
+class Sequence:
+    """`read` runs inside Device.run."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        request: structs.Request,
+        prompt: list[int],
+        tokenizer: Tokenizer,
+        stops: list[str],
+        fills_context: bool,
+    ) -> None:
+        self.handle = handle
+        self.finish = ""
+        self.texts: list[str] = []
+        self._request = request
+        self._prompt = prompt
+        self._tokenizer = tokenizer
+        self._stops = stops
+        self._fills_context = fills_context
+        self._output = structs.Output()
+        self._tokens: list[int] = []
+        self._scores: list[list[tuple[int, float]]] = []
+        self._receipt: dict[str, Any] | None = None
+        self._half_character = b""
+        self._held_back = ""
+
+    @property
+    def is_in_prompt(self) -> bool:
+        return self._output.computed < len(self._prompt)
+
+    def read(self) -> None:
+        output = self._output
+        library.sequence_read(self.handle, output)
+        for row in range(output.score_count):
+            scores = output.scores[row * output.score_width : (row + 1) * output.score_width]
+            self._scores.append([(score.token, score.log_probability) for score in scores])
+        tokens, finish = output.tokens[: output.token_count], FINISHES[output.finish]
+        end_token = [tokens.pop()] if finish == "stop" else []
+        for token in tokens:
+            self._tokens.append(token)
+            if self._meets_stop(self._tokenizer.piece(token) or b"", is_last=False):
+                return self._end("stop")
+        if finish:
+            self._tokens += end_token
+            if self._meets_stop(b"", is_last=True) or finish == "grammar":
+                finish = "stop"
+            self._end("context" if finish == "length" and self._fills_context else finish)
+
+    def _meets_stop(self, piece: bytes, is_last: bool) -> bool:
+        """Adds the piece to the text, but for an end that might begin a character or a stop string."""
+        data = self._half_character + piece
+        text, used = codecs.utf_8_decode(data, "replace", is_last)
+        self._half_character = data[used:]
+        starts = None
+        if self._stops:
+            text = self._held_back + text
+            starts = [text.find(stop) for stop in self._stops if stop in text]
+            end = min(starts) if starts else len(text) if is_last else self._safe_length(text)
+            text, self._held_back = text[:end], text[end:]
+        if text:
+            self.texts.append(text)
+        return bool(starts)
+
+    def _safe_length(self, text: str) -> int:
+        return next(i for i in range(len(text) + 1) if any(stop.startswith(text[i:]) for stop in self._stops))
+
+    def _end(self, finish: str) -> None:
+        if self._request.receipt:
+            receipt = ctypes.c_char_p()
+            try:
+                library.sequence_receipt(self.handle, len(self._tokens), receipt)
+                self._receipt = json.loads(receipt.value or b"")
+            finally:
+                library.free(receipt)
+        self.finish = finish
+        self.handle.drop()
+
+    def completion(self) -> Completion:
+        request = self._request
+        first = len(self._prompt) - 1 if request.score_prompt else 0
+        rows = self._scores[first : first + len(self._tokens)]
+        return Completion(
+            text="".join(self.texts),
+            tokens=self._tokens,
+            finish=self.finish,
+            seed=request.seed,
+            prompt_tokens=self._prompt,
+            logprobs=[row[0][1] for row in rows] if request.score_output else None,
+            top_logprobs=[dict(row[1:]) for row in rows] if request.alternatives else None,
+            prompt_logprobs=[row[0][1] for row in self._scores[:first]] if request.score_prompt else None,
+            receipt=self._receipt,
+        )

@@ -1,0 +1,424 @@
+"""The structs of samebits.h, field for field. A test compares them with the header."""
+
+import ctypes
+import inspect
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+
+from . import _arguments as check
+
+Bool = Annotated[bool, ctypes.c_bool]
+Enum = Annotated[int, ctypes.c_uint]
+Int32 = Annotated[int, ctypes.c_int32]
+Int64 = Annotated[int, ctypes.c_int64]
+UInt32 = Annotated[int, ctypes.c_uint32]
+UInt64 = Annotated[int, ctypes.c_uint64]
+Size = Annotated[int, ctypes.c_size_t]
+Float = Annotated[float, ctypes.c_float]
+Double = Annotated[float, ctypes.c_double]
+Text = Annotated[bytes, ctypes.c_char_p]
+Address = Annotated[int, ctypes.c_void_p]
+Tokens = Annotated[Any, ctypes.POINTER(ctypes.c_int32)]
+
+LogitsCallback = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+
+
+def _converted(name: str, kind: Any, value: Any) -> object:
+    if kind is ctypes.c_bool:
+        return check.switch(name, value)
+    if kind is ctypes.c_float:
+        return check.real(name, value)
+    if kind is ctypes.c_char_p:
+        return check.terminated(name, value)
+    if kind is ctypes.c_void_p:
+        return value.ctypes.data if isinstance(value, np.ndarray) else ctypes.cast(value, ctypes.c_void_p)
+    bits = 8 * ctypes.sizeof(kind) - (kind(-1).value < 0)
+    return check.integer(name, value, high=2**bits - 1)
+
+
+class Struct(ctypes.Structure):
+    """Sets `size`, checks the values, and keeps alive what they point to. None leaves a field zero."""
+
+    def __init__(self, **values: object) -> None:
+        kinds = {field[0]: field[1] for field in self._fields_}
+        if "size" in kinds:
+            self.size = ctypes.sizeof(self)
+        self._values = values
+        for name, value in values.items():
+            if value is not None:
+                setattr(self, name, _converted(name, kinds[name], value))
+
+
+_Struct = TypeVar("_Struct", bound=type[ctypes.Structure])
+
+
+def _laid_out(struct: _Struct) -> _Struct:
+    struct._fields_ = [(name, kind.__metadata__[0]) for name, kind in inspect.get_annotations(struct).items()]
+    return struct
+
+
+@_laid_out
+class Error(ctypes.Structure):
+    status: Enum
+    message: Annotated[bytes, ctypes.c_char * 1020]
+
+
+@_laid_out
+class DeviceOptions(Struct):
+    size: Size
+    name: Text
+    isa: Text
+    threads: UInt32
+    cache_folder: Text
+
+
+@_laid_out
+class Hash(Struct):
+    hex: Annotated[bytes, ctypes.c_char * 65]
+
+
+@_laid_out
+class ChatTemplateOptions(Struct):
+    size: Size
+    text: Text
+
+
+@_laid_out
+class ChatRequest(Struct):
+    size: Size
+    messages: Text
+    tools: Text
+    variables: Text
+    time: Int64
+    ending: Enum
+
+
+@_laid_out
+class ChatPrompt(Struct):
+    size: Size
+    text: Address
+    length: Size
+    tokens: Tokens
+    token_count: Size
+
+
+@_laid_out
+class GrammarOptions(Struct):
+    size: Size
+    schema: Text
+    prefix: Text
+    suffix: Text
+    reasoning_start: Text
+    reasoning_end: Text
+
+
+@_laid_out
+class ModelInfo(Struct):
+    size: Size
+    vocabulary: UInt32
+    trained_context: UInt32
+    context_is_fixed: Bool
+    is_encoder: Bool
+
+
+@_laid_out
+class SessionOptions(Struct):
+    size: Size
+    context: UInt32
+    sequences: UInt32
+    batch_rows: UInt32
+    cache_tokens: UInt32
+    trace: Address
+    trace_context: Address
+    keep_cache: Bool
+    draft_tokens: UInt32
+
+
+@_laid_out
+class LogitBias(Struct):
+    token: Int32
+    bias: Float
+
+
+@_laid_out
+class Score(Struct):
+    token: Int32
+    log_probability: Double
+
+
+@_laid_out
+class Request(Struct):
+    size: Size
+    tokens: Address
+    token_count: Size
+    max_new_tokens: Size
+    stop_tokens: Address
+    stop_count: Size
+    seed: UInt64
+    temperature: Float
+    top_k: UInt32
+    top_p: Float
+    min_p: Float
+    repeat_penalty: Float
+    repeat_window: UInt32
+    on_logits: Address
+    logits_context: Address
+    logits_from: Size
+    presence_penalty: Float
+    frequency_penalty: Float
+    biases: Address
+    bias_count: Size
+    grammar: Address
+    score_output: Bool
+    score_prompt: Bool
+    alternatives: UInt32
+    receipt: Bool
+
+
+@_laid_out
+class Output(Struct):
+    size: Size
+    tokens: Tokens
+    token_count: Size
+    computed: Size
+    finish: Enum
+    cached: Size
+    scores: Annotated[Any, ctypes.POINTER(Score)]
+    score_count: Size
+    score_width: Size
+
+
+@_laid_out
+class VerifyOptions(Struct):
+    size: Size
+    batch_rows: UInt32
+    progress: Address
+    context: Address
+
+
+@_laid_out
+class EmbedderOptions(Struct):
+    size: Size
+    pooling: Enum
+    normalization: Enum
+    max_tokens: UInt32
+    batch_rows: UInt32
+
+
+@_laid_out
+class EmbedderInfo(Struct):
+    size: Size
+    width: UInt32
+    max_tokens: UInt32
+    batch_rows: UInt32
+    pooling: Enum
+    normalized: Bool
+    scores_pairs: Bool
+
+
+@_laid_out
+class EmbedText(Struct):
+    size: Size
+    text: Text
+    length: Size
+    second: Text
+    second_length: Size
+    prompt_name: Text
+    prefix: Text
+    flags: UInt32
+
+
+@_laid_out
+class EmbedInput(ctypes.Structure):
+    tokens: Address
+    token_count: Size
+    second_start: Size
+    cut_tokens: Size
+
+
+@_laid_out
+class LinearOptions(Struct):
+    size: Size
+    encoding: Text
+    input_width: UInt32
+    output_width: UInt32
+    items: UInt32
+    activation: Enum
+    weights: Address
+    row_stride: Size
+    item_stride: Size
+    row_scales: Address
+    column_scales: Address
+    bias: Address
+    batch_rows: UInt32
+
+
+@_laid_out
+class LinearCall(Struct):
+    size: Size
+    rows: Size
+    input: Address
+    input_row_stride: Size
+    input_item_stride: Size
+    residual: Address
+    residual_row_stride: Size
+    residual_item_stride: Size
+    output: Address
+    output_row_stride: Size
+    output_item_stride: Size
+
+
+@_laid_out
+class AudioOptions(Struct):
+    size: Size
+    name: Text
+    ffmpeg: Text
+
+
+@_laid_out
+class AudioInfo(Struct):
+    size: Size
+    sample_rate: UInt32
+    channels: UInt32
+    frames: UInt64
+    warning: Text
+
+
+@_laid_out
+class TranscriberOptions(Struct):
+    size: Size
+    batch_windows: UInt32
+
+
+@_laid_out
+class TranscriberInfo(Struct):
+    size: Size
+    family: Text
+    batch_windows: UInt32
+    times_tokens: Bool
+    features_seconds: Double
+    encoder_seconds: Double
+    decoder_seconds: Double
+    decoder_steps: UInt64
+
+
+@_laid_out
+class RecordingOptions(Struct):
+    size: Size
+    audio: Address
+    sample_rate: UInt32
+    channels: UInt32
+    offset_ms: UInt64
+    duration_ms: UInt64
+    format: Enum
+    more_formats: UInt32
+    name: Text
+    hash_encoder: Bool
+    progress: Address
+    context: Address
+    language: Text
+    prompt: Text
+    translate: Bool
+    no_timestamps: Bool
+    no_fallback: Bool
+    keep_non_speech: Bool
+    seed: UInt64
+    temperature: Float
+    temperature_step: Float
+    entropy_threshold: Float
+    log_probability_threshold: Float
+    no_speech_threshold: Float
+    max_tokens: UInt32
+
+
+@_laid_out
+class SpeechToken(Struct):
+    id: Int32
+    log_probability: Float
+    start_ms: UInt64
+    end_ms: UInt64
+    text_start: Size
+    text_length: Size
+
+
+@_laid_out
+class Segment(Struct):
+    start_ms: UInt64
+    end_ms: UInt64
+    text: Text
+    language: Text
+    tokens: Annotated[Any, ctypes.POINTER(SpeechToken)]
+    token_count: Size
+    encoder_hash: UInt64
+    temperature: Float
+    mean_log_probability: Float
+    no_speech_probability: Float
+
+
+@_laid_out
+class Transcript(Struct):
+    size: Size
+    segments: Annotated[Any, ctypes.POINTER(Segment)]
+    segment_count: Size
+    text: Text
+    length: Size
+    language: Text
+    done_ms: UInt64
+    finished: Bool
+
+
+@_laid_out
+class DiffuserOptions(Struct):
+    size: Size
+    folder: Text
+    transformer: Text
+    text_encoder: Text
+    vae: Text
+    batch_rows: UInt32
+    low_memory: Bool
+
+
+@_laid_out
+class DiffuserInfo(Struct):
+    size: Size
+    steps: UInt32
+    cfg_scale: Float
+    flow_shift: Float
+    side_multiple: UInt32
+    max_side: UInt32
+    max_tokens: UInt32
+    latent_channels: UInt32
+    latent_scale: UInt32
+
+
+@_laid_out
+class PictureRequest(Struct):
+    size: Size
+    prompt: Text
+    negative_prompt: Text
+    width: UInt32
+    height: UInt32
+    steps: UInt32
+    cfg_scale: Float
+    flow_shift: Float
+    seed: UInt64
+    latents: Address
+    latent_count: Size
+    tokens: Address
+    token_count: Size
+    negative_tokens: Address
+    negative_token_count: Size
+    trace: Address
+    trace_context: Address
+
+
+@_laid_out
+class PictureOutput(Struct):
+    size: Size
+    finish: Enum
+    done: UInt32
+    total: UInt32
+    width: UInt32
+    height: UInt32
+    pixels: Address

@@ -1,0 +1,102 @@
+"""Texts and conversations as token ids, and back. Everything here runs inside Device.run."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arguments as check
+from . import _structs as structs
+from ._device import Device, Handle
+from ._errors import ArgumentError
+from ._library import library
+
+ENCODE_NO_SPECIAL = 1
+ENCODE_PLAIN_TEXT = 2
+CHAT_ENDINGS = ("reply", "closed", "continue")
+
+Messages = str | Sequence[Mapping[str, Any]]
+
+
+class Templating(TypedDict, total=False):
+    tools: Sequence[Mapping[str, Any]] | None
+    variables: Mapping[str, Any] | None
+    time: int | None
+    ending: str
+
+
+class Tokenizer:
+    """Opens on first use, since logits need none."""
+
+    def __init__(self, device: Device, file: Handle, chat_template: str | None) -> None:
+        self._device = device
+        self._file = file
+        self._template_options = structs.ChatTemplateOptions(text=chat_template)
+        self._pieces: dict[int, bytes] = {}
+        self._length = ctypes.c_size_t()
+        self._grammar: tuple[str, Handle] | None = None
+
+    @cached_property
+    def handle(self) -> Handle:
+        return self._device.create(library.tokenizer_open, library.tokenizer_close, self._file)
+
+    @cached_property
+    def end_tokens(self) -> NDArray[np.int32]:
+        tokens = library.tokenizer_end_tokens(self.handle, self._length)
+        return np.array(tokens[: self._length.value], np.int32)
+
+    @cached_property
+    def _template(self) -> Handle:
+        return self._device.create(
+            library.chat_template_open, library.chat_template_close, self.handle, self._template_options
+        )
+
+    def encode(self, text: bytes, flags: int = 0) -> list[int]:
+        tokens = ctypes.POINTER(ctypes.c_int32)()
+        try:
+            library.tokenizer_encode(self.handle, text, len(text), flags, tokens, self._length)
+            return tokens[: self._length.value]
+        finally:
+            library.free(tokens)
+
+    def piece(self, token: int) -> bytes | None:
+        piece = self._pieces.get(token)
+        if piece is None and (address := library.tokenizer_piece(self.handle, token, self._length)):
+            piece = self._pieces[token] = ctypes.string_at(address, self._length.value)
+        return piece
+
+    def decode(self, tokens: list[int]) -> str:
+        pieces = [self.piece(token) for token in tokens]
+        if None in pieces:
+            raise ArgumentError(f"unknown token id {tokens[pieces.index(None)]}")
+        return b"".join(filter(None, pieces)).decode(errors="replace")
+
+    def encode_chat(self, messages: Messages, options: Templating) -> list[int]:
+        check.known_options(options, Templating)
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        request = structs.ChatRequest(
+            messages=check.json_text("messages", messages),
+            tools=check.json_text("tools", options.get("tools")),
+            variables=check.json_text("variables", options.get("variables")),
+            time=options.get("time"),
+            ending=check.choice("ending", options.get("ending", "reply"), CHAT_ENDINGS),
+        )
+        prompt = structs.ChatPrompt()
+        try:
+            library.chat_template_apply(self._template, request, prompt)
+            return list(prompt.tokens[: prompt.token_count])
+        finally:
+            library.free(prompt.text)
+            library.free(prompt.tokens)
+
+    def grammar(self, schema: str) -> Handle:
+        """Keeps the latest."""
+        if self._grammar is None or self._grammar[0] != schema:
+            options = structs.GrammarOptions(schema=schema)
+            handle = self._device.create(library.grammar_create, library.grammar_free, self.handle, options)
+            self._grammar = (schema, handle)
+        return self._grammar[1]
