@@ -41,6 +41,10 @@ for job; do
         need_program espeak-ng espeak-ng
         need_program sox sox
         need_program ffmpeg ffmpeg
+        need_program pkg-config pkg-config
+        need_program groff groff-base
+        need_program zsh zsh
+        need_program fish fish
         if [[ $(uname -m) == x86_64 ]]; then
             need_program aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu
             need_program qemu-aarch64 qemu-user

@@ -9,4 +9,5 @@ if [[ ! -x $venv/bin/pip ]]; then
     echo "Installing Python packages into $venv" >&2
     python3 -m venv "$venv"
 fi
-"$venv/bin/pip" install --quiet --disable-pip-version-check "${@/#/--requirement=}"
+# Compiling all of Ray and pandas would take longer than testing them.
+"$venv/bin/pip" install --no-compile --quiet --disable-pip-version-check "${@/#/--requirement=}"

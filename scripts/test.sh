@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+unset PYTHONDONTWRITEBYTECODE # packages are installed without it, and imported by many processes
 ctest --test-dir build --output-on-failure --no-tests=error --output-junit ctest.xml
 "$1/bin/python" -m pytest tests -q -ra --junitxml=build/pytest.xml
 
