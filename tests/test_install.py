@@ -1,0 +1,209 @@
+"""What `cmake --install` gives C programs and shells. The examples are built against it, and run."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import BINARY, ROOT
+from embedding import assert_same_bits, embed, write_tiny_bert
+from headers import FUNCTIONS, HEADERS
+from test_chat import write_model
+from test_python_media import clips, pipeline, whisper  # noqa: F401
+
+# ruff: noqa: F811
+
+
+def output_of(*command, **options):
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0 and not done.stderr, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """It is moved after installing, so nothing in it can rely on where it was."""
+    folder = tmp_path_factory.mktemp("install")
+    output_of("cmake", "--install", BINARY.parent, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def libraries(prefix):
+    return next(prefix.rglob("libsamebits.so")).parent
+
+
+@pytest.fixture(scope="module")
+def examples(prefix):
+    source = shutil.copytree(ROOT / "examples", prefix.parent / "examples")
+    output_of("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", source / "build")
+    return source / "build"
+
+
+@pytest.fixture(scope="module")
+def generation(cli, tmp_path_factory):
+    """The arguments of examples/generate.c, and what it must print."""
+    model = write_model(tmp_path_factory.mktemp("example") / "model.gguf")
+    unfiltered = ["--top-k", 0, "--top-p", 1, "--min-p", 0]
+    expected = cli("run", "-m", model, "-p", "Once", "-n", 32, "-s", 1, *unfiltered).stdout
+    assert len(expected) > 8
+    return [model, "Once"], expected
+
+
+def check_generation(program, generation, **options):
+    """Random tokens are no UTF-8, which the command repairs."""
+    arguments, expected = generation
+    assert output_of(program, *arguments, errors="replace", **options) == expected.replace("\r", "\n")
+
+
+def test_the_generation_example(examples, libraries, generation):
+    check_generation(examples / "example_generate", generation)
+    assert str(libraries / "libsamebits.so.0") in output_of("ldd", examples / "example_generate")
+
+
+def test_the_embedding_example(cli, examples, tmp_path):
+    folder = write_tiny_bert(tmp_path)
+    printed = output_of(examples / "example_embed", folder, "Kantō")
+    assert_same_bits(np.float32(printed.split()), embed(cli, folder, ["Kantō"])[0])
+
+
+def test_the_transcription_example(cli, examples, whisper, clips):
+    expected = cli("transcribe", "-m", whisper, "--format", "srt", clips[0]).stdout
+    assert "-->" in expected and output_of(examples / "example_transcribe", whisper, clips[0]) == expected
+
+
+def test_the_image_example(cli, examples, pipeline, tmp_path):
+    cli("image", "-m", pipeline, "-p", "a cat", "-W", 256, "-H", 256, "-s", 1, "-o", tmp_path / "cli.png")
+    output_of(examples / "example_image", pipeline, "a cat", tmp_path / "example.png")
+    assert (tmp_path / "example.png").read_bytes() == (tmp_path / "cli.png").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["generate", "embed", "transcribe", "image"])
+def test_examples_report_a_missing_file(examples, tmp_path, name):
+    command = [examples / f"example_{name}", "absent", "absent", *["out.png"] * (name == "image")]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "absent" in done.stderr
+
+
+def test_cmake_checks_the_version_and_links_statically(prefix, generation, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(user C)
+        find_package(samebits 99 QUIET)
+        if(samebits_FOUND)
+          message(FATAL_ERROR "a version that is too old was taken")
+        endif()
+        find_package(samebits 0.1 REQUIRED)
+        add_executable(user "{ROOT}/examples/generate.c")
+        target_link_libraries(user PRIVATE samebits::static)
+    """)
+    output_of("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "build")
+    assert "libsamebits" not in output_of("ldd", tmp_path / "build/user")
+    check_generation(tmp_path / "build/user", generation)
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_pkg_config(cli, libraries, generation, tmp_path, static):
+    env = os.environ | {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
+    assert output_of("pkg-config", "--modversion", "samebits", env=env).strip() in cli("--version").stdout
+    flags = output_of("pkg-config", "--cflags", "--libs", *["--static"] * static, "samebits", env=env)
+    flags = flags.replace("-lsamebits", "-l:libsamebits.a") if static else flags
+    output_of("cc", ROOT / "examples/generate.c", *flags.split(), "-o", tmp_path / "user")
+    assert ("libsamebits" in output_of("ldd", tmp_path / "user")) != static
+    check_generation(tmp_path / "user", generation, env=env)
+
+
+def test_the_shared_library_is_versioned_and_exports_the_public_functions_alone(cli, libraries):
+    shared = libraries / "libsamebits.so"
+    assert shared.resolve().name == "libsamebits.so." + cli("--version").stdout.split()[1]
+    assert "Library soname: [libsamebits.so.0]" in output_of("readelf", "-d", shared)
+    exported = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", shared).split()
+    assert len(FUNCTIONS) > 70 and sorted(exported) == sorted(FUNCTIONS)
+
+
+@pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]])
+def test_each_header_stands_alone(prefix, language):
+    for header in HEADERS:
+        installed = prefix / header.relative_to(ROOT)
+        output_of("clang", *language, "-Wall", "-Wextra", "-pedantic", "-fsyntax-only", installed)
+
+
+def test_nothing_names_the_checkout(prefix):
+    texts = [*prefix.rglob("*.cmake"), *prefix.rglob("*.pc")]
+    assert len(texts) >= 3 and not [path for path in texts if f"{ROOT}/" in path.read_text()]
+
+
+@pytest.fixture(scope="module")
+def flags_in_help(prefix):
+    """For each command."""
+    program = prefix / "bin/samebits"
+    commands = re.findall(r"^  ([a-z]+)  ", output_of(program, "--help"), re.M)
+    assert {"run", "embed", "transcribe", "image"} <= set(commands)
+    helps = {command: output_of(program, command, "--help") for command in commands}
+    names = {command: re.findall(r"^  (-[\w-]+(?:, -[\w-]+)*)", helps[command], re.M) for command in commands}
+    return {command: ", ".join(names[command]).split(", ") for command in commands}
+
+
+def test_the_man_page_has_every_flag(prefix, flags_in_help):
+    page = prefix / "share/man/man1/samebits.1"
+    shown = output_of("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", page)
+    sections = dict(re.findall(r"^   samebits (\w+)(.*?)(?=^ {0,3}\S)", shown, re.M | re.S))
+    assert list(sections) == list(flags_in_help)
+    for command, flags in flags_in_help.items():
+        assert set(flags) <= set(re.findall(r"-[\w-]+", sections[command]))
+
+
+def complete_in_bash(prefix, lines):
+    script = f"source {prefix}/share/bash-completion/completions/samebits.bash\n"
+    for line in lines:
+        words = line.split(" ")
+        script += f"COMP_WORDS=({line}) COMP_CWORD={len(words) - 1} COMPREPLY=()\n"
+        script += f"_samebits samebits '{words[-1]}' '{words[-2]}'; echo \"${{COMPREPLY[*]}}\"\n"
+    return output_of("bash", "-c", script)
+
+
+def complete_in_fish(prefix, lines):
+    script = f"source {prefix}/share/fish/vendor_completions.d/samebits.fish\n"
+    for line in lines:
+        script += f"echo (complete -C {json.dumps(line)} | string split -f 1 \\t)\n"
+    return output_of("fish", "--no-config", "-c", script, env=os.environ | {"HOME": str(prefix.parent)})
+
+
+def complete_in_zsh(prefix, lines):
+    """Types each line and a tab into a shell on a terminal, whose compadd only records the matches."""
+    log = prefix.parent / "matches"
+    (prefix.parent / ".zshrc").write_text(f"""
+        fpath=({prefix}/share/zsh/site-functions $fpath)
+        autoload compinit && compinit -u -D
+        compadd() {{
+            local -a found
+            if [[ ${{@[1,(i)(-|--)]}} == *-(O|A|D)\\ * ]]; then builtin compadd "$@"; return; fi
+            builtin compadd -O found "$@"
+            print -rn -- "$found " >>{log}
+        }}
+        complete-and-report() {{ zle complete-word; echo >>{log}; BUFFER='echo $((6*7))done' }}
+        zle -N complete-and-report && bindkey '^I' complete-and-report
+    """)
+    script = f"ZDOTDIR={prefix.parent}; export ZDOTDIR; zmodload zsh/zpty; zpty shell zsh -d -i\n"
+    for line in lines:
+        script += f"zpty -w shell $'{line}\\t'; zpty -r shell seen '*42done*'\n"
+    output_of("zsh", "-f", "-c", script + "zpty -d shell", timeout=300)
+    return log.read_text()
+
+
+@pytest.mark.parametrize("complete", [complete_in_bash, complete_in_fish, complete_in_zsh])
+def test_completions(prefix, flags_in_help, complete):
+    expected = {
+        "samebits tr": {"transcribe"},
+        "samebits run --device s": {"scalar"},
+        "samebits transcribe --format ": {"txt", "json", "srt", "vtt"},
+    }
+    for command, flags in flags_in_help.items():
+        expected[f"samebits {command} --"] = {flag for flag in flags if flag.startswith("--")}
+    offered = [set(line.split()) for line in complete(prefix, expected).splitlines()]
+    assert dict(zip(expected, offered, strict=True)) == expected
