@@ -22,12 +22,12 @@ all:
 demo: all
 	@scripts/demo.sh
 
+# Installing and the Python tests use one core at most, so other work runs beside them, and gives way.
 test:
 	@scripts/install_packages.sh build test
-	@scripts/install_python.sh $(VENV) tests/requirements.txt
-	@scripts/install_transformers.sh $(VENV)/transformers
 	$(call compile,-DSAMEBITS_TESTS=ON)
-	scripts/side_by_side.sh "scripts/test.sh $(VENV)" scripts/test_compilers.sh scripts/test_other_cpus.sh
+	scripts/side_by_side.sh "scripts/test.sh $(VENV)" "nice scripts/test_compilers.sh" \
+		"nice scripts/test_other_cpus.sh"
 
 lint:
 	@scripts/install_packages.sh build lint

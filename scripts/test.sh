@@ -1,8 +1,12 @@
 #!/usr/bin/env bash
 # Usage: test.sh VENV
-# Runs the unit tests and the Python tests on build/. A skipped test counts as a failure.
+# Installs the references, and runs the unit tests and the Python tests on build/.
+# A skipped test counts as a failure.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+scripts/install_python.sh "$1" tests/requirements.txt
+scripts/install_transformers.sh "$1/transformers"
 
 unset PYTHONDONTWRITEBYTECODE # packages are installed without it, and imported by many processes
 ctest --test-dir build --output-on-failure --no-tests=error --output-junit ctest.xml
