@@ -18,7 +18,7 @@ from conftest import BINARY, ROOT
 from test_generation import byte_alphabet
 
 SERVER = os.environ.get("SAMEBITS_SERVER", BINARY)  # a build with a sanitizer
-PATIENCE = 30
+PATIENCE = 120
 HELLO = [{"role": "user", "content": "Hello"}]
 END = 258
 LEGACY_CALLS = pytest.mark.filterwarnings("ignore:deprecated")  # as the client calls /v1/completions

@@ -278,8 +278,8 @@ def test_receipts_verify(cli, fails, client, server, model, tmp_path):
         cli("verify", "-m", model, path)
 
 
-def test_a_model_without_a_tokenizer_takes_ids(tmp_path):
-    with Server("-m", synthetic.llama(layers=1).write_gguf(tmp_path / "m.gguf")) as server:
+def test_a_model_without_a_tokenizer_takes_ids():
+    with Server("--shape", "tiny-llama") as server:
         choice = server.call("/v1/completions", {"prompt": [1, 2], "max_tokens": 3, "logprobs": 0})[
             "choices"
         ][0]

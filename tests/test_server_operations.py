@@ -226,9 +226,9 @@ def test_a_slow_reader_holds_up_nobody_and_is_drained(model):
 
 
 def test_requests_that_outlast_the_drain_are_told(model):
-    with Server("-m", model, "--drain", 0) as server:
-        whole = server.begin(COMPLETE, ENDLESS | {"max_tokens": 500})
+    with Server("-m", model, "--drain", 0, "--device", "scalar") as server:
         stream = server.client().completions.create(model="any", stream=True, prompt="a", extra_body=ENDLESS)
+        whole = server.begin(COMPLETE, ENDLESS)
         wait_until(lambda: server.metric("model_requests") == 2)
         server.process.terminate()
         with pytest.raises(openai.APIError, match="stopping"):

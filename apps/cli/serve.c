@@ -144,9 +144,11 @@ static bool find_model(resources *held, const serve_flags *own, size_t index, sa
     model_source *source = &held->sources[index];
     int length;
     const char *name = name_of(own, index, &length);
-    source->name = held->texts[held->text_count++] = strndup(name, (size_t)length);
-    if (!source->name)
-        return FAIL(error, MEMORY, "out of memory for the arguments");
+    char **copy = &held->texts[held->text_count++];
+    source->name = *copy = resize_array(NULL, (size_t)length + 1, 1, error);
+    if (!*copy)
+        return false;
+    snprintf(*copy, (size_t)length + 1, "%s", name);
     if (index < own->models.count)
         return find_path(held, own->models.items[index], &source->path, error);
     if (is_shape(own, index)) {
