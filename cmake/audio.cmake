@@ -9,7 +9,7 @@ if(NOT SAMEBITS_PORTABLE)
     PROPERTIES COMPILE_DEFINITIONS SB_SNDFILE)
 endif()
 
-if(SAMEBITS_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/dump_audio.c)
+if(SAMEBITS_TESTS)
   add_executable(dump_audio tests/dump_audio.c)
   target_include_directories(dump_audio PRIVATE src)
   target_link_libraries(dump_audio PRIVATE samebits_static)

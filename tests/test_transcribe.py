@@ -97,9 +97,10 @@ def test_a_file_that_is_cut_short_says_so(cli, model, files, tmp_path, ending, k
     assert ("warning" in line, bool(done.stdout)) == (readable, readable)
 
 
-def test_an_mp3_file_of_varying_bit_rate_without_a_length_is_read_whole(tmp_path):
+@pytest.mark.parametrize("kind", ["mp3 -write_xing 0", "wav -c:a libmp3lame"])
+def test_mp3_of_varying_bit_rate_without_a_length_is_read_whole(tmp_path, kind):
     source = write_wav(tmp_path / "a.wav", np.concatenate([babble(1), np.zeros(9 * RATE)]))
-    ffmpeg("-i", source, "-q:a", 2, "-write_xing", 0, tmp_path / "a.mp3")
+    ffmpeg("-i", source, "-q:a", 2, "-f", *kind.split(), tmp_path / "a.mp3")
     assert 10 <= len(heard(tmp_path / "a.mp3")) / RATE < 10.2
 
 

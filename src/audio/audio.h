@@ -37,6 +37,9 @@ struct sb_decoder {
 
 extern const sb_decoder sb_decoder_wav, sb_decoder_mp3, sb_decoder_sndfile, sb_decoder_ffmpeg;
 
+/* Moves to the first MP3 frame, if that is what follows any tags and padding. The stream must be seekable. */
+bool sb_mp3_find_first_frame(sb_stream *stream);
+
 /* Set the name and the stream first. Call sb_audio_close even after a failure. */
 sb_status sb_audio_open(sb_audio *audio, sb_error *error);
 void sb_audio_close(sb_audio *audio);

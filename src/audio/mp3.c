@@ -9,8 +9,7 @@
 
 #define ID3_HEADER 10U
 
-/* Moves to the first frame, if a frame is what follows any tags and padding. */
-static bool find_first_frame(sb_stream *stream) {
+bool sb_mp3_find_first_frame(sb_stream *stream) {
     for (uint8_t bytes[ID3_HEADER];;) {
         const uint64_t start = stream->position;
         if (sb_stream_read(stream, bytes, sizeof bytes) < sizeof bytes)
@@ -33,7 +32,7 @@ static bool feed(sb_audio *audio) {
 }
 
 static sb_status open_file(sb_audio *audio, sb_error *error) {
-    if (!find_first_frame(&audio->stream))
+    if (!sb_mp3_find_first_frame(&audio->stream))
         return SAMEBITS_ERROR_UNSUPPORTED;
     mpg123_handle *decoder = audio->state = mpg123_new(NULL, NULL);
     if (!decoder || mpg123_param(decoder, MPG123_ADD_FLAGS, MPG123_QUIET | MPG123_FORCE_FLOAT, 0) ||

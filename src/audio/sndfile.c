@@ -12,6 +12,9 @@
 /* A writer to a pipe leaves zero, or at least this, for a size. */
 #define LEAST_PLACEHOLDER 0x7f000000
 
+/* Older releases have no name for it. */
+#define MPEG_LAYER_3 0x82
+
 enum { OGG_FLAGS = 5, OGG_SERIAL = 14, OGG_SEGMENTS = 26, OGG_HEADER = 27 };
 enum { OGG_ENDS_STREAM = 4, OGG_LONGEST_PAGE = OGG_HEADER + 255 * 256 };
 
@@ -72,13 +75,17 @@ static bool ogg_is_chained(sb_stream *stream) {
     return find_last_ogg_page(stream, last) && memcmp(last + OGG_SERIAL, stream->head + OGG_SERIAL, 4);
 }
 
+/* It leaves MP3 alone, even inside WAV, for the reasons in mp3.c. */
 static sb_status open_file(sb_audio *audio, sb_error *error) {
-    (void)error;
+    if (sb_mp3_find_first_frame(&audio->stream))
+        return SAMEBITS_ERROR_UNSUPPORTED;
+    SB_TRY(sb_stream_rewind(&audio->stream, false, error));
     SF_VIRTUAL_IO calls = {
         .get_filelen = stream_length, .seek = stream_seek, .read = stream_read, .tell = stream_tell};
     SF_INFO info = {0};
     audio->state = sf_open_virtual(&calls, SFM_READ, &info, &audio->stream);
-    if (!audio->state || (is_ogg(&audio->stream) && ogg_is_chained(&audio->stream)))
+    if (!audio->state || (info.format & SF_FORMAT_SUBMASK) == MPEG_LAYER_3 ||
+        (is_ogg(&audio->stream) && ogg_is_chained(&audio->stream)))
         return SAMEBITS_ERROR_UNSUPPORTED;
     audio->sample_rate = (uint32_t)info.samplerate;
     audio->channels = (uint32_t)info.channels;
