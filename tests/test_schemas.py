@@ -129,8 +129,9 @@ def test_unfinished_json_is_reported(cli, model):
     assert "unfinished" in done.stderr
 
 
-UNSUPPORTED = """not if then else contains minContains maxContains uniqueItems additionalItems unevaluatedItems
-patternProperties unevaluatedProperties dependencies dependentRequired dependentSchemas $dynamicRef""".split()
+UNSUPPORTED = """not if then else contains minContains maxContains uniqueItems additionalItems
+unevaluatedItems patternProperties unevaluatedProperties dependencies dependentRequired dependentSchemas
+$dynamicRef""".split()
 
 
 @pytest.mark.parametrize(
