@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Times a chat model's replies with `--draft` and without. Other arguments, such as -m, go to `samebits chat`."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+SAMEBITS = Path(__file__).resolve().parent.parent / "build" / "samebits"
+
+PASSAGE = (
+    "The ferry left the harbour an hour late, because the wind had turned during the night and the captain "
+    "wanted to see the sky for himself. Most of the passengers stayed below with their coffee. A few stood at "
+    "the rail and watched the town grow smaller, until only the church and the grain store could be told apart "
+    "from the hills. By noon the sea was calm again, and the children were asking when they would arrive. The "
+    "cook served soup and bread, and an old man who had made the crossing every spring for forty years "
+    "explained to anyone who would listen how the route had changed."
+)
+CODE = '''def summarize(orders):
+    totals = {}
+    for order in orders:
+        if order["status"] == "cancelled":
+            continue
+        price = order["quantity"] * order["unit_price"]
+        totals[order["customer"]] = totals.get(order["customer"], 0) + price
+    ranked = sorted(totals.items(), key=lambda pair: pair[1], reverse=True)
+    return [f"{customer}: {total:.2f}" for customer, total in ranked]
+'''
+CASES = {
+    "copy a passage": ["-p", f"Repeat this text word for word:\n\n{PASSAGE}", "--temp", "0"],
+    "edit code": ["-p", f"Rename the function to report, and show the code:\n\n```python\n{CODE}```", "--temp", "0"],
+    "write a story": ["-p", "Write a long story about a lighthouse keeper.", "--temp", "0.8", "-s", "1"],
+    "explain": ["-p", "Explain in detail how rivers shape a landscape.", "--temp", "0"],
+}
+
+
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed(arguments: list[str], clock: Callable[[], float]) -> tuple[float, bytes]:
+    start = clock()
+    reply = subprocess.run([SAMEBITS, "chat", *arguments], stdout=subprocess.PIPE, check=True).stdout
+    return clock() - start, reply
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--draft", default="15")
+    parser.add_argument("--tokens", default="160", help="most tokens of a reply")
+    parser.add_argument("--repetitions", type=int, default=3, help="the fastest counts")
+    parser.add_argument("--cpu-time", action="store_true", help="for -t 1 on a busy machine")
+    options, others = parser.parse_known_args()
+    clock = cpu_seconds if options.cpu_time else time.perf_counter
+    # The first only loads the model and reads the prompt, which is then left out of the others.
+    variants = [["-n", "1"], ["-n", options.tokens], ["-n", options.tokens, "--draft", options.draft]]
+    for name, case in CASES.items():
+        rounds = [[timed([*others, *case, *v], clock) for v in variants] for _ in range(options.repetitions)]
+        if len({reply for runs in rounds for _, reply in runs[1:]}) != 1:
+            sys.exit(f"{name}: the replies differ")
+        start, plain, guessing = (min(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+        ratio = (plain - start) / (guessing - start)
+        print(f"{name:16} {plain - start:6.3f} s, with guesses {guessing - start:6.3f} s: {ratio:.2f} times")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
