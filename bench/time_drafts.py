@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""Times a chat model's replies with `--draft` and without. Other arguments, such as -m, go to `samebits chat`."""
+"""Times replies with `--draft` and without. Other arguments, such as -m, go to `samebits chat`."""
 
 import argparse
 import resource
@@ -12,14 +11,14 @@ from pathlib import Path
 SAMEBITS = Path(__file__).resolve().parent.parent / "build" / "samebits"
 
 PASSAGE = (
-    "The ferry left the harbour an hour late, because the wind had turned during the night and the captain "
-    "wanted to see the sky for himself. Most of the passengers stayed below with their coffee. A few stood at "
-    "the rail and watched the town grow smaller, until only the church and the grain store could be told apart "
-    "from the hills. By noon the sea was calm again, and the children were asking when they would arrive. The "
-    "cook served soup and bread, and an old man who had made the crossing every spring for forty years "
-    "explained to anyone who would listen how the route had changed."
+    "The ferry left the harbour an hour late, because the wind had turned during the night and the "
+    "captain wanted to see the sky for himself. Most of the passengers stayed below with their coffee. A "
+    "few stood at the rail and watched the town grow smaller, until only the church and the grain store "
+    "could be told apart from the hills. By noon the sea was calm again, and the children were asking "
+    "when they would arrive. The cook served soup and bread, and an old man who had made the crossing "
+    "every spring for forty years explained to anyone who would listen how the route had changed."
 )
-CODE = '''def summarize(orders):
+CODE = """def summarize(orders):
     totals = {}
     for order in orders:
         if order["status"] == "cancelled":
@@ -28,10 +27,15 @@ CODE = '''def summarize(orders):
         totals[order["customer"]] = totals.get(order["customer"], 0) + price
     ranked = sorted(totals.items(), key=lambda pair: pair[1], reverse=True)
     return [f"{customer}: {total:.2f}" for customer, total in ranked]
-'''
+"""
 CASES = {
     "copy a passage": ["-p", f"Repeat this text word for word:\n\n{PASSAGE}", "--temp", "0"],
-    "edit code": ["-p", f"Rename the function to report, and show the code:\n\n```python\n{CODE}```", "--temp", "0"],
+    "edit code": [
+        "-p",
+        f"Rename the function to report, and show the code:\n\n```python\n{CODE}```",
+        "--temp",
+        "0",
+    ],
     "write a story": ["-p", "Write a long story about a lighthouse keeper.", "--temp", "0.8", "-s", "1"],
     "explain": ["-p", "Explain in detail how rivers shape a landscape.", "--temp", "0"],
 }

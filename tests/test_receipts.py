@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import gguf
 import numpy as np
 import pytest
 from test_generation import DEFAULTS, END, PROMPT, sample, small_llama, text_of, write_byte_model
@@ -66,6 +67,32 @@ def test_hashes_and_tokens_follow_their_definitions(cli, model, made, receipt, t
         row -= 0.1 * counts + 0.7 * (counts > 0)
         row[[97, 98]] += [2.5, -1000]
         assert sample(row, prompt + output[:index], 2**64 - 1, **DEFAULTS) == output[index]
+
+
+def test_the_model_hash_follows_its_definition(model, receipt):
+    def number(value):
+        return int(value).to_bytes(8, "little")
+
+    def text(value):
+        return number(len(value.encode())) + value.encode()
+
+    def key(field):
+        items = [field.parts[index].tobytes() for index in field.data]
+        if field.types[-1] == gguf.GGUFValueType.STRING:
+            items = [number(len(item)) + item for item in items]
+        return text(field.name) + number(field.types[-1]) + number(len(items)) + b"".join(items)
+
+    def description(tensor):
+        shape = [*tensor.shape, 1, 1, 1][:4]
+        return text(tensor.name) + text(tensor.tensor_type.name) + b"".join(map(number, shape))
+
+    file = gguf.GGUFReader(model)
+    names = [name for name in file.fields if not name.startswith(("GGUF.", "general."))]
+    keys = [key(file.fields[name]) for name in sorted([*names, "general.architecture"])]
+    tensors = sorted(file.tensors, key=lambda tensor: tensor.name)
+    pieces = [hashlib.sha256(tensor.data.tobytes()).digest() for tensor in tensors]
+    parts = [number(len(keys)), *keys, number(len(tensors)), *map(description, tensors), *pieces]
+    assert receipt["model"] == hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def test_a_receipt_survives_other_json_writers(cli, model, made):

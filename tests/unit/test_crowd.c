@@ -265,6 +265,42 @@ static void guesses_save_steps_where_they_hold_and_stop_where_they_fail(void **s
     }
 }
 
+/* It takes this many of so small a vocabulary to be worth three threads. */
+#define THRONG 400
+
+static void run_throng(uint32_t threads, job *jobs) {
+    const samebits_device_options device_options = {.size = sizeof device_options, .threads = threads};
+    const samebits_session_options options = {.size = sizeof options, .context = 8, .sequences = THRONG};
+    samebits_device *own_device;
+    samebits_model *own_model;
+    samebits_session *session;
+    OK(samebits_device_open(&device_options, &own_device, NULL));
+    OK(samebits_model_load(file, own_device, &own_model, NULL));
+    OK(samebits_session_create(own_model, &options, &session, NULL));
+    for (uint32_t i = 0; i < THRONG; i++) {
+        prepare(&jobs[i], i);
+        jobs[i].request.token_count = 1;
+        jobs[i].request.max_new_tokens = 3;
+        submit(session, &jobs[i]);
+    }
+    while (samebits_session_busy(session))
+        OK(samebits_session_step(session, NULL));
+    for (uint32_t i = 0; i < THRONG; i++)
+        collect(&jobs[i]);
+    close_session(session);
+    samebits_model_free(own_model);
+    samebits_device_close(own_device);
+}
+
+static void sampling_on_several_threads_changes_nothing(void **state) {
+    (void)state;
+    static job on_one[THRONG], on_three[THRONG];
+    run_throng(1, on_one);
+    run_throng(3, on_three);
+    for (uint32_t i = 0; i < THRONG; i++)
+        expect_as_alone(&on_three[i], &on_one[i]);
+}
+
 typedef struct scoring {
     const job *work;
     size_t checked;
@@ -313,6 +349,7 @@ int main(void) {
         cmocka_unit_test(a_warm_cache_gives_every_whole_page),
         cmocka_unit_test(a_prefix_that_arrives_many_times_at_once_is_computed_once),
         cmocka_unit_test(guesses_save_steps_where_they_hold_and_stop_where_they_fail),
+        cmocka_unit_test(sampling_on_several_threads_changes_nothing),
         cmocka_unit_test(scores_are_the_log_softmax_of_the_logits),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
