@@ -30,7 +30,6 @@ TABLE = pa.table({"id": range(COUNT), "text": TEXTS})
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    """The third CPU is for reading and writing."""
     with pytest.MonkeyPatch.context() as patch:
         # Even without a dashboard and usage reports, this process would query the clouds' metadata services.
         patch.setattr(ray._private.node.Node, "start_api_server", lambda *_, **__: None)
@@ -42,7 +41,7 @@ def cluster():
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         ray.init(
             "local",
-            num_cpus=3,
+            num_cpus=2,
             num_gpus=0,
             resources={"TPU": 0},
             object_store_memory=200 << 20,
@@ -50,7 +49,9 @@ def cluster():
             log_to_driver=False,
         )
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-    ray.data.DataContext.get_current().enable_progress_bars = False
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.wait_for_min_actors_s = 600  # else the first worker may do it all before the second is up
     yield
     ray.shutdown()
 
@@ -118,6 +119,7 @@ def watch(monkeypatch, tmp_path):
 
 
 def test_from_parquet_to_parquet(encoder, vectors, watch, tmp_path):
+    """Both workers get a share of one small file, and leave room to read and write it."""
     notes = watch()
     pq.write_table(TABLE, tmp_path / "texts.parquet")
     samebits.ray.embed(tmp_path / "texts.parquet", encoder, workers=2).write_parquet(
@@ -149,7 +151,7 @@ def test_generation(model):
     messages = [[{"role": "user", "content": text}] for text in TEXTS[:40]]
     messages[7] = [{"role": None, "content": "no role"}]
     source = blocks_of(pa.table({"id": range(40), "prompt": messages}), 20)
-    options = {"chat": True, "seed_column": "id", "error_column": "error", "max_tokens": 20, "workers": 1}
+    options = {"chat": True, "seed_column": "id", "error_column": "error", "max_tokens": 20}
     rows = table_of(samebits.ray.generate(source, model.path, **options)).to_pylist()
     refused = rows.pop(7)
     assert refused["completion"] is None and "role" in refused["error"]

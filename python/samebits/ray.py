@@ -134,6 +134,14 @@ def _read(paths: Path | list[str], block_rows: int) -> ray.data.Dataset:
     return dataset.repartition(target_num_rows_per_block=block_rows)
 
 
+def _cpus_to_reserve(wanted: float, workers: int) -> float:
+    """A pool that held every CPU would wait for ever for the tasks that read its input."""
+    total = ray.cluster_resources().get("CPU", 0)
+    if total - 1 < wanted * workers <= total:
+        return wanted / 2 if total >= 2 else 0
+    return wanted
+
+
 def _stage(
     source: Source,
     model: Path,
@@ -162,6 +170,7 @@ def _stage(
     least, most = workers if isinstance(workers, tuple) else (workers or 1, workers)
     batch_size = check.integer("batch_size", pool.get("batch_size", 256), low=1)
     dataset = source if isinstance(source, ray.data.Dataset) else _read(source, batch_size)
+    ray_options["num_cpus"] = _cpus_to_reserve(ray_options["num_cpus"], least)
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=(job,),
