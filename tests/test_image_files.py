@@ -211,6 +211,9 @@ def test_the_hub_gives_only_the_parts_that_are_needed(paint, folder, files, expe
         assert np.array_equal(paint(*model, env=env), expected)
         assert sorted(hub.downloads()) == needed
         assert np.array_equal(paint(*model, env=env | {"HF_HUB_OFFLINE": 1}), expected)
+        hub.files |= {f"split/{path.name}": path.read_bytes() for path in files.values()}
+        singly = {flag: f"hf:{REPOSITORY}/split/{path.name}" for flag, path in files.items()}
+        assert np.array_equal(paint(*parts(singly), env=env), expected)
     finally:
         hub.stop()
 
@@ -287,6 +290,16 @@ def test_a_missing_misshapen_or_unknown_tensor_is_named(refuses, tmp_path, part,
     else:
         del tensors[name]
     assert name in refuses("-m", pipeline.write(tmp_path / "model"))
+
+
+def test_fp8_weights_are_refused_by_name(refuses, pipeline, files, tmp_path):
+    path, name = tmp_path / "fp8.safetensors", "layers.0.attention.out.weight"
+    tensors = pipeline.original_transformer()
+    save_file(tensors | {name: np.zeros(tensors[name].shape, np.uint8)}, path)
+    data = path.read_bytes()
+    length = int.from_bytes(data[:8], "little") + len("F8_E4M3") - len("U8")
+    path.write_bytes(length.to_bytes(8, "little") + data[8:].replace(b'"U8"', b'"F8_E4M3"', 1))
+    assert f"{name} has the unsupported dtype F8_E4M3" in refuses(*parts(files, diffusion_model=path))
 
 
 @pytest.mark.parametrize("flag", ["diffusion_model", "vae"])

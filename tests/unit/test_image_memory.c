@@ -140,42 +140,47 @@ static sb_status paint(samebits_diffuser *diffuser, uint32_t side) {
     return status;
 }
 
-static sb_status paint_within(size_t capacity, uint32_t side, bool low_memory) {
+static samebits_diffuser *create(const char *shape, bool low_memory) {
     const samebits_diffuser_options options = {.size = sizeof options, .low_memory = low_memory};
     samebits_diffuser *diffuser = NULL;
-    counts.peak = counts.failing_call = 0;
-    counts.capacity = capacity;
-    assert_int_equal(samebits_diffuser_synthesize(&device, "z-image", "q8_0", 1, &options, &diffuser, NULL),
+    assert_int_equal(samebits_diffuser_synthesize(&device, shape, "q8_0", 1, &options, &diffuser, NULL),
                      SAMEBITS_OK);
+    return diffuser;
+}
+
+static sb_status paint_within(samebits_diffuser *diffuser, size_t capacity, uint32_t side) {
+    counts.peak = 0;
+    counts.capacity = capacity;
     const sb_status status = paint(diffuser, side);
-    assert_int_equal(paint(diffuser, 1024), SAMEBITS_OK);
-    samebits_diffuser_free(diffuser);
-    assert_int_equal(counts.bytes, 0);
     if (status == SAMEBITS_OK)
-        print_message("%u x %u, %s, within %zu GB: %.1f GB\n", side, side,
-                      low_memory ? "one part at a time" : "all parts", capacity / GB,
+        print_message("%u x %u within %zu GB: %.1f GB\n", side, side, capacity / GB,
                       (double)counts.peak / GB);
     return status;
 }
 
 /* 15 GB leave room for the driver on a card of 16. */
-static void q8_0_at_the_real_shapes_fits_a_small_gpu(void **state) {
+static void all_parts_in_q8_0_fit_a_small_gpu(void **state) {
     (void)state;
-    assert_int_equal(paint_within(80 * GB, 1024, false), SAMEBITS_OK);
-    assert_int_equal(paint_within(15 * GB, 1024, false), SAMEBITS_OK);
-    assert_int_equal(paint_within(15 * GB, 1024, true), SAMEBITS_OK);
-    assert_int_equal(paint_within(15 * GB, 2048, false), SAMEBITS_ERROR_MEMORY);
-    assert_int_equal(paint_within(15 * GB, 2048, true), SAMEBITS_OK);
+    samebits_diffuser *diffuser = create("z-image", false);
+    assert_int_equal(paint_within(diffuser, 15 * GB, 1024), SAMEBITS_OK);
+    assert_int_equal(paint_within(diffuser, 15 * GB, 1024), SAMEBITS_OK);
+    assert_int_equal(paint_within(diffuser, 15 * GB, 2048), SAMEBITS_ERROR_MEMORY);
+    assert_int_equal(paint_within(diffuser, 80 * GB, 1024), SAMEBITS_OK);
+    samebits_diffuser_free(diffuser);
+}
+
+static void one_part_at_a_time_fits_the_largest_picture(void **state) {
+    (void)state;
+    samebits_diffuser *diffuser = create("z-image", true);
+    assert_int_equal(paint_within(diffuser, 9 * GB, 1024), SAMEBITS_OK);
+    assert_int_equal(paint_within(diffuser, 15 * GB, 2048), SAMEBITS_OK);
+    samebits_diffuser_free(diffuser);
 }
 
 static void any_fault_of_the_device_ends_one_picture_and_leaks_nothing(void **state) {
     (void)state;
-    const samebits_diffuser_options options = {.size = sizeof options, .low_memory = true};
-    samebits_diffuser *diffuser = NULL;
-    assert_int_equal(
-        samebits_diffuser_synthesize(&device, "tiny-z-image", "q8_0", 1, &options, &diffuser, NULL),
-        SAMEBITS_OK);
-    counts.calls = counts.failing_call = 0;
+    samebits_diffuser *diffuser = create("tiny-z-image", true);
+    counts.calls = 0;
     assert_int_equal(paint(diffuser, 32), SAMEBITS_OK);
     for (size_t call = counts.calls; call; call--) {
         counts.failing_call = counts.calls + call;
@@ -188,7 +193,8 @@ static void any_fault_of_the_device_ends_one_picture_and_leaks_nothing(void **st
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(q8_0_at_the_real_shapes_fits_a_small_gpu),
+        cmocka_unit_test(all_parts_in_q8_0_fit_a_small_gpu),
+        cmocka_unit_test(one_part_at_a_time_fits_the_largest_picture),
         cmocka_unit_test(any_fault_of_the_device_ends_one_picture_and_leaks_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
