@@ -1,0 +1,223 @@
+/* Choosing a physical device, and creating the logical one with the features that the kernels use. */
+#include "backend/vulkan/gpu.h"
+
+#include "base/memory.h"
+#include "base/sizes.h"
+
+#include <stdlib.h>
+
+#define MOST_LISTED 64
+#define SHARED_BYTES 32768
+#define PORTABILITY_SUBSET "VK_KHR_portability_subset"
+
+typedef struct features {
+    VkPhysicalDeviceFeatures2 v10;
+    VkPhysicalDeviceVulkan12Features v12;
+    VkPhysicalDeviceVulkan13Features v13;
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
+} features;
+
+typedef struct offers {
+    VkPhysicalDeviceProperties2 v10;
+    VkPhysicalDeviceVulkan11Properties v11;
+    VkPhysicalDeviceVulkan12Properties v12;
+    VkPhysicalDeviceVulkan13Properties v13;
+    features has;
+    bool lists_matrices;
+    bool subset;
+} offers;
+
+static void link_features(features *all, bool with_matrices) {
+    *all = (features){{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &all->v12},
+                      {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, .pNext = &all->v13},
+                      {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES,
+                       .pNext = with_matrices ? &all->matrices : NULL},
+                      {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR}};
+}
+
+static VkPhysicalDeviceProperties properties_of(const sb_vk_gpu *gpu, VkPhysicalDevice physical) {
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    gpu->vk.GetPhysicalDeviceProperties2(physical, &all);
+    return all.properties;
+}
+
+/* Any GPU that is new enough comes first, then software, and last what can only be refused. */
+static int preference(const VkPhysicalDeviceProperties *properties) {
+    if (properties->apiVersion < VK_API_VERSION_1_3)
+        return 1;
+    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+        return 4;
+    return properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? 2 : 3;
+}
+
+static sb_status choose_physical(sb_vk_gpu *gpu, bool any, sb_error *error) {
+    VkPhysicalDevice all[MOST_LISTED];
+    uint32_t count = MOST_LISTED;
+    if (gpu->vk.EnumeratePhysicalDevices(gpu->vk.instance, &count, all) < VK_SUCCESS || !count)
+        return SB_FAIL(error, DEVICE, "no Vulkan device was found");
+    for (uint32_t i = 0; i < count; i++) {
+        const VkPhysicalDeviceProperties properties = properties_of(gpu, all[i]);
+        if (i == 0 || preference(&properties) > preference(&gpu->properties)) {
+            gpu->physical = all[i];
+            gpu->properties = properties;
+        }
+    }
+    const uint32_t version = gpu->properties.apiVersion;
+    if (version < VK_API_VERSION_1_3)
+        return SB_FAIL(error, DEVICE, "%s has Vulkan %u.%u, and 1.3 is needed", gpu->properties.deviceName,
+                       VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
+    if (!any && gpu->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+        return SB_FAIL(error, DEVICE, "%s is a software driver", gpu->properties.deviceName);
+    return SAMEBITS_OK;
+}
+
+static sb_status read_extensions(const sb_vk_gpu *gpu, offers *offered, sb_error *error) {
+    uint32_t count = 0;
+    SB_VK_TRY(gpu->vk.EnumerateDeviceExtensionProperties(gpu->physical, NULL, &count, NULL));
+    VkExtensionProperties *all = sb_allocate(count, sizeof *all, error);
+    if (!all)
+        return SAMEBITS_ERROR_MEMORY;
+    const VkResult result = gpu->vk.EnumerateDeviceExtensionProperties(gpu->physical, NULL, &count, all);
+    for (uint32_t i = 0; i < count; i++) {
+        offered->lists_matrices |=
+            strcmp(all[i].extensionName, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) == 0;
+        offered->subset |= strcmp(all[i].extensionName, PORTABILITY_SUBSET) == 0;
+    }
+    free(all);
+    return sb_vk_status(result, error);
+}
+
+static sb_status read_offers(sb_vk_gpu *gpu, offers *offered, sb_error *error) {
+    *offered =
+        (offers){.v10 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &offered->v11},
+                 .v11 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &offered->v12},
+                 .v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, .pNext = &offered->v13},
+                 .v13 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES}};
+    SB_TRY(read_extensions(gpu, offered, error));
+    link_features(&offered->has, offered->lists_matrices);
+    gpu->vk.GetPhysicalDeviceFeatures2(gpu->physical, &offered->has.v10);
+    gpu->vk.GetPhysicalDeviceProperties2(gpu->physical, &offered->v10);
+    gpu->vk.GetPhysicalDeviceMemoryProperties(gpu->physical, &gpu->memory);
+
+    const VkPhysicalDeviceLimits *limits = &gpu->properties.limits;
+    const char *lack = NULL;
+    if (!offered->has.v10.features.shaderInt64 || !offered->has.v12.bufferDeviceAddress)
+        lack = "64-bit integers and addresses in shaders";
+    if (SB_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]) <
+            SB_VK_MATMUL_THREADS ||
+        limits->maxComputeSharedMemorySize < SHARED_BYTES)
+        lack = "workgroups of 256 threads with 32 KiB of shared memory";
+    return lack ? SB_FAIL(error, DEVICE, "%s lacks %s", gpu->properties.deviceName, lack) : SAMEBITS_OK;
+}
+
+/* Whether core_matrices.glsl can share out its tile. A block of 32 bytes holds `depth` codes. */
+static bool fits_kernels(sb_vk_matrices size, uint32_t depth) {
+    if ((size.m != 8 && size.m != 16) || (size.n != 8 && size.n != 16) || size.k < 8 || depth % size.k)
+        return false;
+    const uint32_t subgroups = SB_VK_MATMUL_THREADS / size.subgroup;
+    return size.m * size.n >= size.subgroup && subgroups >= SB_VK_TILE_COLUMNS / (2 * size.n) &&
+           SB_VK_MATRIX_TILE_ROWS * SB_VK_TILE_COLUMNS >= 2 * size.m * size.n * subgroups;
+}
+
+static sb_vk_matrices largest_matrices(const sb_vk_gpu *gpu, uint32_t subgroup, VkComponentTypeKHR code,
+                                       VkComponentTypeKHR sum) {
+    VkCooperativeMatrixPropertiesKHR all[MOST_LISTED];
+    uint32_t count = MOST_LISTED;
+    for (uint32_t i = 0; i < count; i++)
+        all[i] =
+            (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+    sb_vk_matrices best = {0};
+    if (gpu->vk.list_matrices(gpu->physical, &count, all) < VK_SUCCESS)
+        return best;
+    for (const VkCooperativeMatrixPropertiesKHR *each = all; each < all + count; each++) {
+        const sb_vk_matrices size = {each->MSize, each->NSize, each->KSize, subgroup};
+        if (each->AType == code && each->BType == code && each->CType == sum && each->ResultType == sum &&
+            each->scope == VK_SCOPE_SUBGROUP_KHR && !each->saturatingAccumulation &&
+            fits_kernels(size, code == VK_COMPONENT_TYPE_SINT8_KHR ? 32 : 16) &&
+            size.m * size.n * size.k > best.m * best.n * best.k)
+            best = size;
+    }
+    return best;
+}
+
+/* The kernels are specialized for a subgroup size, so the device must be able to promise one. */
+static void find_matrices(sb_vk_gpu *gpu, const offers *offered) {
+    const features *has = &offered->has;
+    const uint32_t subgroup = offered->v11.subgroupSize;
+    if (!gpu->vk.list_matrices || !has->matrices.cooperativeMatrix || !has->v12.shaderFloat16 ||
+        !has->v12.shaderInt8 || !(offered->v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
+        subgroup * offered->v13.maxComputeWorkgroupSubgroups < SB_VK_MATMUL_THREADS)
+        return;
+    gpu->bytes = largest_matrices(gpu, subgroup, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR);
+    gpu->halves =
+        largest_matrices(gpu, subgroup, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR);
+}
+
+static void note_offers(sb_vk_gpu *gpu, const offers *offered, sb_vk_tier cap) {
+    const bool software = gpu->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    gpu->largest_block = SB_MIN(offered->v11.maxMemoryAllocationSize, offered->v13.maxBufferSize);
+    gpu->metal = offered->v12.driverID == VK_DRIVER_ID_MOLTENVK;
+    gpu->marks = (sb_vk_marks){.no_contraction = true,
+                               .nearest_even = offered->v12.shaderRoundingModeRTEFloat32,
+                               .every_width = offered->v12.roundingModeIndependence ==
+                                              VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE,
+                               .keeps_non_finite = offered->v12.shaderSignedZeroInfNanPreserveFloat32,
+                               .rolled = software};
+    gpu->dot = cap >= SB_VK_DOT && offered->has.v13.shaderIntegerDotProduct;
+    if (cap >= SB_VK_MATRIX)
+        find_matrices(gpu, offered);
+}
+
+/* A queue without graphics is preferred, since long work on it does not hold up the display. */
+static sb_status choose_queue(sb_vk_gpu *gpu, sb_error *error) {
+    VkQueueFamilyProperties all[MOST_LISTED];
+    uint32_t count = MOST_LISTED;
+    gpu->vk.GetPhysicalDeviceQueueFamilyProperties(gpu->physical, &count, all);
+    gpu->queue_family = count;
+    for (uint32_t i = 0; i < count; i++)
+        if (all[i].queueFlags & VK_QUEUE_COMPUTE_BIT &&
+            (gpu->queue_family == count || !(all[i].queueFlags & VK_QUEUE_GRAPHICS_BIT)))
+            gpu->queue_family = i;
+    return gpu->queue_family < count
+               ? SAMEBITS_OK
+               : SB_FAIL(error, DEVICE, "%s has no compute queue", gpu->properties.deviceName);
+}
+
+sb_status sb_vk_create_device(sb_vk_gpu *gpu, bool any, sb_vk_tier cap, sb_error *error) {
+    offers offered;
+    SB_TRY(choose_physical(gpu, any, error));
+    SB_TRY(read_offers(gpu, &offered, error));
+    SB_TRY(choose_queue(gpu, error));
+    note_offers(gpu, &offered, cap);
+
+    const bool matrices = gpu->bytes.m || gpu->halves.m;
+    features wanted;
+    link_features(&wanted, matrices);
+    wanted.v10.features.shaderInt64 = wanted.v12.bufferDeviceAddress = wanted.v13.maintenance4 = true;
+    wanted.v13.shaderIntegerDotProduct = gpu->dot;
+    wanted.matrices.cooperativeMatrix = wanted.v12.shaderFloat16 = wanted.v12.shaderInt8 = matrices;
+    wanted.v12.vulkanMemoryModel = wanted.v12.vulkanMemoryModelDeviceScope = matrices;
+    wanted.v13.subgroupSizeControl = wanted.v13.computeFullSubgroups = matrices;
+    const char *extensions[2];
+    uint32_t extension_count = 0;
+    if (matrices)
+        extensions[extension_count++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    if (offered.subset)
+        extensions[extension_count++] = PORTABILITY_SUBSET;
+
+    const float priority = 1;
+    const VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                           .queueFamilyIndex = gpu->queue_family, .queueCount = 1,
+                                           .pQueuePriorities = &priority};
+    const VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                     .pNext = &wanted.v10,
+                                     .queueCreateInfoCount = 1,
+                                     .pQueueCreateInfos = &queue,
+                                     .enabledExtensionCount = extension_count,
+                                     .ppEnabledExtensionNames = extensions};
+    VkDevice device;
+    SB_VK_TRY(gpu->vk.CreateDevice(gpu->physical, &info, NULL, &device));
+    gpu->device = device;
+    gpu->vk.GetDeviceQueue(device, gpu->queue_family, 0, &gpu->queue);
+    return SAMEBITS_OK;
+}

@@ -1,0 +1,286 @@
+/* What the host and the shaders agree on: layouts in memory, and each shader's push constants, which may
+ * take 128 bytes. This file is both C and GLSL. An address of 0 stands for something that an op lacks. */
+#ifndef SB_BACKEND_VULKAN_LAYOUT_H
+#define SB_BACKEND_VULKAN_LAYOUT_H
+
+#ifdef GL_core_profile
+#define SB_RECORD(name) struct name
+#else
+#include <stdint.h>
+#define SB_RECORD(name)                                                                                      \
+    typedef struct name name;                                                                                \
+    struct name
+#endif
+
+/* A term is a span of 256 narrow codes or a group of 128 wide ones, which are held as halves. Either way it
+ * has 16 pieces of 16 bytes, and two pieces make a block. */
+#define SB_VK_PIECES 16U
+
+/* A slab is one term of 16 weight rows. Each of its parts is an array [index][row], so that neighbouring
+ * threads, which take neighbouring rows, read neighbouring bytes. Offsets count bytes of one row.
+ *
+ * Codes of 8 bits are signed, and indexed by piece. Others are cut into planes of 4, 2 and 1 bits, indexed by
+ * block, in which byte i of each word belongs to codes 4n + i. Then come `scales` of 16 bytes:
+ *   block scalings   8 halves, and with offsets 8 more
+ *   SUPER_MIN        a scale and a minimum for each block
+ *   FINE_MIN         a scale (low) and a minimum in a byte for each piece
+ *   other SUPER      a scale for each piece
+ * All but block scalings end with a `factor` of 4 bytes: two halves, or a row's or a wide group's float. */
+#define SB_VK_SLAB_ROWS 16U
+#define SB_VK_PAIRS_AT(bits) (32U * ((bits)&12U))
+#define SB_VK_SINGLES_AT(bits) (32U * ((bits)&14U))
+#define SB_VK_SCALES_AT(bits) (32U * (bits))
+#define SB_VK_SCALES(scaling) ((scaling) >= SB_SCALING_ROW ? 0U : (scaling) == SB_SCALING_BLOCK_MIN ? 2U : 1U)
+#define SB_VK_FACTOR_AT(scaling, bits) (SB_VK_SCALES_AT(bits) + 16U * SB_VK_SCALES(scaling))
+#define SB_VK_SLAB_BYTES(scaling, bits)                                                                      \
+    (SB_VK_SLAB_ROWS * (SB_VK_FACTOR_AT(scaling, bits) + (SB_SCALES_BLOCKS(scaling) ? 0U : 4U)))
+
+/* A term of an operand's row has its codes; two pieces, `low` and `high`, with 256 * high + low as the sum
+ * of each piece's codes; and a float scale, or one for each block. */
+#define SB_VK_TERM_SCALES_AT 288U
+#define SB_VK_TERM_BYTES 320U
+
+/* Heads are padded with zeros to a multiple of this. A block of the cache has the keys as [16 halves of the
+ * head][key], the values as [key][head], and then a float scale for each key and for each value. A query has
+ * its halves and then its scale. A partial has one block's sums, level, total probability and scale. */
+#define SB_VK_HEAD_UNIT 64U
+#define SB_VK_VALUES_AT(padded) (128U * (padded))
+#define SB_VK_KEY_SCALES_AT(padded) (256U * (padded))
+#define SB_VK_BLOCK_BYTES(padded) (256U * (padded) + 512U)
+#define SB_VK_QUERY_BYTES(padded) (2U * (padded) + 16U)
+#define SB_VK_PARTIAL_BYTES(padded) (4U * (padded) + 16U)
+
+#define SB_VK_ROW_THREADS 64U /* in a workgroup of the shaders that treat rows */
+#define SB_VK_MATMUL_THREADS 256U
+#define SB_VK_FEW_ROWS 8U /* that share one reading of the weights */
+#define SB_VK_TILE_COLUMNS 64U
+#define SB_VK_LANE_TILE_ROWS 64U
+#define SB_VK_MATRIX_TILE_ROWS 128U
+
+/* Entry i of a step describes row i, and also output i, run i and picture i. */
+SB_RECORD(sb_vk_entry) {
+    uint32_t indices[3]; /* by sb_index */
+    uint32_t coordinates[3];
+    uint32_t page_start;
+    uint32_t last_position;
+    uint32_t cross_page_start;
+    uint32_t last_cross_key;
+    uint32_t extent;
+    uint32_t picture;
+
+    uint32_t output_row;
+    uint32_t run_start; /* a run is some adjacent rows of one sequence */
+    uint32_t run_rows;
+    uint32_t picture_start;
+};
+
+/* A buffer of floats. The address is in halves, so that this needs no padding. */
+SB_RECORD(sb_vk_rows) {
+    uint32_t low;
+    uint32_t high;
+    uint32_t stride;
+};
+
+SB_RECORD(sb_vk_norm) {
+    uint64_t weight;
+    uint64_t bias;
+    uint32_t kind;
+    float epsilon;
+};
+
+SB_RECORD(sb_vk_taps) {
+    uint32_t line;
+    uint32_t shift;
+    uint32_t count;
+    uint32_t across;
+    uint32_t y_stride;
+    uint32_t x_stride;
+    uint32_t y_padding;
+    uint32_t x_padding;
+    uint32_t upsample;
+    uint32_t output_line;
+    uint32_t input_per_row;
+    uint32_t output_per_row;
+};
+
+/* For activate, argmax, mix, norm, pick, pool and route. */
+SB_RECORD(sb_vk_rowwise) {
+    uint64_t step;
+    sb_vk_norm norm;
+    sb_vk_rows source;
+    sb_vk_rows other; /* the routes, or the second rows to pick from */
+    sb_vk_rows residual;
+    sb_vk_rows result;
+    uint32_t rows;
+    uint32_t width;
+    uint32_t mode; /* the activation, the pooling or the count of choices */
+};
+
+SB_RECORD(sb_vk_gather) {
+    uint64_t step;
+    uint64_t table;
+    uint64_t column_scales;
+    sb_vk_rows addend;
+    sb_vk_rows result;
+    uint32_t rows;
+    uint32_t width;
+    uint32_t index;
+    uint32_t scaling;
+    uint32_t bits;
+    float scale;
+};
+
+SB_RECORD(sb_vk_quantize) {
+    uint64_t step; /* only to take the output rows */
+    uint64_t operand;
+    uint64_t column_scales;
+    sb_vk_norm norm;
+    sb_vk_rows source;
+    sb_vk_rows gate;
+    uint32_t rows;
+    uint32_t width;
+    uint32_t copies;
+    uint32_t group;
+    uint32_t passes; /* 2 for the remainder */
+};
+
+SB_RECORD(sb_vk_product) {
+    uint64_t matrix;
+    uint64_t operand;
+    uint64_t bias;
+    sb_vk_rows residual;
+    sb_vk_rows result;
+    uint32_t rows; /* tiles, where they have an order */
+    uint32_t columns;
+    uint32_t terms;
+    uint32_t activation;
+};
+
+SB_RECORD(sb_vk_few_rows) {
+    sb_vk_product product;
+    sb_vk_rows routes;
+    uint32_t choices;
+    uint32_t slabs; /* side by side in a workgroup: a power of two, and 1 unless all terms then fit */
+};
+
+SB_RECORD(sb_vk_tiles) {
+    sb_vk_product product;
+    uint64_t guide; /* the step for a conv, or the order of routed rows */
+    sb_vk_taps taps;
+    uint32_t operand_terms;
+};
+
+/* An order has four words for each tile (expert, first place, rows, 0), and then the row in each place. */
+SB_RECORD(sb_vk_order) {
+    uint64_t order;
+    sb_vk_rows routes;
+    uint32_t rows;
+    uint32_t choices;
+    uint32_t experts;
+    uint32_t tiles;
+    uint32_t tile_rows;
+};
+
+SB_RECORD(sb_vk_heads) {
+    uint64_t step;
+    uint64_t pages;
+    uint64_t target; /* the queries, or with `values` the cache */
+    uint64_t frequencies;
+    sb_vk_norm norm;
+    sb_vk_rows source;
+    sb_vk_rows values;
+    uint32_t rows;
+    uint32_t width;
+    uint32_t pairs;
+    uint32_t partner; /* how far the second of a pair is from the first */
+    uint32_t axis_pairs[2];
+    float amplitude;
+    float score_scale;
+};
+
+#define SB_VK_CAUSAL 0U
+#define SB_VK_BOTH_WAYS 1U
+#define SB_VK_CROSS 2U
+
+SB_RECORD(sb_vk_attend) {
+    uint64_t step;
+    uint64_t pages;
+    uint64_t cache;
+    uint64_t queries;
+    uint64_t partials; /* if set, a workgroup takes one block, and the fold shader follows */
+    sb_vk_rows scores;
+    sb_vk_rows result;
+    uint32_t rows;
+    uint32_t runs;
+    uint32_t blocks; /* of partials for each query, or 1 */
+    uint32_t heads;
+    uint32_t key_heads;
+    uint32_t width;
+    uint32_t sight;
+    uint32_t window;
+    uint32_t score_keys;
+    float score_scale;
+};
+
+SB_RECORD(sb_vk_relative) {
+    uint64_t step;
+    uint64_t shift;
+    sb_vk_rows queries;
+    sb_vk_rows table;
+    sb_vk_rows result;
+    uint32_t rows;
+    uint32_t width; /* of a head */
+    uint32_t keys;
+    uint32_t reach;
+};
+
+SB_RECORD(sb_vk_depthwise) {
+    uint64_t step;
+    uint64_t weights;
+    uint64_t bias;
+    sb_vk_taps taps;
+    sb_vk_rows source;
+    sb_vk_rows gate;
+    sb_vk_rows result;
+    uint32_t rows;
+    uint32_t channels;
+    uint32_t source_width;
+    uint32_t activation;
+};
+
+#define SB_VK_SUM_CHUNKS 0U
+#define SB_VK_FIND_MEAN 1U
+#define SB_VK_SQUARE_CHUNKS 2U
+#define SB_VK_FIND_FACTOR 3U
+#define SB_VK_NORMALIZE 4U
+
+SB_RECORD(sb_vk_group_norm) {
+    uint64_t step;
+    uint64_t chunk_sums; /* [chunk][channel] */
+    uint64_t moments;    /* [picture][group][mean, factor] */
+    sb_vk_norm norm;
+    sb_vk_rows source;
+    sb_vk_rows result;
+    uint32_t phase;
+    uint32_t rows; /* of this phase's grid */
+    uint32_t width;
+    uint32_t groups;
+    uint32_t per_row;
+    uint32_t line;
+    uint32_t shift;
+    uint32_t chunks; /* of the largest picture */
+    uint32_t activation;
+};
+
+#define SB_VK_PROBE_LOSES_NAN 100U /* a fault beside those of sb_probe_fault */
+#define SB_VK_PEAK_CHAINS 4U       /* of four products each, in a round of one thread */
+
+/* A probe sets the word at `report` to 1 + its fault, which is 0 if it has none. */
+SB_RECORD(sb_vk_probe) {
+    uint64_t report;
+    float seed;
+    uint32_t rounds; /* for measuring a peak */
+    uint32_t wide;
+};
+
+#endif

@@ -1,0 +1,235 @@
+/* A shape's commands, and the ops that have one shader each. */
+#include "backend/vulkan/record.h"
+
+/* With fewer rows than this, several workgroups share a row, though each must measure all of it for a norm.
+ */
+#define BUSY_WORKGROUPS 2048U
+
+static uint32_t column_groups(uint32_t width) {
+    return SB_DIVIDE_UP(width, SB_VK_ROW_THREADS);
+}
+
+static uint32_t span_groups(uint32_t width, uint32_t rows, sb_norm_kind norm) {
+    const uint32_t spans = SB_DIVIDE_UP(width, SB_SPAN);
+    return norm == SB_NORM_NONE ? spans : SB_MIN(spans, 1 + BUSY_WORKGROUPS / (rows + 1));
+}
+
+static void record_gather(sb_vk_pass *pass, const sb_gather_op *op) {
+    const sb_weight *table = sb_weight_of(pass->program->weights, op->table);
+    const sb_vk_gather arguments = {.step = pass->step,
+                                    .table = sb_vk_weight_address(pass, op->table),
+                                    .column_scales = sb_vk_weight_address(pass, table->column_scales),
+                                    .addend = sb_vk_rows_of(pass, op->addend),
+                                    .result = sb_vk_rows_of(pass, op->output),
+                                    .rows = pass->shape.rows,
+                                    .width = table->matrix.columns,
+                                    .index = op->index,
+                                    .scaling = table->matrix.encoding->scaling,
+                                    .bits = sb_vk_code_bits(table->matrix.encoding),
+                                    .scale = op->scale};
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(gather), arguments, column_groups(arguments.width), arguments.rows);
+}
+
+static void record_quantize(sb_vk_pass *pass, const sb_quantize_op *op) {
+    const sb_vk_quantize arguments = {.step = op->input.outputs_only ? pass->step : 0,
+                                      .operand = sb_vk_buffer_place(pass->executable, op->output).address,
+                                      .column_scales = sb_vk_weight_address(pass, op->column_scales),
+                                      .norm = sb_vk_norm_of(pass, op->input.norm),
+                                      .source = sb_vk_rows_of(pass, op->input.rows),
+                                      .gate = sb_vk_rows_of(pass, op->input.gate),
+                                      .rows = sb_vk_live_rows(pass, op->output),
+                                      .width = sb_vk_width_of(pass, op->output),
+                                      .copies = sb_row_copies(pass->program, op),
+                                      .group =
+                                          sb_operand_group(sb_buffer_of(pass->program, op->output)->operand),
+                                      .passes = op->remainder ? 2 : 1};
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(quantize), arguments,
+                 span_groups(arguments.width, arguments.rows, op->input.norm.kind), arguments.rows);
+    sb_vk_record_order(pass, op->output, op->input.routes);
+}
+
+typedef struct rowwise_op {
+    sb_id source;
+    sb_id other;
+    sb_id residual;
+    sb_id result;
+    sb_norm norm;
+    uint32_t mode;
+    uint32_t across; /* workgroups for a row; by default, a thread for each column */
+} rowwise_op;
+
+static void record_rowwise(sb_vk_pass *pass, sb_vk_kernel kernel, rowwise_op op) {
+    const sb_vk_rowwise arguments = {.step = pass->step,
+                                     .norm = sb_vk_norm_of(pass, op.norm),
+                                     .source = sb_vk_rows_of(pass, op.source),
+                                     .other = sb_vk_rows_of(pass, op.other),
+                                     .residual = sb_vk_rows_of(pass, op.residual),
+                                     .result = sb_vk_rows_of(pass, op.result),
+                                     .rows = sb_vk_live_rows(pass, op.result),
+                                     .width = sb_vk_width_of(pass, op.source),
+                                     .mode = op.mode};
+    SB_VK_LAUNCH(pass, kernel, arguments, op.across ? op.across : column_groups(arguments.width),
+                 arguments.rows);
+}
+
+static void record_norm(sb_vk_pass *pass, const sb_norm_op *op) {
+    const uint32_t across =
+        span_groups(sb_vk_width_of(pass, op->output), sb_vk_live_rows(pass, op->output), op->norm.kind);
+    record_rowwise(pass, SB_VK_KERNEL(norm),
+                   (rowwise_op){op->input, .residual = op->residual, .result = op->output, .norm = op->norm,
+                                .across = across});
+}
+
+sb_vk_taps sb_vk_taps_of(const sb_taps *taps) {
+    return (sb_vk_taps){.line = taps->input.line,
+                        .shift = taps->input.shift,
+                        .count = taps->y.taps * taps->x.taps,
+                        .across = taps->x.taps,
+                        .y_stride = taps->y.stride,
+                        .x_stride = taps->x.stride,
+                        .y_padding = taps->y.padding,
+                        .x_padding = taps->x.padding,
+                        .upsample = taps->upsample,
+                        .output_line = taps->output_line,
+                        .input_per_row = taps->input_per_row,
+                        .output_per_row = taps->output_per_row};
+}
+
+static void record_depthwise(sb_vk_pass *pass, const sb_depthwise_op *op) {
+    const sb_vk_depthwise arguments = {.step = pass->step,
+                                       .weights = sb_vk_weight_address(pass, op->weights),
+                                       .bias = sb_vk_weight_address(pass, op->bias),
+                                       .taps = sb_vk_taps_of(&op->taps),
+                                       .source = sb_vk_rows_of(pass, op->input),
+                                       .gate = sb_vk_rows_of(pass, op->gate),
+                                       .result = sb_vk_rows_of(pass, op->output),
+                                       .rows = sb_vk_live_rows(pass, op->output),
+                                       .channels = op->channels,
+                                       .source_width = sb_vk_width_of(pass, op->input),
+                                       .activation = op->activation};
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(depthwise), arguments, column_groups(op->channels), arguments.rows);
+}
+
+static void record_group_norm(sb_vk_pass *pass, const sb_group_norm_op *op) {
+    const sb_buffer *input = sb_buffer_of(pass->program, op->input);
+    sb_vk_group_norm arguments = {
+        .step = pass->step,
+        .chunk_sums = sb_vk_extra_address(pass, SB_VK_CHUNK_SUMS),
+        .moments = sb_vk_extra_address(pass, SB_VK_MOMENTS),
+        .norm = sb_vk_norm_of(pass, (sb_norm){SB_NORM_LAYER, op->epsilon, op->weight, op->bias}),
+        .source = sb_vk_rows_of(pass, op->input),
+        .result = sb_vk_rows_of(pass, op->output),
+        .width = input->width,
+        .groups = op->groups,
+        .per_row = input->per_row,
+        .line = op->picture.line,
+        .shift = op->picture.shift,
+        .chunks = SB_DIVIDE_UP(pass->shape.longest_picture * input->per_row, SB_CHUNK_PIXELS),
+        .activation = op->activation};
+    for (; arguments.phase < SB_VK_NORMALIZE; arguments.phase++) {
+        const bool by_group = arguments.phase == SB_VK_FIND_MEAN || arguments.phase == SB_VK_FIND_FACTOR;
+        arguments.rows = pass->shape.pictures * (by_group ? 1 : arguments.chunks);
+        SB_VK_LAUNCH(pass, SB_VK_KERNEL(group_norm), arguments,
+                     by_group ? op->groups : column_groups(input->width), arguments.rows);
+        sb_vk_barrier(&pass->recorder);
+    }
+    arguments.rows = sb_vk_live_rows(pass, op->output);
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(group_norm), arguments, column_groups(input->width), arguments.rows);
+}
+
+static void record_relative(sb_vk_pass *pass, const sb_relative_op *op) {
+    const uint32_t columns = sb_vk_width_of(pass, op->output);
+    const sb_vk_relative arguments = {.step = pass->step,
+                                      .shift = sb_vk_weight_address(pass, op->shift),
+                                      .queries = sb_vk_rows_of(pass, op->queries),
+                                      .table = sb_vk_rows_of(pass, op->table),
+                                      .result = sb_vk_rows_of(pass, op->output),
+                                      .rows = pass->shape.rows,
+                                      .width = sb_vk_width_of(pass, op->queries) / op->heads,
+                                      .keys = columns / op->heads,
+                                      .reach = op->reach};
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(relative), arguments, column_groups(columns), arguments.rows);
+}
+
+static void record_op(sb_vk_pass *pass, const sb_op *op, size_t attention_ops) {
+    switch (op->kind) {
+    case SB_OP_GATHER:
+        record_gather(pass, &op->gather);
+        break;
+    case SB_OP_QUANTIZE:
+        record_quantize(pass, &op->quantize);
+        break;
+    case SB_OP_NORM:
+        record_norm(pass, &op->norm);
+        break;
+    case SB_OP_MATMUL:
+        sb_vk_record_matmul(pass, &op->matmul);
+        break;
+    case SB_OP_ATTENTION:
+        sb_vk_record_attention(pass, &op->attention, attention_ops);
+        break;
+    case SB_OP_ROUTE:
+        record_rowwise(pass, SB_VK_KERNEL(route),
+                       (rowwise_op){op->route.scores, .result = op->route.output,
+                                    .mode = sb_vk_width_of(pass, op->route.output) / 2, .across = 1});
+        break;
+    case SB_OP_MIX:
+        record_rowwise(pass, SB_VK_KERNEL(mix),
+                       (rowwise_op){op->mix.input, op->mix.routes, op->mix.residual, op->mix.output,
+                                    .mode = sb_buffer_of(pass->program, op->mix.input)->choices});
+        break;
+    case SB_OP_POOL:
+        record_rowwise(pass, SB_VK_KERNEL(pool),
+                       (rowwise_op){op->pool.input, .result = op->pool.output, .mode = op->pool.pooling});
+        break;
+    case SB_OP_ARGMAX:
+        record_rowwise(pass, SB_VK_KERNEL(argmax),
+                       (rowwise_op){op->argmax.input, .result = op->argmax.output, .across = 1});
+        break;
+    case SB_OP_ACTIVATE:
+        record_rowwise(pass, SB_VK_KERNEL(activate),
+                       (rowwise_op){op->activate.input, .residual = op->activate.residual,
+                                    .result = op->activate.output, .mode = op->activate.activation});
+        break;
+    case SB_OP_CONV:
+        sb_vk_record_conv(pass, &op->conv);
+        break;
+    case SB_OP_DEPTHWISE:
+        record_depthwise(pass, &op->depthwise);
+        break;
+    case SB_OP_GROUP_NORM:
+        record_group_norm(pass, &op->group_norm);
+        break;
+    case SB_OP_PICK:
+        record_rowwise(pass, SB_VK_KERNEL(pick),
+                       (rowwise_op){op->pick.first, op->pick.second, .result = op->pick.output});
+        break;
+    case SB_OP_RELATIVE:
+        record_relative(pass, &op->relative);
+        break;
+    }
+}
+
+sb_status sb_vk_record(sb_vk_executable *executable, sb_vk_replay *replay, sb_error *error) {
+    const sb_vk_shape shape = replay->shape;
+    const sb_vk_place step = sb_vk_extra_place(executable, SB_VK_STEP);
+    const size_t pages_offset = sb_vk_pages_offset(shape.rows, shape.outputs);
+    sb_vk_pass pass = {.recorder = sb_vk_begin(&executable->stream, &replay->recording, error),
+                       .gpu = executable->stream.gpu,
+                       .executable = executable,
+                       .program = executable->program,
+                       .shape = shape,
+                       .step = step.address,
+                       .pages = step.address + pages_offset};
+    sb_vk_copy(&pass.recorder, sb_vk_place_in(&executable->step, 0), step,
+               pages_offset + shape.page_entries * sizeof(uint32_t));
+    for (size_t i = 0, attention_ops = 0; i < shape.end_op; i++) {
+        const sb_op *op = &pass.program->ops[i];
+        if (i >= shape.first_op) {
+            sb_vk_barrier(&pass.recorder);
+            record_op(&pass, op, attention_ops);
+        }
+        attention_ops += op->kind == SB_OP_ATTENTION;
+    }
+    return sb_vk_end(&pass.recorder);
+}

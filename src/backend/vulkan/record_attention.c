@@ -1,0 +1,91 @@
+/* Attention: encoding the heads, attending, and for few queries folding the blocks that ran side by side. */
+#include "backend/vulkan/record.h"
+
+#define QUERY_THREADS 16
+#define FEW_QUERIES 4U
+#define MANY_QUERIES 16U
+#define MOST_SPLIT_ROWS 64U
+#define MOST_PARTIALS 4096U
+
+uint32_t sb_vk_partial_capacity(const sb_program *program, const sb_attention_op *op) {
+    const uint64_t blocks = SB_ROUND_UP((uint64_t)sb_cache_of(program, op->cache)->pages, 4);
+    return (uint32_t)SB_MIN(SB_MIN(program->limits.rows, MOST_SPLIT_ROWS) * blocks, MOST_PARTIALS);
+}
+
+static void record_heads(sb_vk_pass *pass, const sb_attention_op *op, size_t number, bool of_queries) {
+    const sb_rope *rope = &op->rope;
+    const sb_vk_heads arguments = {
+        .step = pass->step,
+        .pages = pass->pages,
+        .target = of_queries ? sb_vk_extra_address(pass, SB_VK_QUERIES)
+                             : sb_vk_cache_place(pass->executable, op->cache).address,
+        .frequencies = sb_vk_extra_address(pass, SB_VK_FREQUENCIES) + number * SB_VK_FREQUENCY_BYTES,
+        .norm = sb_vk_norm_of(pass, of_queries ? op->query_norm : op->key_norm),
+        .source = sb_vk_rows_of(pass, of_queries ? op->queries : op->keys),
+        .values = sb_vk_rows_of(pass, of_queries ? SB_NONE : op->values),
+        .rows = pass->shape.rows,
+        .width = op->head_width,
+        .pairs = rope->pairs,
+        .partner = rope->split ? rope->pairs : 1,
+        .axis_pairs = {rope->axis_pairs[0], rope->axis_pairs[1]},
+        .amplitude = rope->amplitude,
+        .score_scale = op->score_scale};
+    SB_VK_LAUNCH(pass, SB_VK_KERNEL(heads), arguments, of_queries ? op->heads : op->key_heads,
+                 arguments.rows);
+}
+
+/* Shared memory bounds the queries of wide heads, and the heads for cooperative matrices. */
+static sb_vk_kernel choose_kernel(const sb_vk_gpu *gpu, uint32_t padded, uint32_t run_queries) {
+    const uint32_t most = padded > SB_MAX_HEAD_WIDTH ? MANY_QUERIES / 2 : MANY_QUERIES;
+    const uint32_t queries = run_queries < MANY_QUERIES ? FEW_QUERIES : most;
+    sb_vk_kernel kernel = {&sb_vk_shader_attend, .constants = {queries * QUERY_THREADS, padded, queries}};
+    if (gpu->halves.m && queries == MANY_QUERIES && padded <= SB_WIDE_GROUP) {
+        kernel.shader = &sb_vk_shader_attend_halves;
+        kernel.matrices = gpu->halves;
+    }
+    return kernel;
+}
+
+static void record_attend(sb_vk_pass *pass, const sb_attention_op *op) {
+    const sb_vk_shape *shape = &pass->shape;
+    const uint32_t blocks = op->keys ? shape->blocks : shape->cross_blocks;
+    const bool split = blocks > 1 && shape->rows <= MOST_SPLIT_ROWS &&
+                       (uint64_t)shape->rows * blocks <= sb_vk_partial_capacity(pass->program, op);
+    const sb_vk_attend arguments = {
+        .step = pass->step,
+        .pages = pass->pages,
+        .cache = sb_vk_cache_place(pass->executable, op->cache).address,
+        .queries = sb_vk_extra_address(pass, SB_VK_QUERIES),
+        .partials = split ? sb_vk_extra_address(pass, SB_VK_PARTIALS) : 0,
+        .scores = sb_vk_rows_of(pass, op->scores),
+        .result = sb_vk_rows_of(pass, op->output),
+        .rows = shape->rows,
+        .runs = shape->runs,
+        .blocks = split ? blocks : 1,
+        .heads = op->heads,
+        .key_heads = op->key_heads,
+        .width = op->head_width,
+        .sight = !op->keys ? SB_VK_CROSS : (op->bidirectional ? SB_VK_BOTH_WAYS : SB_VK_CAUSAL),
+        .window = op->window,
+        .score_keys = op->scores ? sb_vk_width_of(pass, op->scores) / op->heads : 0,
+        .score_scale = op->score_scale};
+    const uint32_t run_queries = shape->longest_run * (op->heads / op->key_heads);
+    const sb_vk_kernel kernel = choose_kernel(pass->gpu, sb_vk_padded_head(op->head_width), run_queries);
+    SB_VK_LAUNCH(pass, kernel, arguments, op->key_heads * SB_DIVIDE_UP(run_queries, kernel.constants[2]),
+                 shape->runs * arguments.blocks);
+    pass->recorder.products += 2.0 * shape->rows * op->heads * op->head_width * blocks * SB_BLOCK_KEYS;
+    if (split) {
+        sb_vk_barrier(&pass->recorder);
+        SB_VK_LAUNCH(pass, SB_VK_KERNEL(fold), arguments, op->heads, shape->rows);
+    }
+}
+
+void sb_vk_record_attention(sb_vk_pass *pass, const sb_attention_op *op, size_t number) {
+    if (op->keys)
+        record_heads(pass, op, number, false);
+    if (!op->queries)
+        return;
+    record_heads(pass, op, number, true);
+    sb_vk_barrier(&pass->recorder);
+    record_attend(pass, op);
+}

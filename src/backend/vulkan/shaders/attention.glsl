@@ -1,0 +1,28 @@
+/* What attend.comp and fold.comp share. */
+
+/* The first and the last key that a row sees. */
+uvec2 keys_seen(uint row) {
+    if (args.sight == SB_VK_CROSS)
+        return uvec2(0, Step(args.step).at[row].last_cross_key);
+    const uint position = POSITION(args.step, row);
+    return uvec2(args.window != 0 && position >= args.window ? position + 1 - args.window : 0,
+                 args.sight == SB_VK_BOTH_WAYS ? Step(args.step).at[row].last_position : position);
+}
+
+FloatQuads find_partial(uint padded, uint row, uint head, uint block) {
+    return FloatQuads(args.partials +
+                      uint64_t((row * args.heads + head) * args.blocks + block) * SB_VK_PARTIAL_BYTES(padded));
+}
+
+vec4 fold_sums(vec4 sums, vec4 block_sums, sb_fold_factors factors) {
+    UNROLLED for (uint i = 0; i < 4; i++)
+        sums[i] = fma(block_sums[i], factors.add, sb_fold_rescale(sums[i], factors.keep));
+    return sums;
+}
+
+void store_results(uint row, uint head, uint column, vec4 sums, sb_fold fold) {
+    const float inverse = sb_reciprocal(fold.denominator);
+    UNROLLED for (uint i = 0; i < 4; i++)
+        if (column + i < args.width)
+            ROW(args.result, row)[head * args.width + column + i] = sb_flush(sums[i] * inverse);
+}

@@ -1,0 +1,30 @@
+/* Exact dot products of two pieces. */
+#ifdef DOT
+/* OpSDot, whose last operand says that a word holds four bytes. */
+spirv_instruction(capabilities = [6018, 6019], id = 4450) int signed_dot(uint a, uint b, spirv_literal int format);
+
+int dot_words(uint a, uint b) {
+    return signed_dot(a, b, 0);
+}
+#else
+int dot_words(uint a, uint b) {
+    const ivec4 products = unpack_bytes(a) * unpack_bytes(b);
+    return products.x + products.y + products.z + products.w;
+}
+#endif
+
+int dot_narrow(uvec4 a, uvec4 b) {
+    return dot_words(a.x, b.x) + dot_words(a.y, b.y) + dot_words(a.z, b.z) + dot_words(a.w, b.w);
+}
+
+/* Every partial sum of wide codes is an integer that a float holds. */
+float add_products(float sum, vec4 a, vec4 b) {
+    return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}
+
+float add_wide(float sum, uvec4 a, uvec4 b) {
+    return add_products(add_products(sum, unpack_halves(a.xy), unpack_halves(b.xy)), unpack_halves(a.zw),
+                        unpack_halves(b.zw));
+}
+
+const uvec4 PIECE_OF_ONES = uvec4(0x01010101u);

@@ -1,0 +1,89 @@
+/* Opening and describing the device. */
+#include "backend/vulkan/vulkan.h"
+
+#include "backend/vulkan/executable.h"
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *const tier_names[] = {SB_VULKAN_CAP_PREFIX "plain", SB_VULKAN_CAP_PREFIX "dot",
+                                         SB_VULKAN_CAP_PREFIX "matrix"};
+
+static sb_status read_cap(const char *isa, sb_vk_tier *cap, sb_error *error) {
+    char names[64] = "";
+    for (size_t tier = 0; tier < SB_COUNT(tier_names); tier++) {
+        *cap = (sb_vk_tier)tier;
+        if (isa && strcmp(isa, tier_names[tier]) == 0)
+            return SAMEBITS_OK;
+        sb_list_append(names, sizeof names, tier_names[tier]);
+    }
+    return isa ? SB_FAIL(error, ARGUMENT, "Vulkan has no tier '%s'; it has %s", isa, names) : SAMEBITS_OK;
+}
+
+static void list_matrices(char *list, size_t capacity, const char *type, sb_vk_matrices size) {
+    char name[48];
+    snprintf(name, sizeof name, "%s %ux%ux%u", type, size.m, size.n, size.k);
+    if (size.m)
+        sb_list_append(list, capacity, name);
+}
+
+static void describe(const sb_vk_gpu *gpu, sb_device *device) {
+    VkDeviceSize bytes = 0;
+    for (uint32_t i = 0; i < gpu->memory.memoryHeapCount; i++)
+        if (gpu->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            bytes = SB_MAX(bytes, gpu->memory.memoryHeaps[i].size);
+    char matrices[48] = "";
+    list_matrices(matrices, sizeof matrices, "int8", gpu->bytes);
+    list_matrices(matrices, sizeof matrices, "f16", gpu->halves);
+    const sb_vk_tier tier = matrices[0] ? SB_VK_MATRIX : (gpu->dot ? SB_VK_DOT : SB_VK_PLAIN);
+    snprintf(device->description, sizeof device->description,
+             "%.128s, %.0f MiB, %s kernels%s%s%s; probe passed", gpu->properties.deviceName,
+             SB_MEBIBYTES(bytes), tier_names[tier], matrices[0] ? " (" : "", matrices,
+             matrices[0] ? ")" : "");
+}
+
+static sb_status open_device(sb_device *device, const char *isa, sb_error *error) {
+    sb_vk_tier cap;
+    SB_TRY(read_cap(isa, &cap, error));
+    sb_vk_gpu *gpu = device->state = sb_allocate(1, sizeof *gpu, error);
+    if (!gpu)
+        return SAMEBITS_ERROR_MEMORY;
+    pthread_mutex_init(&gpu->lock, NULL);
+    SB_TRY(sb_vk_open_api(&gpu->vk, error));
+    SB_TRY(sb_vk_create_device(gpu, device->named, cap, error));
+    SB_TRY(sb_vk_open_pipelines(gpu, error));
+    SB_TRY(sb_vk_open_cache(gpu, device->cache_folder, error));
+    SB_TRY(sb_vk_probe_device(gpu, error));
+    describe(gpu, device);
+    return SAMEBITS_OK;
+}
+
+static void close_device(sb_device *device) {
+    sb_vk_gpu *gpu = device->state;
+    if (!gpu)
+        return;
+    if (gpu->device) {
+        sb_vk_save_cache(gpu);
+        sb_vk_close_pipelines(gpu);
+        gpu->vk.DestroyDevice(gpu->device, NULL);
+    }
+    sb_vk_close_api(&gpu->vk);
+    pthread_mutex_destroy(&gpu->lock);
+    free(gpu);
+}
+
+const sb_backend sb_backend_vulkan = {
+    .name = "vulkan",
+    .open = open_device,
+    .close = close_device,
+    .load = sb_vk_load,
+    .unload = sb_vk_unload,
+    .reload = sb_vk_reload,
+    .compile = sb_vk_compile,
+    .release = sb_vk_release,
+    .run = sb_vk_run,
+    .write = sb_vk_write,
+    .read = sb_vk_read,
+    .measure_peak = sb_vk_measure_peak,
+};

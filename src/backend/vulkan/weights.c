@@ -1,0 +1,135 @@
+/* Uploading weights. They are packed straight into the staging block, which is copied when it is full. */
+#include "backend/vulkan/weights.h"
+
+#include "backend/vulkan/stream.h"
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "program/plan.h"
+
+#include <stdlib.h>
+
+#define STAGING_BYTES ((size_t)32 << 20)
+#define TASK_BYTES ((size_t)256 << 10)
+
+typedef struct uploader {
+    const sb_vk_weights *loaded;
+    sb_vk_stream stream;
+    sb_vk_recorder recorder;
+    size_t staged;
+} uploader;
+
+typedef struct bands {
+    const sb_matrix *matrix;
+    uint32_t first;
+    uint8_t *target;
+} bands;
+
+/* The least of a weight that is staged at once. */
+static size_t unit_bytes(const sb_weight *weight) {
+    return weight->values ? SB_ROUND_UP((size_t)weight->length, SB_SPAN) * sizeof(float)
+                          : sb_vk_band_bytes(&weight->matrix);
+}
+
+static size_t weight_bytes(const sb_weight *weight) {
+    return unit_bytes(weight) * (weight->values ? 1 : SB_DIVIDE_UP(weight->matrix.rows, SB_VK_SLAB_ROWS));
+}
+
+/* Gives room in the staging block for bytes that will be copied to a place. */
+static sb_status stage(uploader *up, sb_vk_place to, size_t bytes, uint8_t **room) {
+    if (up->staged + bytes > up->stream.staging.bytes) {
+        SB_TRY(sb_vk_run_now(&up->recorder));
+        up->recorder = sb_vk_begin(&up->stream, &up->stream.transfer, up->recorder.error);
+        up->staged = 0;
+    }
+    sb_vk_copy(&up->recorder, sb_vk_place_in(&up->stream.staging, up->staged), to, bytes);
+    *room = up->stream.staging.mapped + up->staged;
+    up->staged += bytes;
+    return SAMEBITS_OK;
+}
+
+static void pack_band(void *context, size_t index) {
+    const bands *work = context;
+    sb_vk_pack_band(work->matrix, work->first + (uint32_t)index,
+                    work->target + index * sb_vk_band_bytes(work->matrix));
+}
+
+static sb_status stage_matrix(uploader *up, const sb_matrix *matrix, sb_vk_place place) {
+    const size_t band_bytes = sb_vk_band_bytes(matrix);
+    const uint32_t total = SB_DIVIDE_UP(matrix->rows, SB_VK_SLAB_ROWS);
+    const uint32_t most = (uint32_t)(up->stream.staging.bytes / band_bytes);
+    for (bands work = {.matrix = matrix}; work.first < total; work.first += most) {
+        const uint32_t count = SB_MIN(most, total - work.first), first_row = work.first * SB_VK_SLAB_ROWS;
+        SB_TRY(stage(up, sb_vk_after(place, work.first * band_bytes), count * band_bytes, &work.target));
+        sb_parallel_for((uint32_t)SB_MIN(up->loaded->threads, 1 + count * band_bytes / TASK_BYTES), count,
+                        pack_band, &work);
+        sb_matrix_evict(matrix, first_row, SB_MIN(count * SB_VK_SLAB_ROWS, matrix->rows - first_row));
+    }
+    return SAMEBITS_OK;
+}
+
+static sb_status stage_all(uploader *up, const sb_weights *weights, sb_id first, sb_id end, bool matrices,
+                           sb_error *error) {
+    size_t total = 0, largest_unit = 0;
+    for (sb_id id = first; id < end; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        total += matrices || weight->values ? weight_bytes(weight) : 0;
+        largest_unit = SB_MAX(largest_unit, unit_bytes(weight));
+    }
+    total = SB_MIN(total, SB_MIN(STAGING_BYTES, up->loaded->gpu->largest_block));
+    SB_TRY(sb_vk_open_stream(&up->stream, up->loaded->gpu, error));
+    SB_TRY(sb_vk_reserve_staging(&up->stream, SB_MAX(total, largest_unit), error));
+    up->recorder = sb_vk_begin(&up->stream, &up->stream.transfer, error);
+    for (sb_id id = first; id < end; id++) {
+        const sb_weight *weight = sb_weight_of(weights, id);
+        if (weight->values) {
+            uint8_t *room;
+            SB_TRY(stage(up, up->loaded->places[id], unit_bytes(weight), &room));
+            memcpy(room, weight->values, unit_bytes(weight));
+        } else if (matrices) {
+            SB_TRY(stage_matrix(up, &weight->matrix, up->loaded->places[id]));
+        }
+    }
+    return sb_vk_run_now(&up->recorder);
+}
+
+static sb_status upload(const sb_vk_weights *loaded, const sb_weights *weights, sb_id first, sb_id end,
+                        bool matrices, sb_error *error) {
+    uploader up = {.loaded = loaded};
+    const sb_status status = stage_all(&up, weights, first, end, matrices, error);
+    sb_vk_close_stream(&up.stream);
+    return status;
+}
+
+static sb_status allocate(sb_vk_weights *loaded, const sb_weights *weights, sb_error *error) {
+    sb_vk_range *ranges = sb_allocate(weights->count, sizeof *ranges, error);
+    if (!ranges)
+        return SAMEBITS_ERROR_MEMORY;
+    for (size_t i = 0, offset = 0; i < weights->count; offset += ranges[i++].bytes)
+        ranges[i] = (sb_vk_range){offset, SB_ROUND_UP(weight_bytes(&weights->items[i]), SB_PLAN_ALIGNMENT)};
+    const sb_status status = sb_vk_allocate_heap(loaded->gpu, ranges, weights->count, "the weights",
+                                                 &loaded->heap, loaded->places + 1, error);
+    free(ranges);
+    return status;
+}
+
+sb_status sb_vk_load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error) {
+    sb_vk_weights *loaded = *handle =
+        sb_allocate(1, sizeof *loaded + (weights->count + 1) * sizeof *loaded->places, error);
+    if (!loaded)
+        return SAMEBITS_ERROR_MEMORY;
+    loaded->gpu = device->state;
+    loaded->threads = device->threads;
+    SB_TRY(allocate(loaded, weights, error));
+    return upload(loaded, weights, 1, (sb_id)weights->count + 1, true, error);
+}
+
+sb_status sb_vk_reload(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error) {
+    return upload(loaded, weights, first, end, false, error);
+}
+
+void sb_vk_unload(void *handle) {
+    sb_vk_weights *loaded = handle;
+    if (loaded)
+        sb_vk_free_heap(loaded->gpu, &loaded->heap);
+    free(loaded);
+}

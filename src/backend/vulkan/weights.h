@@ -1,0 +1,32 @@
+/* A model's weights on the device, with matrices packed into slabs (layout.h). */
+#ifndef SB_BACKEND_VULKAN_WEIGHTS_H
+#define SB_BACKEND_VULKAN_WEIGHTS_H
+
+#include "backend/vulkan/gpu.h"
+#include "base/sizes.h"
+
+typedef struct sb_vk_weights {
+    sb_vk_gpu *gpu;
+    uint32_t threads;
+    sb_vk_heap heap;
+    sb_vk_place places[]; /* by id, with an address of 0 for SB_NONE */
+} sb_vk_weights;
+
+sb_status sb_vk_load(sb_device *device, const sb_weights *weights, void **loaded, sb_error *error);
+sb_status sb_vk_reload(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
+void sb_vk_unload(void *loaded);
+
+/* Wide codes count as pairs of bytes. */
+static inline uint32_t sb_vk_code_bits(const sb_encoding *encoding) {
+    return SB_MIN(encoding->code_bits, 8U);
+}
+
+static inline uint32_t sb_vk_terms(sb_operand operand, uint32_t columns) {
+    return SB_DIVIDE_UP(columns, operand == SB_OPERAND_WIDE ? SB_WIDE_GROUP : SB_SPAN);
+}
+
+/* A band is the slabs of SB_VK_SLAB_ROWS rows, in order of their terms. */
+size_t sb_vk_band_bytes(const sb_matrix *matrix);
+void sb_vk_pack_band(const sb_matrix *matrix, uint32_t band, uint8_t *slabs);
+
+#endif
