@@ -1,6 +1,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
 #include "backend/scalar/scalar.h"
+#include "backend/vulkan/vulkan.h"
 #include "base/fpu.h"
 #include "base/memory.h"
 #include "base/parallel.h"
@@ -13,6 +14,9 @@ static const sb_backend *const backends[] = {
 #ifdef SB_CUDA
     &sb_backend_cuda,
 #endif
+#ifdef SB_VULKAN
+    &sb_backend_vulkan,
+#endif
     &sb_backend_cpu,
     &sb_backend_scalar,
 };
@@ -21,9 +25,14 @@ const char *samebits_device_name(size_t index) {
     return index < SB_COUNT(backends) ? backends[index]->name : NULL;
 }
 
-/* A cap is either the GPU's or the CPU's, and the other takes no notice of it. */
+/* A cap is one back end's, and the others take no notice of it. */
 static const char *cap_for(const sb_backend *backend, const char *isa) {
-    return isa && (strcmp(isa, SB_CUDA_CAP) == 0) == (backend != &sb_backend_cpu) ? isa : NULL;
+    if (!isa)
+        return NULL;
+    const char *owner = strcmp(isa, SB_CUDA_CAP) == 0 ? "cuda" : "cpu";
+    if (strncmp(isa, SB_VULKAN_CAP_PREFIX, strlen(SB_VULKAN_CAP_PREFIX)) == 0)
+        owner = "vulkan";
+    return strcmp(backend->name, owner) == 0 ? isa : NULL;
 }
 
 static sb_status open_backend(const sb_backend *backend, const samebits_device_options *options,
@@ -33,6 +42,8 @@ static sb_status open_backend(const sb_backend *backend, const samebits_device_o
         return SAMEBITS_ERROR_MEMORY;
     device->backend = backend;
     device->threads = options->threads ? options->threads : sb_available_cores();
+    device->cache_folder = options->cache_folder;
+    device->named = options->name && strcmp(options->name, backend->name) == 0;
     const fenv_t saved = sb_fpu_enter();
     const sb_status status = backend->open(device, cap_for(backend, options->isa), error);
     sb_fpu_leave(&saved);
