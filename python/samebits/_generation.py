@@ -1,6 +1,7 @@
 """Generation and logits. All calls share one session, so those of several threads share its steps."""
 
 import ctypes
+import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,8 @@ OPEN_ENDED_TOKENS = 4096
 LEAST_CONTEXT = 4096
 MOST_BATCH_CACHE = 16384
 PAGE_TOKENS = 64
+SECONDS_PER_READ = 0.02
+MOST_STEPS_PER_READ = 16
 
 
 class Sampling(TypedDict, total=False):
@@ -200,7 +203,13 @@ class Generator:
 
     @staticmethod
     def _step(session: Handle, watched: list[Sequence]) -> None:
-        library.session_step(session)
+        """Steps push the interpreter out of the CPU's caches, so short ones run several to a read."""
+        step, deadline = library.session_step, time.monotonic() + SECONDS_PER_READ
+        may_stop = watched[0].has_stops
+        for _ in range(MOST_STEPS_PER_READ if watched[0].has_tokens else 1):
+            step(session)
+            if time.monotonic() > deadline or (may_stop and any(map(Sequence.might_end, watched))):
+                break
         for sequence in watched:
             sequence.read()
 

@@ -51,9 +51,13 @@ class Sequence:
         self._request = request
         self._prompt = prompt
         self._tokenizer = tokenizer
+        self.has_stops = bool(stops)
         self._stops = stops
+        self._first_characters = {stop[0] for stop in stops}
+        self._last_bytes = {stop.encode()[-1] for stop in stops}
         self._fills_context = fills_context
         self._output = structs.Output()
+        self._unread: list[int] = []
         self._tokens: list[int] = []
         self._scores: list[list[tuple[int, float]]] = []
         self._receipt: dict[str, Any] | None = None
@@ -64,13 +68,31 @@ class Sequence:
     def is_in_prompt(self) -> bool:
         return self._output.computed < len(self._prompt)
 
-    def read(self) -> None:
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens)
+
+    def might_end(self) -> bool:
+        """Fetches the new tokens, and does as little as can tell that they complete no stop string."""
         output = self._output
         library.sequence_read(self.handle, output)
+        if output.score_count:
+            self._keep_scores()
+        self._unread += output.tokens[: output.token_count]
+        for token in self._unread:
+            if not self._last_bytes.isdisjoint(self._tokenizer.piece(token) or b""):
+                return True
+        return bool(output.finish)
+
+    def _keep_scores(self) -> None:
+        output = self._output
         for row in range(output.score_count):
             scores = output.scores[row * output.score_width : (row + 1) * output.score_width]
             self._scores.append([(score.token, score.log_probability) for score in scores])
-        tokens, finish = output.tokens[: output.token_count], FINISHES[output.finish]
+
+    def read(self) -> None:
+        self.might_end()
+        tokens, self._unread, finish = self._unread, [], FINISHES[self._output.finish]
         end_token = [tokens.pop()] if finish == "stop" else []
         for token in tokens:
             self._tokens.append(token)
@@ -88,7 +110,7 @@ class Sequence:
         text, used = codecs.utf_8_decode(data, "replace", is_last)
         self._half_character = data[used:]
         starts = None
-        if self._stops:
+        if self._held_back or not self._first_characters.isdisjoint(text):
             text = self._held_back + text
             starts = [text.find(stop) for stop in self._stops if stop in text]
             end = min(starts) if starts else len(text) if is_last else self._safe_length(text)
