@@ -70,7 +70,10 @@ def terminated(name: str, value: object) -> bytes:
 def path(name: str, value: object) -> bytes:
     if not isinstance(value, str | os.PathLike):
         refuse(name, "a path", value)
-    return terminated(name, os.fsencode(value))
+    try:
+        return terminated(name, os.fsencode(value))
+    except UnicodeEncodeError as error:
+        raise ArgumentError(f"{name} holds a lone surrogate at index {error.start}") from None
 
 
 def json_text(name: str, value: object) -> str | None:
@@ -110,6 +113,8 @@ def token_ids(name: str, value: object) -> NDArray[np.int32]:
 
 
 def texts(name: str, value: object) -> list[bytes]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, str | bytes | Mapping | set) or not isinstance(value, Collection):
         refuse(name, "a list of strings", value)
     return [utf8(f"{name}[{index}]", text) for index, text in enumerate(value)]

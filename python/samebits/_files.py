@@ -36,5 +36,7 @@ def model_hash(model: Path, threads: int | None = None) -> str:
     with Closing() as owner:
         device = owner._device
         file = device.run(device.create, library.file_open, library.file_close, path)
-        device.run(library.file_hash, file, check.integer("threads", threads or 0), digest)
+        device.run(
+            library.file_hash, file, 0 if threads is None else check.integer("threads", threads), digest
+        )
     return digest.hex.decode()

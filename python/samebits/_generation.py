@@ -60,6 +60,8 @@ class Chatting(Sampling, Templating, total=False):
 
 
 def _biases(logit_bias: object) -> NDArray[Any]:
+    if logit_bias is None:
+        logit_bias = {}
     if not isinstance(logit_bias, Mapping):
         check.refuse("logit_bias", "a dict from token ids to numbers", logit_bias)
     pairs = [
@@ -73,7 +75,7 @@ def _request_fields(options: Mapping[str, Any]) -> dict[str, object]:
     """To the library a zero means "off" or the default; here, as in llama.cpp, it means zero."""
     recent = check.integer("repeat_last_n", options.get("repeat_last_n", 64), low=-1)
     top_p = check.real("top_p", options.get("top_p", 0.95))
-    biases = _biases(options.get("logit_bias") or {})
+    biases = _biases(options.get("logit_bias"))
     alternatives = check.integer("top_logprobs", options.get("top_logprobs", 0))
     return {
         "temperature": check.real("temperature", options.get("temperature", 0.8)),
@@ -213,9 +215,11 @@ class Generator:
         for sequence in watched:
             sequence.read()
 
-    def _step_to_the_end(self, session: Handle, sequences: list[Sequence], width: int) -> None:
+    def _step_to_the_end(self, session: Handle, sequences: list[Sequence]) -> None:
         unfinished = deque(sequences)
         while unfinished:
+            # The library ends sequences by itself, but only this side sees a stop string.
+            width = self._settings.sequences if unfinished[0].has_stops else 1
             watched = list(islice(unfinished, width))
             self._device.run(self._step, session, watched)
             for sequence in watched:
@@ -226,9 +230,7 @@ class Generator:
         sequences: list[Sequence] = []
         try:
             session = self._device.run(self._submit, prompts, options, sequences)
-            # The library ends sequences by itself, but only this side sees a stop string.
-            width = self._settings.sequences if options.get("stop") else 1
-            self._device.aside(self._step_to_the_end, session, sequences, width)
+            self._device.aside(self._step_to_the_end, session, sequences)
         finally:
             for sequence in sequences:
                 sequence.handle.drop()

@@ -185,7 +185,9 @@ class Model(Closing):
         check.known_options(options, Chatting)
         prompt = self.chat_prompt(messages, **check.options_of(options, Templating))
         sampling = check.options_of(options, Sampling)
-        return self.stream(prompt, **sampling) if stream else self.generate(prompt, **sampling)
+        if check.switch("stream", stream):
+            return self.stream(prompt, **sampling)
+        return self.generate(prompt, **sampling)
 
     def verify(self, receipt: Mapping[str, Any] | str) -> None:
         """Raises an Error with the status "mismatch" unless this model reproduces the receipt."""
