@@ -33,6 +33,7 @@ build arm -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_C_FLAGS=-O2 \
 qemu-aarch64 -cpu cortex-a53 build/other_cpus/arm/check best neon "${cases[@]}"
 qemu-aarch64 -cpu neoverse-n1 build/other_cpus/arm/check best dotprod "${cases[@]}"
 qemu-aarch64 -cpu max build/other_cpus/arm/check best i8mm "${cases[@]}"
+qemu-aarch64 -cpu neoverse-n1 build/other_cpus/arm/verify <tests/receipts/tiny-llama.json
 
 echo "== x86-64 without AVX"
 qemu-x86_64 -cpu Nehalem build/samebits devices --check --device cpu --filter "golden tiny-llama mixed"

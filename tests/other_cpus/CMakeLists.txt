@@ -1,4 +1,4 @@
-# The kernel checker alone, which needs no library but libc and so builds for any CPU.
+# The kernel checker and the replay of a receipt, with no library but libc, so that they build for any CPU.
 cmake_minimum_required(VERSION 3.20)
 project(other_cpus LANGUAGES C)
 
@@ -8,13 +8,16 @@ get_filename_component(root ../.. ABSOLUTE)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 add_compile_options(-ffp-contract=off -fno-trapping-math -ffunction-sections -Wall -Wextra -Wconversion -Werror)
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE SB_VERSION="")
 include(${root}/cmake/cpu.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/(backend/(cuda|vulkan)/|text/|api/(tokenizer|version)|model/import|task/convert)")
+list(FILTER sources EXCLUDE REGEX "/src/(backend/(cuda|vulkan)/|text/|api/tokenizer|model/import|task/convert)")
 list(FILTER sources EXCLUDE REGEX "/src/format/(json|safetensors)")
 list(FILTER sources EXCLUDE REGEX "/src/image/png_file")
+foreach(name mask matcher number string)
+  list(APPEND sources ${root}/src/text/grammar/${name}.c)
+endforeach()
 
 # These two are checked natively, and take long to optimise.
 samebits_instruction_set(generic -O0)
@@ -27,6 +30,9 @@ if(SIMULATE_X86)
   endforeach()
 endif()
 
-add_executable(check check.c ${sources})
-target_include_directories(check PRIVATE ${root}/include ${root}/src)
-target_link_libraries(check PRIVATE -static -Wl,--gc-sections pthread m)
+add_library(engine OBJECT sha256.c ${sources})
+target_include_directories(engine PUBLIC ${root}/include ${root}/src)
+foreach(name check verify)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE engine -static -Wl,--gc-sections pthread m)
+endforeach()
