@@ -54,13 +54,16 @@ SB_INLINE uint32_t sb_wide_square(float value, float prescale) {
     return rounded * rounded;
 }
 
-/* The norm becomes SB_WIDE_NORM. Codes use sb_round_wide. */
+SB_INLINE float sb_wide_norm(uint32_t count) {
+    return count > 2 * SB_WIDE_GROUP ? SB_LONGEST_WIDE_NORM
+                                     : (count > SB_WIDE_GROUP ? SB_LONG_WIDE_NORM : SB_WIDE_NORM);
+}
+
+/* The norm becomes sb_wide_norm. Codes use sb_round_wide. */
 SB_INLINE sb_group_scale sb_wide_scale(uint32_t largest, uint32_t squares, uint32_t count) {
     if (!sb_group_is_ordinary(largest))
         return sb_empty_group(largest);
-    const float norm = count > 2 * SB_WIDE_GROUP ? SB_LONGEST_WIDE_NORM
-                                                 : (count > SB_WIDE_GROUP ? SB_LONG_WIDE_NORM : SB_WIDE_NORM);
-    const float inverse = norm * sb_rsqrt((float)squares) * sb_wide_prescale(largest, count);
+    const float inverse = sb_wide_norm(count) * sb_rsqrt((float)squares) * sb_wide_prescale(largest, count);
     const sb_group_scale group = {sb_reciprocal(inverse), inverse};
     return group;
 }

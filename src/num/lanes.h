@@ -1,6 +1,7 @@
 /* The lane vocabulary of lane.h for vectors, and the maths over it. Include it through the header of one
  * instruction set (lanes_*.h), which sets SB_LANES and defines the functions that are only declared here.
- * It also sets SB_QUAD_BIAS if it can add four products of bytes to a word. */
+ * It also sets SB_QUAD_BIAS if it can add four products of bytes to a word, and SB_NATIVE_COMPARISONS if it
+ * defines sb_v_if_less, sb_v_at_least and sb_v_at_most. */
 #ifndef SB_NUM_LANES_H
 #define SB_NUM_LANES_H
 
@@ -53,6 +54,10 @@ SB_INLINE sb_floats sb_v_load_halves(const void *halves);
 /* These store the words of `low` and then of `high`, which must fit, as int16, and shorts as int8. */
 SB_INLINE void sb_v_store_shorts(int16_t *shorts, sb_words low, sb_words high);
 SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts);
+
+/* The even or the odd words of `low`, and then those of `high`. */
+SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high);
+SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high);
 
 /* Each byte, which is under 16, becomes that entry of the table. */
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices);
@@ -113,9 +118,16 @@ SB_INLINE sb_floats sb_v_select(sb_words mask, sb_floats then, sb_floats otherwi
     return sb_v_from_bits((sb_v_bits(then) & mask) | (sb_v_bits(otherwise) & ~mask));
 }
 
+#ifdef SB_NATIVE_COMPARISONS
+#define NATIVE_BOUNDS
+SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_floats otherwise);
+SB_INLINE sb_floats sb_v_at_least(sb_floats x, sb_floats bound);
+SB_INLINE sb_floats sb_v_at_most(sb_floats x, sb_floats bound);
+#else
 SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_floats otherwise) {
     return sb_v_select((sb_words)(a < b), then, otherwise);
 }
+#endif
 
 #define FLOAT sb_floats
 #define WORD sb_words
@@ -124,6 +136,7 @@ SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_fl
 #undef FLOAT
 #undef WORD
 #undef FN
+#undef NATIVE_BOUNDS
 
 SB_INLINE sb_words sb_v_load_words(const void *memory) {
     sb_words words;
@@ -202,24 +215,34 @@ SB_INLINE float sb_v_largest(sb_floats values) {
     return sb_from_bits(top ^ (top >> 31 ? 0x80000000U : 0xffffffffU));
 }
 
-SB_INLINE uint32_t sb_v_sum_words(sb_words words) {
-    uint32_t lanes[SB_LANES];
-    memcpy(lanes, &words, sizeof lanes);
-    uint32_t sum = 0;
-    SB_NOT_UNROLLED
-    for (uint32_t i = 0; i < SB_LANES; i++)
-        sum += lanes[i];
-    return sum;
-}
-
 /* sb_tree_sum over all the lanes of `count` vectors. */
 SB_SPECIALISED float sb_v_tree_sum(sb_floats *vectors, uint32_t count) {
     for (uint32_t half = count / 2; half; half /= 2)
         for (uint32_t i = 0; i < half; i++)
             vectors[i] += vectors[i + half];
-    float lanes[SB_LANES];
-    sb_v_store(lanes, vectors[0]);
-    return sb_tree_sum(lanes, SB_LANES);
+    typedef float four_lanes __attribute__((vector_size(16)));
+    four_lanes fours[SB_LANES / 4];
+    memcpy(fours, vectors, sizeof fours);
+    for (uint32_t half = SB_LANES / 8; half; half /= 2)
+        for (uint32_t i = 0; i < half; i++)
+            fours[i] += fours[i + half];
+    return (fours[0][0] + fours[0][2]) + (fours[0][1] + fours[0][3]);
+}
+
+/* Word j of vector i changes places with word i of vector j. */
+SB_INLINE void sb_v_transpose(sb_words *vectors) {
+    SB_NOT_UNROLLED
+    for (size_t round = 1; round < SB_LANES; round *= 2) {
+        sb_words dealt[SB_LANES];
+        SB_UNROLLED
+        for (size_t i = 0; i < SB_LANES / 2; i++) {
+            dealt[i] = sb_v_evens(vectors[2 * i], vectors[2 * i + 1]);
+            dealt[SB_LANES / 2 + i] = sb_v_odds(vectors[2 * i], vectors[2 * i + 1]);
+        }
+        SB_UNROLLED
+        for (size_t i = 0; i < SB_LANES; i++)
+            vectors[i] = dealt[i];
+    }
 }
 
 #endif

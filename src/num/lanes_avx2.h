@@ -6,12 +6,26 @@
 #ifdef __AVXVNNI__
 #define SB_QUAD_BIAS 128
 #endif
+#define SB_NATIVE_COMPARISONS
 #include "num/lanes.h"
 
 #include <immintrin.h>
 
 SB_INLINE sb_floats sb_v_fma(sb_floats a, sb_floats b, sb_floats c) {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_floats otherwise) {
+    return sb_v_select((sb_words)(a < b), then, otherwise);
+}
+
+/* These two instructions give their second operand for a NaN, and for equals. */
+SB_INLINE sb_floats sb_v_at_least(sb_floats x, sb_floats bound) {
+    return _mm256_max_ps(x, bound);
+}
+
+SB_INLINE sb_floats sb_v_at_most(sb_floats x, sb_floats bound) {
+    return _mm256_min_ps(x, bound);
 }
 
 SB_INLINE sb_words sb_v_larger_word(sb_words a, sb_words b) {
@@ -30,6 +44,16 @@ SB_INLINE void sb_v_store_shorts(int16_t *shorts, sb_words low, sb_words high) {
 SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts) {
     const __m128i high = _mm256_extracti128_si256((__m256i)shorts, 1);
     _mm_storeu_si128((void *)bytes, _mm_packs_epi16(_mm256_castsi256_si128((__m256i)shorts), high));
+}
+
+SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high) {
+    return (sb_words)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps((__m256)low, (__m256)high, 0x88),
+                                              0xd8);
+}
+
+SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high) {
+    return (sb_words)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps((__m256)low, (__m256)high, 0xdd),
+                                              0xd8);
 }
 
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {

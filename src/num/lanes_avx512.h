@@ -4,12 +4,26 @@
 
 #define SB_LANES 16
 #define SB_QUAD_BIAS 128
+#define SB_NATIVE_COMPARISONS
 #include "num/lanes.h"
 
 #include <immintrin.h>
 
 SB_INLINE sb_floats sb_v_fma(sb_floats a, sb_floats b, sb_floats c) {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+SB_INLINE sb_floats sb_v_if_less(sb_floats a, sb_floats b, sb_floats then, sb_floats otherwise) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
+}
+
+/* These two instructions give their second operand for a NaN, and for equals. */
+SB_INLINE sb_floats sb_v_at_least(sb_floats x, sb_floats bound) {
+    return _mm512_max_ps(x, bound);
+}
+
+SB_INLINE sb_floats sb_v_at_most(sb_floats x, sb_floats bound) {
+    return _mm512_min_ps(x, bound);
 }
 
 SB_INLINE sb_words sb_v_larger_word(sb_words a, sb_words b) {
@@ -28,6 +42,16 @@ SB_INLINE void sb_v_store_shorts(int16_t *shorts, sb_words low, sb_words high) {
 
 SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts) {
     _mm256_storeu_si256((void *)bytes, _mm512_cvtepi16_epi8((__m512i)shorts));
+}
+
+SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high) {
+    const sb_words places = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (sb_words)_mm512_permutex2var_epi32((__m512i)low, (__m512i)places, (__m512i)high);
+}
+
+SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high) {
+    const sb_words places = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return (sb_words)_mm512_permutex2var_epi32((__m512i)low, (__m512i)places, (__m512i)high);
 }
 
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {

@@ -63,6 +63,14 @@ SB_INLINE sb_words sb_v_dot_signed_bytes(sb_words a, sb_words b) {
                       (sb_shorts)sb_v_high_bytes(a) * (sb_shorts)sb_v_high_bytes(b));
 }
 
+SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high) {
+    return (sb_words){low[0], low[2], high[0], high[2]};
+}
+
+SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high) {
+    return (sb_words){low[1], low[3], high[1], high[3]};
+}
+
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {
     uint8_t entries[sizeof table], bytes[sizeof indices];
     memcpy(entries, &table, sizeof entries);

@@ -28,6 +28,14 @@ SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts) {
     vst1_s8(bytes, vmovn_s16((int16x8_t)shorts));
 }
 
+SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high) {
+    return (sb_words)vuzp1q_u32((uint32x4_t)low, (uint32x4_t)high);
+}
+
+SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high) {
+    return (sb_words)vuzp2q_u32((uint32x4_t)low, (uint32x4_t)high);
+}
+
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {
     return (sb_words)vqtbl1q_s8((int8x16_t)table, (uint8x16_t)indices);
 }

@@ -9,6 +9,7 @@ SB_INLINE FLOAT FN(flush)(FLOAT x) {
 }
 
 /* These two give the bound for a NaN. */
+#ifndef NATIVE_BOUNDS
 SB_INLINE FLOAT FN(at_least)(FLOAT x, FLOAT bound) {
     return FN(if_less)(bound, x, x, bound);
 }
@@ -16,6 +17,7 @@ SB_INLINE FLOAT FN(at_least)(FLOAT x, FLOAT bound) {
 SB_INLINE FLOAT FN(at_most)(FLOAT x, FLOAT bound) {
     return FN(if_less)(x, bound, x, bound);
 }
+#endif
 
 /* To the nearest integer, ties to even, for magnitudes below 2^22. */
 SB_INLINE FLOAT FN(round)(FLOAT x) {
