@@ -200,6 +200,7 @@ DAMAGE = {
     "layout 1, not 2": lambda data, at: changed_word(data, 44, 1009),
     "number of tokens": lambda data, at: changed_word(data, TOKENS_AT, 1 << 30),
     "token is too long": lambda data, at: changed_word(data, TOKENS_AT + 4, 1 << 16),
+    "lost the bytes": lambda data, at: data.replace(b"\1\0\0\0\xa1\1", b"\3\0\0\0\xef\xbf\xbd\1"),
     "record is malformed": lambda data, at: changed_word(data, at - 16, 1 << 20),
     "mlp.0.weight has the unsupported encoding IQ2_XXS": lambda data, at: changed_word(data, at - 12, 16),
     "mlp.0.weight has a shape": lambda data, at: changed_word(data, at - 8, 96),

@@ -112,6 +112,9 @@ static sb_status read_tokens(reader *in, const sb_whisper_sizes *sizes, const sb
             return damaged(in, "a token is too long");
         SB_TRY(take(in, length, "its tokens", &bytes));
         texts[i] = (sb_text){(const char *)bytes, length};
+        /* The first tokens are lone bytes, which an early converter took for bad UTF-8 and replaced. */
+        if (i <= UINT8_MAX && sb_text_equals(texts[i], "\xef\xbf\xbd"))
+            return damaged(in, "its converter lost the bytes of tokens that are not ASCII");
     }
     return SAMEBITS_OK;
 }
