@@ -3,6 +3,7 @@
 
 /* Items for each thread, so that uneven ones still end together. */
 #define ITEMS_PER_THREAD 4
+#define LONG_ITEMS_PER_THREAD 16
 
 /* The fewest blocks of keys that repay encoding their queries again. */
 #define LEAST_ITEM_BLOCKS 2
@@ -30,13 +31,15 @@ static void attend_items(const void *context, uint32_t first, uint32_t end) {
                              piece_of(job->pieces - 1 - item % job->pieces, job->piece_size, job->total));
 }
 
-/* Heads that share keys stay together unless that would leave threads idle. */
+/* Heads that share keys stay together unless that would leave threads idle. Where work is plentiful, an
+ * item makes several passes over the keys, so that fewer short sequences are cut into part-filled panels. */
 static uint32_t choose_item_queries(const sb_attention_op *op, uint32_t rows, uint32_t threads) {
     const uint32_t group = op->heads / op->key_heads;
     const uint32_t groups = rows * op->key_heads;
     const uint32_t queries = groups < threads ? SB_DIVIDE_UP(group, threads / groups)
                                               : group * SB_DIVIDE_UP(groups, threads * ITEMS_PER_THREAD);
-    return SB_MIN(queries, SB_TASK_QUERIES);
+    const uint32_t passes = rows * op->heads / SB_TASK_QUERIES / (threads * LONG_ITEMS_PER_THREAD);
+    return passes > 1 ? passes * SB_TASK_QUERIES : SB_MIN(queries, SB_TASK_QUERIES);
 }
 
 static void attend_by_queries(const op_run *run, attention_job *job) {

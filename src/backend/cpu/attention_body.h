@@ -1,237 +1,33 @@
-/* Attention of a few queries at a time over cached blocks of keys. Part of kernels_body.h. */
+/* Attention of a key head's queries over its cached blocks. Part of kernels_body.h. */
 
-typedef struct query {
-    sb_floats sums[PLAIN_HEAD_VECTORS];
-    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
-    float *output;
-    const float *scores; /* optional: by key */
-    float product_scale;
-    float scale;   /* the same, or 1 if scores have to be added first */
-    sb_range keys; /* that it sees */
-    sb_fold fold;
-    sb_block_part *part; /* if set, the block is noted here and not folded */
-} query;
+/* A panel is the faster way from this many queries on, though its other lanes are wasted. */
+#define LEAST_PANEL_QUERIES (PANEL_ROWS * 5 / 8)
 
-/* One query's dealings with one block. */
-typedef struct encounter {
-    sb_floats terms[KEY_VECTORS]; /* the scaled dot products, and later the masses */
-    int16_t weights[SB_BLOCK_KEYS];
-    sb_range keys; /* within the block */
-    float level;
-    float probability_sum;
-    sb_group_scale weighting;
-    sb_fold_factors factors;
-} encounter;
-
-typedef struct block_visit {
-    const key_block *block;
-    const uint8_t *upcoming; /* the codes of the block to prefetch */
-    size_t first_key;
-    size_t width;
-    float score_scale;
-} block_visit;
-
-/* Dot products of `steps` steps of the block, from `first` on, with each token's pairs. */
-SB_SPECIALISED void dot_steps(const block_visit *visit, size_t first, size_t steps, const int16_t *pairs,
-                              size_t stride, size_t tokens, tile_words dots) {
-    clear_tile(tokens, dots);
-    SB_NOT_UNROLLED
-    for (size_t run = 0; run < steps; run += STEP_RUN) {
-        const uint8_t *codes = (const uint8_t *)visit->block->codes[first + run];
-        prefetch(visit->upcoming + (first + run) * sizeof(panel_words), STEP_RUN * sizeof(panel_words));
-        SB_UNROLLED
-        for (size_t step = 0; step < STEP_RUN; step++)
-            add_short_products(item(codes, step, 0), item(codes, step, 1), pairs + 2 * run, step, stride,
-                               tokens, dots);
-    }
-}
-
-SB_SPECIALISED void score_keys(const block_visit *visit, size_t keys, const query *queries, size_t tokens,
-                               encounter *met) {
-    const size_t pairs = head_pairs(visit->width);
-    for (size_t panel = 0; panel * PANEL_ROWS < keys; panel++) {
-        tile_words dots;
-        dot_steps(visit, panel * pairs, pairs, queries->codes, sizeof *queries, tokens, dots);
-        FOR_TILE (i, tokens) {
-            const size_t vector = 2 * panel + i % 2;
-            met[i / 2].terms[vector] =
-                sb_v_from_integer(dots[i]) * sb_v_load(visit->block->key_scales + vector * SB_LANES);
-        }
-    }
-}
-
-/* sb_shifted_score, for vectors. */
-static void add_scores(const block_visit *visit, const query *asker, encounter *met) {
-    const sb_floats infinity = sb_v_splat(SB_INFINITY);
-    for (size_t i = 0; i * SB_LANES < met->keys.end; i++) {
-        const sb_floats relative = sb_v_load(asker->scores + visit->first_key + i * SB_LANES);
-        const sb_floats score =
-            sb_v_fma(met->terms[i], sb_v_splat(asker->product_scale), relative * visit->score_scale);
-        met->terms[i] = sb_v_if_less(sb_v_abs(score), infinity, score, infinity);
-    }
-}
-
-SB_SPECIALISED sb_floats if_seen(sb_range keys, size_t vector, sb_floats values, float otherwise) {
-    const size_t first = vector * SB_LANES;
-    if (keys.first <= first && first + SB_LANES <= keys.end)
-        return values;
-    const sb_words seen =
-        sb_v_first_lanes((int32_t)(keys.end - first)) & ~sb_v_first_lanes((int32_t)(keys.first - first));
-    return sb_v_select(seen, values, sb_v_splat(otherwise));
-}
-
-SB_SPECIALISED void find_level(sb_range keys, const query *asker, encounter *met) {
-    sb_floats largest = sb_v_splat(-SB_INFINITY);
-    for (size_t i = 0; i * SB_LANES < keys.end; i++)
-        largest = sb_v_at_least(if_seen(keys, i, met->terms[i], -SB_INFINITY), largest);
-    met->level = sb_block_level(sb_v_largest(largest) * asker->scale);
-}
-
-/* sb_probability, for vectors. */
-SB_SPECIALISED void find_masses(sb_range keys, const key_block *block, const query *asker, encounter *met) {
-    sb_floats probabilities[KEY_VECTORS];
-    sb_floats masses[KEY_VECTORS];
-    const sb_floats scale = sb_v_splat(asker->scale);
-    const sb_floats offset = sb_v_splat(-met->level);
-    SB_UNROLLED
-    for (size_t i = 0; i < KEY_VECTORS; i++) {
-        probabilities[i] = masses[i] = sb_v_splat(0.0f);
-        if (i * SB_LANES < keys.end) {
-            const sb_floats score = sb_v_fma(met->terms[i], scale, offset);
-            const sb_floats probability = sb_v_exp2_coarse(sb_v_at_least(score, sb_v_splat(SB_SCORE_FLOOR)));
-            probabilities[i] = if_seen(keys, i, probability, 0.0f);
-            masses[i] = if_seen(keys, i, probability * sb_v_load(block->value_scales + i * SB_LANES), 0.0f);
-        }
-        met->terms[i] = masses[i];
-    }
-    met->probability_sum = sb_v_tree_sum(probabilities, KEY_VECTORS);
-    met->weighting = sb_weight_scale(sb_v_tree_sum(masses, KEY_VECTORS));
-}
-
-SB_SPECIALISED sb_fold_factors take_in_block(query *asker, const encounter *met) {
-    if (!asker->part)
-        return sb_fold_block(&asker->fold, met->level, met->probability_sum, met->weighting.scale);
-    asker->part->level = met->level;
-    asker->part->probability_sum = met->probability_sum;
-    asker->part->weight_scale = met->weighting.scale;
-    return (sb_fold_factors){1.0f, 1.0f};
-}
-
-SB_SPECIALISED void rescale_sums(float keep, size_t width, query *asker) {
-    for (size_t i = 0; keep != 1.0f && i < 2 * head_panels(width); i++)
-        asker->sums[i] = sb_v_flush(asker->sums[i] * keep);
-}
-
-/* Each stage goes over all the queries, so that their chains of dependent steps overlap. */
-SB_SPECIALISED void weigh_stages(const key_block *block, bool whole, query *queries, size_t count,
-                                 encounter *met) {
-    const sb_range all = {0, SB_BLOCK_KEYS};
-    for (size_t i = 0; i < count; i++)
-        find_level(whole ? all : met[i].keys, &queries[i], &met[i]);
-    for (size_t i = 0; i < count; i++)
-        find_masses(whole ? all : met[i].keys, block, &queries[i], &met[i]);
-    for (size_t i = 0; i < count; i++) {
-        write_codes(met[i].terms, KEY_VECTORS, met[i].weighting.inverse, true, met[i].weights);
-        met[i].factors = take_in_block(&queries[i], &met[i]);
-    }
-}
-
-static void weigh_keys(const block_visit *visit, query *queries, size_t count, encounter *met) {
-    for (size_t i = 0; queries->scores && i < count; i++)
-        add_scores(visit, &queries[i], &met[i]);
-    if (met[0].keys.end == SB_BLOCK_KEYS && met[count - 1].keys.first == 0)
-        weigh_stages(visit->block, true, queries, count, met);
-    else
-        weigh_stages(visit->block, false, queries, count, met);
-    for (size_t i = 0; i < count; i++)
-        rescale_sums(met[i].factors.keep, visit->width, &queries[i]);
-}
-
-SB_SPECIALISED void add_values(const block_visit *visit, size_t keys, const encounter *met, size_t tokens,
-                               query *queries) {
-    for (size_t panel = 0; panel < head_panels(visit->width); panel++) {
-        tile_words dots;
-        dot_steps(visit, first_value_step(visit->width) + panel * SB_BLOCK_KEYS / 2, SB_DIVIDE_UP(keys, 2),
-                  met->weights, sizeof *met, tokens, dots);
-        FOR_TILE (i, tokens) {
-            sb_floats *sum = &queries[i / 2].sums[2 * panel + i % 2];
-            *sum = sb_v_fma(sb_v_from_integer(dots[i]), sb_v_splat(met[i / 2].factors.add), *sum);
-        }
-    }
-}
-
-/* Every query sees a key of the block, and none's keys start or end after the next one's. */
-SB_SPECIALISED void attend_tile(const block_visit *visit, query *queries, size_t tokens) {
-    encounter met[SB_TILE_TOKENS];
-    for (size_t i = 0; i < tokens; i++)
-        met[i].keys =
-            (sb_range){(uint32_t)(SB_MAX(queries[i].keys.first, visit->first_key) - visit->first_key),
-                       (uint32_t)SB_MIN(SB_BLOCK_KEYS, queries[i].keys.end - visit->first_key)};
-    score_keys(visit, met[tokens - 1].keys.end, queries, tokens, met);
-    weigh_keys(visit, queries, tokens, met);
-    add_values(visit, met[tokens - 1].keys.end, met, tokens, queries);
-}
-
-static void attend_block(const block_visit *visit, query *queries, size_t count) {
-    size_t next = 0;
-    while (queries[next].keys.end <= visit->first_key)
-        next++;
-    while (queries[count - 1].keys.first >= visit->first_key + SB_BLOCK_KEYS)
-        count--;
-    for (; next + SB_TILE_TOKENS <= count; next += SB_TILE_TOKENS)
-        attend_tile(visit, queries + next, SB_TILE_TOKENS);
-    if (count - next == 3)
-        attend_tile(visit, queries + next, 3);
-    else if (count - next == 2)
-        attend_tile(visit, queries + next, 2);
-    else if (count - next == 1)
-        attend_tile(visit, queries + next, 1);
-}
-
-static void finish_query(const query *asker, size_t width) {
-    const float inverse = sb_reciprocal(asker->fold.denominator);
-    for (size_t i = 0; i < width; i += SB_LANES)
-        sb_v_store_first(asker->output + i, sb_v_flush(asker->sums[i / SB_LANES] * inverse),
-                         (uint32_t)(width - i));
-}
-
-/* Block `index` of the sequence of `row`, in a walk that stops before `end`. */
-static block_visit visit_block(const sb_attention_task *task, size_t row, size_t key_head, size_t index,
-                               size_t end) {
-    const key_block *upcoming = block_of(task, row, SB_MIN(index + 1, end - 1), key_head);
-    prefetch((const uint8_t *)upcoming, sizeof *upcoming);
-    return (block_visit){block_of(task, row, index, key_head), (const uint8_t *)upcoming->codes,
-                         index * SB_BLOCK_KEYS, task->op->head_width, task->op->score_scale};
+static size_t count_query_panels(const sb_attention_op *op, size_t queries) {
+    if (op->scores || op->head_width > MOST_PANEL_HEAD_WIDTH)
+        return 0;
+    return (queries + PANEL_ROWS - LEAST_PANEL_QUERIES) / PANEL_ROWS;
 }
 
 /* The queries belong to the sequence of `row`, in order of position. */
 static void attend_sequence(const sb_attention_task *task, size_t row, size_t key_head, query *queries,
                             size_t count) {
+    const size_t width = task->op->head_width, panel_count = count_query_panels(task->op, count);
+    const size_t in_panels = SB_MIN(count, panel_count * PANEL_ROWS);
+    query_panel panels[SB_TASK_QUERIES / PANEL_ROWS];
+    for (size_t i = 0; i < panel_count; i++)
+        start_panel(queries + i * PANEL_ROWS, SB_MIN(PANEL_ROWS, count - i * PANEL_ROWS), width, &panels[i]);
     const sb_range blocks = sb_blocks_of((sb_range){queries[0].keys.first, queries[count - 1].keys.end});
     for (size_t index = blocks.first; index < blocks.end; index++) {
         const block_visit visit = visit_block(task, row, key_head, index, blocks.end);
-        attend_block(&visit, queries, count);
+        for (size_t i = 0; i < panel_count; i++)
+            attend_panel(&visit, &panels[i]);
+        attend_block(&visit, queries + in_panels, count - in_panels);
     }
-    for (size_t i = 0; i < count; i++)
-        finish_query(&queries[i], task->op->head_width);
-}
-
-static void start_sums(const sb_attention_task *task, size_t row, size_t head, query *asker) {
-    asker->output = sb_row_at(task->output, row) + head * task->op->head_width;
-    asker->fold = sb_fold_start();
-    asker->part = NULL;
-    memset(asker->sums, 0, head_panels(task->op->head_width) * sizeof(panel_floats));
-}
-
-static void start_query(const sb_attention_task *task, const rotation *turn, size_t row, size_t head,
-                        sb_range keys, query *asker) {
-    const sb_attention_op *op = task->op;
-    const float *values = sb_row_at(task->queries, row) + head * op->head_width;
-    asker->keys = keys;
-    asker->scores = op->scores ? sb_row_at(task->scores, row) + head * task->score_keys : NULL;
-    asker->product_scale = encode_rotated(task, false, turn, values, asker->codes) * op->score_scale;
-    asker->scale = op->scores ? 1.0f : asker->product_scale;
-    start_sums(task, row, head, asker);
+    for (size_t i = 0; i < panel_count; i++)
+        finish_panel(&panels[i], width);
+    for (size_t i = in_panels; i < count; i++)
+        finish_query(&queries[i], width);
 }
 
 static bool continues_sequence(const sb_attention_task *task, size_t row) {
@@ -243,23 +39,16 @@ static bool continues_sequence(const sb_attention_task *task, size_t row) {
 }
 
 static void attend(const sb_attention_task *task, uint32_t key_head, sb_range numbers) {
-    const size_t group = task->op->heads / task->op->key_heads;
+    const uint32_t group = task->op->heads / task->op->key_heads;
     query queries[SB_TASK_QUERIES];
-    size_t count = 0;
-    for (size_t number = numbers.first; number < numbers.end;) {
-        const size_t row = number / group;
-        /* Finding a sequence's end takes a walk, and its rows all see the same keys. */
-        const sb_range keys = count && task->op->bidirectional
-                                  ? queries[0].keys
-                                  : sb_visible_keys(task->op, task->step, (uint32_t)row);
-        rotation turn;
-        find_rotation(task, row, &turn);
-        do
-            start_query(task, &turn, row, key_head * group + number % group, keys, &queries[count++]);
-        while (++number < numbers.end && number % group);
-        if (number == numbers.end || !continues_sequence(task, row + 1)) {
-            attend_sequence(task, row, key_head, queries, count);
-            count = 0;
-        }
+    for (uint32_t first = numbers.first, end; first < numbers.end; first = end) {
+        const uint32_t limit = SB_MIN(first + SB_TASK_QUERIES, numbers.end);
+        uint32_t row = first / group + 1;
+        while (row * group < limit && continues_sequence(task, row))
+            row++;
+        end = SB_MIN(row * group, limit);
+        start_queries(task, key_head, (sb_range){first, end}, queries);
+        prefetch_heads(task, task->output, key_head, (sb_range){first, end});
+        attend_sequence(task, row - 1, key_head, queries, end - first);
     }
 }

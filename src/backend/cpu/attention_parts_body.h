@@ -5,18 +5,15 @@ static sb_block_part *parts_of(const sb_attention_task *task, size_t row, size_t
 }
 
 static void find_parts(const sb_attention_task *task, uint32_t row, uint32_t key_head, sb_range parts) {
-    const size_t group = task->op->heads / task->op->key_heads;
-    const size_t first_head = key_head * group;
+    const uint32_t group = task->op->heads / task->op->key_heads;
+    const size_t first_head = (size_t)key_head * group;
     const size_t sum_bytes = head_panels(task->op->head_width) * sizeof(panel_floats);
     const sb_range keys = sb_visible_keys(task->op, task->step, row), blocks = sb_blocks_of(keys);
     const size_t first = blocks.first + parts.first, end = SB_MIN(blocks.first + parts.end, blocks.end);
     if (first >= end)
         return;
     query queries[SB_TASK_QUERIES];
-    rotation turn;
-    find_rotation(task, row, &turn);
-    for (size_t i = 0; i < group; i++)
-        start_query(task, &turn, row, first_head + i, keys, &queries[i]);
+    start_queries(task, key_head, (sb_range){row * group, (row + 1) * group}, queries);
     for (size_t index = first; index < end; index++) {
         const block_visit visit = visit_block(task, row, key_head, index, end);
         for (size_t i = 0; i < group; i++)
@@ -39,7 +36,7 @@ static void fold_parts(const sb_attention_task *task, uint32_t row, uint32_t hea
         const sb_fold_factors factors =
             sb_fold_block(&asker.fold, part->level, part->probability_sum, part->weight_scale);
         rescale_sums(factors.keep, width, &asker);
-        for (size_t i = 0; i < 2 * head_panels(width); i++)
+        for (size_t i = 0; i < head_vectors(width); i++)
             asker.sums[i] =
                 sb_v_fma(sb_v_load(part->sums + i * SB_LANES), sb_v_splat(factors.add), asker.sums[i]);
     }

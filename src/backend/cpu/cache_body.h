@@ -64,12 +64,24 @@ static void find_rotation(const sb_attention_task *task, size_t row, rotation *t
     }
 }
 
-/* Returns the count of vectors, which is even. */
-static size_t load_head(const float *head, size_t width, sb_floats *vectors) {
-    const size_t count = 2 * head_panels(width);
-    vectors[count - 2] = vectors[count - 1] = sb_v_splat(0.0f);
-    memcpy(vectors, head, width * sizeof *head);
-    return count;
+static size_t head_vectors(size_t width) {
+    return 2 * head_panels(width);
+}
+
+/* How many heads are encoded together. */
+static size_t head_batch(size_t width) {
+    return SB_MIN(SB_BATCH_GROUPS, BATCH_VECTORS / head_vectors(width));
+}
+
+SB_SPECIALISED void load_head(const float *head, size_t width, sb_floats *vectors) {
+    const size_t count = head_vectors(width);
+    if (count * SB_LANES > width) {
+        vectors[count - 2] = vectors[count - 1] = sb_v_splat(0.0f);
+        memcpy(vectors, head, width * sizeof *head);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) /* pinned, or it becomes a call that takes longer than the copy */
+        vectors[i] = sb_v_from_bits(sb_v_pinned(sb_v_load_words(head + i * SB_LANES)));
 }
 
 /* A head fills the first of a norm's lanes, and the zeros in the others change no sum. */
@@ -105,35 +117,30 @@ static void rotate_head(const sb_rope *rope, const rotation *turn, sb_floats *ve
     }
 }
 
-static float encode_rotated(const sb_attention_task *task, bool is_key, const rotation *turn,
-                            const float *head, int16_t *codes) {
+static void prepare_head(const sb_attention_task *task, bool is_key, const rotation *turn, const float *head,
+                         sb_floats *vectors) {
     const sb_attention_op *op = task->op;
     const float *weight = is_key ? task->key_norm : task->query_norm;
-    sb_floats vectors[PLAIN_HEAD_VECTORS];
-    const size_t count = load_head(head, op->head_width, vectors);
+    load_head(head, op->head_width, vectors);
     if (weight)
-        normalize_head(weight, (is_key ? op->key_norm : op->query_norm).epsilon, op->head_width, count,
-                       vectors);
-    rotate_head(&op->rope, turn, vectors);
-    return encode_wide(vectors, count, codes);
+        normalize_head(weight, (is_key ? op->key_norm : op->query_norm).epsilon, op->head_width,
+                       head_vectors(op->head_width), vectors);
+    if (op->rope.pairs)
+        rotate_head(&op->rope, turn, vectors);
 }
 
-static void store_key(const sb_attention_task *task, const rotation *turn, const float *key, key_block *block,
-                      size_t slot) {
+static void store_key(size_t width, const sb_floats *key, float inverse, key_block *block, size_t slot) {
     int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
-    block->key_scales[slot] = encode_rotated(task, true, turn, key, codes);
-    const size_t pairs = head_pairs(task->op->head_width);
+    write_codes(key, head_vectors(width), inverse, true, codes);
+    const size_t pairs = head_pairs(width);
     for (size_t pair = 0; pair < pairs; pair++)
         memcpy(block->codes[slot / PANEL_ROWS * pairs + pair][slot % PANEL_ROWS], codes + 2 * pair,
                2 * sizeof *codes);
 }
 
-static void store_value(size_t width, const float *value, key_block *block, size_t slot) {
-    sb_floats vectors[PLAIN_HEAD_VECTORS];
+static void store_value(size_t width, const sb_floats *value, float inverse, key_block *block, size_t slot) {
     int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
-    float scale;
-    encode_peaks(vectors, 1, load_head(value, width, vectors), SB_VALUE_TOP, codes, &scale);
-    block->value_scales[slot] = sb_stored_value_scale(block->key_scales[slot], scale);
+    write_codes(value, head_vectors(width), inverse, false, codes);
     for (size_t panel = 0; panel < head_panels(width); panel++) {
         const size_t step = first_value_step(width) + panel * SB_BLOCK_KEYS / 2 + slot / 2;
         for (size_t i = 0; i < PANEL_ROWS; i++)
@@ -141,15 +148,49 @@ static void store_value(size_t width, const float *value, key_block *block, size
     }
 }
 
+static void store_heads(const sb_attention_task *task, const rotation *turn, size_t row, size_t first,
+                        size_t heads) {
+    const size_t width = task->op->head_width, count = head_vectors(width);
+    const size_t position = task->step->positions[row], slot = position % SB_BLOCK_KEYS;
+    sb_floats keys[BATCH_VECTORS], values[BATCH_VECTORS];
+    for (size_t i = 0; i < heads; i++) {
+        prepare_head(task, true, turn, sb_row_at(task->keys, row) + (first + i) * width, keys + i * count);
+        load_head(sb_row_at(task->values, row) + (first + i) * width, width, values + i * count);
+    }
+    group_scales of_keys, of_values;
+    find_wide_scales(keys, heads, count, &of_keys);
+    find_peak_scales(values, heads, count, SB_VALUE_TOP, &of_values);
+    for (size_t i = 0; i < heads; i++) {
+        key_block *block = block_of(task, row, position / SB_BLOCK_KEYS, first + i);
+        block->key_scales[slot] = of_keys.scales[i];
+        block->value_scales[slot] = sb_stored_value_scale(of_keys.scales[i], of_values.scales[i]);
+        store_key(width, keys + i * count, of_keys.inverses[i], block, slot);
+        store_value(width, values + i * count, of_values.inverses[i], block, slot);
+    }
+}
+
 static void store_keys(const sb_attention_task *task, uint32_t row) {
-    const sb_attention_op *op = task->op;
-    const uint32_t position = task->step->positions[row];
+    const size_t heads = task->op->key_heads, batch = head_batch(task->op->head_width);
     rotation turn;
     find_rotation(task, row, &turn);
-    for (size_t head = 0; head < op->key_heads; head++) {
-        key_block *block = block_of(task, row, position / SB_BLOCK_KEYS, head);
-        const size_t column = head * op->head_width;
-        store_key(task, &turn, sb_row_at(task->keys, row) + column, block, position % SB_BLOCK_KEYS);
-        store_value(op->head_width, sb_row_at(task->values, row) + column, block, position % SB_BLOCK_KEYS);
-    }
+    for (size_t first = 0; first < heads; first += batch)
+        store_heads(task, &turn, row, first, SB_MIN(batch, heads - first));
+}
+
+/* One block on a walk through a sequence's keys. */
+typedef struct block_visit {
+    const key_block *block;
+    const uint8_t *upcoming; /* the codes of the block to prefetch */
+    size_t first_key;
+    size_t width;
+    float score_scale;
+} block_visit;
+
+/* Block `index` of the sequence of `row`, in a walk that stops before `end`. */
+static block_visit visit_block(const sb_attention_task *task, size_t row, size_t key_head, size_t index,
+                               size_t end) {
+    const key_block *upcoming = block_of(task, row, SB_MIN(index + 1, end - 1), key_head);
+    prefetch((const uint8_t *)upcoming, sizeof *upcoming);
+    return (block_visit){block_of(task, row, index, key_head), (const uint8_t *)upcoming->codes,
+                         index * SB_BLOCK_KEYS, task->op->head_width, task->op->score_scale};
 }

@@ -29,34 +29,30 @@ SB_SPECIALISED void unpack_block(sb_layout layout, const uint8_t *block, panel_w
 
 /* A start is two shorts: the first goes with bytes 0 and 1 of each word, the second with 2 and 3. They are
  * -16 times the sums of those bytes in a block, or -32 times in a half block. */
+SB_SPECIALISED void note_sums(const sb_words *sums, size_t count, int16_t *totals, uint32_t *starts) {
+    sb_words words[SB_SPAN / 4 / SB_LANES] = {0};
+    for (size_t i = 0; i * SB_LANES < count; i++)
+        words[i] = sb_v_dot_shorts(sums[i], sb_v_splat_word(0x00010001));
+    store_as_shorts(words, count, totals);
+    for (size_t i = 0; i * SB_LANES < count; i++)
+        words[i] = (sb_words) - ((sb_shorts)sums[i] << (count == SB_SPAN_BLOCKS ? 4 : 5));
+    if (starts)
+        memcpy(starts, words, count * sizeof *starts);
+}
+
 static void complete_span(sb_operand operand, const int16_t *codes, narrow_span *span) {
     memcpy(span->codes, codes, sizeof span->codes);
-    int32_t pairs[SB_SPAN / 2];
-    for (size_t i = 0; i < SB_SPAN; i += PANEL_ROWS) {
-        const sb_words sums = sb_v_dot_shorts(sb_v_load_words(codes + i), sb_v_splat_word(0x00010001));
-        memcpy(pairs + i / 2, &sums, sizeof sums);
-    }
-    int16_t starts[2 * SB_SPAN_BLOCKS][2] = {0};
-    for (size_t block = 0; block < SB_SPAN_BLOCKS; block++) {
-        int32_t halves[2] = {0};
-        for (size_t side = 0; side < 2; side++) {
-            const int32_t *own = pairs + block * SB_BLOCK / 2 + side;
-            const int32_t front = own[0] + own[2] + own[4] + own[6];
-            const int32_t back = own[8] + own[10] + own[12] + own[14];
-            halves[0] += front;
-            halves[1] += back;
-            if (operand == SB_OPERAND_NARROW_BLOCK) {
-                starts[block][side] = (int16_t)(-16 * (front + back));
-            } else {
-                starts[2 * block][side] = (int16_t)(-32 * front);
-                starts[2 * block + 1][side] = (int16_t)(-32 * back);
-            }
-        }
-        span->block_sums[block] = (int16_t)(halves[0] + halves[1]);
-        for (size_t i = 0; operand == SB_OPERAND_NARROW_SPAN && i < 2; i++)
-            span->half_block_sums[2 * block + i] = (int16_t)halves[i];
-    }
-    memcpy(span->starts, starts, sizeof starts);
+    sb_words sums[SB_SPAN / 4 / SB_LANES];
+    for (size_t i = 0; i < SB_COUNT(sums); i++)
+        sums[i] =
+            sb_v_dot_bytes(sb_v_splat_word(EACH_BYTE), sb_v_load_words(span->bytes + i * sizeof(sb_words)));
+    add_neighbours(sums, SB_SPAN / 4);
+    add_neighbours(sums, SB_SPAN / 8);
+    const bool by_halves = operand == SB_OPERAND_NARROW_SPAN;
+    if (by_halves)
+        note_sums(sums, 2 * SB_SPAN_BLOCKS, span->half_block_sums, span->starts);
+    add_neighbours(sums, 2 * SB_SPAN_BLOCKS);
+    note_sums(sums, SB_SPAN_BLOCKS, span->block_sums, by_halves ? NULL : span->starts);
 }
 
 /* The sums are shorts and may wrap on the way, as long as the last value fits. */

@@ -31,32 +31,38 @@ SB_SPECIALISED void unpack_block(sb_layout layout, const uint8_t *block, panel_w
 }
 #endif
 
-/* A start takes the bias out again. */
+/* The first `count` sums are in the low shorts of their words. A start takes the bias out again. */
+SB_SPECIALISED void note_sums(const sb_words *sums, size_t count, int16_t *totals, uint32_t *starts) {
+    sb_words words[SB_SPAN / 4 / SB_LANES] = {0};
+    for (size_t i = 0; i * SB_LANES < count; i++)
+        words[i] = (sb_words)((sb_signed_words)(sums[i] << 16) >> 16);
+    store_as_shorts(words, count, totals);
+    for (size_t i = 0; i * SB_LANES < count; i++)
+        words[i] *= 0U - SB_QUAD_BIAS;
+    if (starts)
+        memcpy(starts, words, count * sizeof *starts);
+}
+
 static void complete_span(sb_operand operand, const int16_t *codes, narrow_span *span) {
     (void)codes;
     static const int8_t ones[4 * STEP_RUN] = {1, 1, 1, 1};
-    uint32_t quads[SB_SPAN / 4];
-    for (size_t i = 0; i < SB_SPAN / 4; i += SB_LANES) {
-        const sb_words biased = sb_v_load_words(span->bytes + 4 * i) ^ SB_QUAD_BIAS * EACH_BYTE;
-        const sb_words sums = sb_v_add_byte_dots(sb_v_splat_word(0U - 4 * SB_QUAD_BIAS), biased, ones, 0);
-        memcpy(quads + i, &sums, sizeof sums);
+    sb_words sums[SB_SPAN / 4 / SB_LANES];
+    for (size_t i = 0; i < SB_COUNT(sums); i++) {
+        const sb_words biased =
+            sb_v_load_words(span->bytes + i * sizeof(sb_words)) ^ SB_QUAD_BIAS * EACH_BYTE;
+        sums[i] = sb_v_add_byte_dots(sb_v_splat_word(0U - 4 * SB_QUAD_BIAS), biased, ones, 0);
     }
-    uint32_t half_blocks[2 * SB_SPAN_BLOCKS];
-    uint32_t total = 0;
-    for (size_t i = 0; i < 2 * SB_SPAN_BLOCKS; i++) {
-        half_blocks[i] = quads[4 * i] + quads[4 * i + 1] + quads[4 * i + 2] + quads[4 * i + 3];
-        span->starts[i] = half_blocks[i] * (0U - SB_QUAD_BIAS);
-        total += span->starts[i];
-        if (operand == SB_OPERAND_NARROW_SPAN)
-            span->half_block_sums[i] = (int16_t)half_blocks[i];
-    }
-    span->span_start = total;
-    for (size_t block = 0; block < SB_SPAN_BLOCKS; block++) {
-        const uint32_t sum = half_blocks[2 * block] + half_blocks[2 * block + 1];
-        span->block_sums[block] = (int16_t)sum;
-        if (operand == SB_OPERAND_NARROW_BLOCK)
-            span->starts[block] = sum * (0U - SB_QUAD_BIAS);
-    }
+    add_neighbours(sums, SB_SPAN / 4);
+    add_neighbours(sums, SB_SPAN / 8);
+    const bool by_halves = operand == SB_OPERAND_NARROW_SPAN;
+    if (by_halves)
+        note_sums(sums, 2 * SB_SPAN_BLOCKS, span->half_block_sums, span->starts);
+    add_neighbours(sums, 2 * SB_SPAN_BLOCKS);
+    note_sums(sums, SB_SPAN_BLOCKS, span->block_sums, by_halves ? NULL : span->starts);
+    int32_t total = 0;
+    for (size_t block = 0; block < SB_SPAN_BLOCKS; block++)
+        total += span->block_sums[block];
+    span->span_start = (uint32_t)(total * -SB_QUAD_BIAS);
 }
 
 SB_SPECIALISED void add_byte_products(tile_shape shape, const uint8_t *codes, size_t first, size_t count,

@@ -24,6 +24,23 @@ SB_SPECIALISED void clear_tile(size_t tokens, tile_words sums) {
         sums[i] = sb_v_splat_word(0);
 }
 
+/* Word i becomes the sum of words 2i and 2i + 1 of the first `count`, short by short. */
+SB_SPECIALISED void add_neighbours(sb_words *vectors, size_t count) {
+    SB_UNROLLED
+    for (size_t i = 0; i * SB_LANES < count; i += 2) {
+        const sb_words low = vectors[i], high = vectors[i + 1];
+        vectors[i / 2] = sb_v_add_shorts(sb_v_evens(low, high), sb_v_odds(low, high));
+    }
+}
+
+/* The first `count` words, which must fit. */
+SB_SPECIALISED void store_as_shorts(const sb_words *vectors, size_t count, int16_t *shorts) {
+    int16_t all[2 * SB_SPAN_BLOCKS + PANEL_ROWS];
+    for (size_t i = 0; i * SB_LANES < count; i += 2)
+        sb_v_store_shorts(all + i * SB_LANES, vectors[i], vectors[i + 1]);
+    memcpy(shorts, all, count * sizeof *shorts);
+}
+
 /* The compiler would load the codes again for each token. */
 SB_SPECIALISED sb_words shared_by(size_t tokens, sb_words codes) {
     return tokens > 1 ? sb_v_pinned(codes) : codes;

@@ -3,6 +3,8 @@
 #include "backend/cpu/kernels.h"
 #include "num/norm.h"
 
+#include <float.h>
+
 #define TASK_TOKENS 128
 #define TASK_PANELS 4
 
@@ -34,6 +36,11 @@
 
 #include "backend/cpu/cache_body.h"
 
+#include "backend/cpu/queries_body.h"
+
+#include "backend/cpu/attention_panels_body.h"
+#include "backend/cpu/attention_tiles_body.h"
+
 #include "backend/cpu/attention_body.h"
 
 #include "backend/cpu/attention_parts_body.h"
@@ -48,7 +55,7 @@ static sb_probe_fault probe(void) {
 }
 
 const sb_kernels KERNELS = {
-    .panel_form = {PANEL_ROWS, BYTES_AN_ITEM, encode_wide_group},
+    .panel_form = {PANEL_ROWS, BYTES_AN_ITEM, encode_weights},
     .operand_bytes = operand_bytes,
     .block_bytes = block_bytes,
     .probe = probe,

@@ -1,6 +1,7 @@
 #include "backend/cpu/panels.h"
 
 #define EACH_BYTE 0x01010101U
+#define BATCH_COLUMNS (SB_BATCH_GROUPS * SB_WIDE_GROUP)
 
 /* Where one row's next item goes. */
 typedef struct cursor {
@@ -151,19 +152,31 @@ static void pack_integer_row(const sb_panels *panels, const sb_matrix *matrix, u
     }
 }
 
+static void encode_columns(const sb_panels *panels, const sb_matrix *matrix, uint32_t row, uint32_t first,
+                           uint32_t count, int16_t *codes, float *scales) {
+    const uint32_t groups = SB_DIVIDE_UP(count, SB_WIDE_GROUP);
+    if (matrix->encoding == &sb_encoding_f16 && !matrix->column_stride && count % SB_WIDE_GROUP == 0) {
+        panels->form.encode_wide(sb_matrix_row(matrix, row) + first * sizeof(uint16_t), true, groups, codes,
+                                 scales);
+        return;
+    }
+    float values[BATCH_COLUMNS];
+    sb_matrix_read_floats(matrix, row, first, count, values);
+    memset(values + count, 0, (groups * SB_WIDE_GROUP - count) * sizeof *values);
+    panels->form.encode_wide(values, false, groups, codes, scales);
+}
+
 static void pack_wide_row(const sb_panels *panels, const sb_matrix *matrix, uint32_t row, cursor *scales) {
     const size_t panel = row / panels->form.rows;
-    for (uint32_t first = 0; first < panels->blocks; first += SB_WIDE_BLOCKS) {
-        const uint32_t count = SB_MIN(SB_WIDE_GROUP, matrix->columns - first * SB_BLOCK);
-        float values[SB_WIDE_GROUP];
-        sb_matrix_read_floats(matrix, row, first * SB_BLOCK, count, values);
-        memset(values + count, 0, (SB_WIDE_GROUP - count) * sizeof *values);
-        int16_t codes[SB_WIDE_GROUP];
-        const float scale = panels->form.encode_wide(values, codes);
-        put(scales, &scale, 1, sizeof scale);
-        for (size_t block = 0; block < SB_MIN(SB_WIDE_BLOCKS, panels->blocks - first); block++) {
-            cursor at = block_cursor(panels, panel, scales, first + block);
-            put(&at, codes + block * SB_BLOCK, SB_BLOCK / 2, 2 * sizeof *codes);
+    for (uint32_t first = 0; first < matrix->columns; first += BATCH_COLUMNS) {
+        const uint32_t count = SB_MIN(BATCH_COLUMNS, matrix->columns - first);
+        int16_t codes[BATCH_COLUMNS];
+        float found[SB_BATCH_GROUPS];
+        encode_columns(panels, matrix, row, first, count, codes, found);
+        put(scales, found, SB_DIVIDE_UP(count, SB_WIDE_GROUP), sizeof *found);
+        for (size_t column = 0; column < count; column += SB_BLOCK) {
+            cursor at = block_cursor(panels, panel, scales, (first + column) / SB_BLOCK);
+            put(&at, codes + column, SB_BLOCK / 2, 2 * sizeof *codes);
         }
     }
 }

@@ -32,6 +32,9 @@
 #define SB_SPAN_BLOCKS (SB_SPAN / SB_BLOCK)
 #define SB_WIDE_BLOCKS (SB_WIDE_GROUP / SB_BLOCK)
 
+/* The most groups that are encoded together. */
+#define SB_BATCH_GROUPS 16
+
 /* The pairs of scaling and code width that have kernels. */
 #define SB_LAYOUTS(X)                                                                                        \
     X(BLOCK, 4)                                                                                              \
@@ -54,8 +57,9 @@ typedef struct sb_layout {
 typedef struct sb_panel_form {
     uint32_t rows;          /* the last panel is filled up with zeros */
     uint32_t bytes_an_item; /* of 8-bit codes */
-    float (*encode_wide)(const float *group,
-                         int16_t *codes); /* sb_encode_wide of a whole group, but faster */
+
+    /* A faster sb_encode_wide for whole groups of floats or halves, which need not be aligned. */
+    void (*encode_wide)(const void *weights, bool halves, uint32_t groups, int16_t *codes, float *scales);
 } sb_panel_form;
 
 typedef struct sb_panels {

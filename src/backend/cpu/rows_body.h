@@ -18,24 +18,31 @@ SB_SPECIALISED sb_floats centred(const sb_quantize_task *task, size_t column, fl
     return task->norm == SB_NORM_LAYER ? sb_v_flush(values - mean) : values;
 }
 
-static float row_mean(const sb_quantize_task *task) {
-    sb_floats lanes[NORM_VECTORS] = {0};
-    for (size_t column = 0; column < task->width; column += SB_LANES)
-        lanes[column / SB_LANES % NORM_VECTORS] +=
-            within_row(sb_v_load(task->values + column), column, task->width);
-    return sb_mean(sb_v_tree_sum(lanes, NORM_VECTORS), task->width);
+/* Lanes past the width would hold zeros, which change no sum. */
+static float sum_lanes(sb_floats *lanes, size_t width) {
+    size_t count = SB_MIN(NORM_VECTORS, SB_DIVIDE_UP(width, SB_LANES));
+    for (size_t half = NORM_VECTORS / 2; half; count = SB_MIN(count, half), half /= 2)
+        for (size_t i = half; i < count; i++)
+            lanes[i - half] += lanes[i];
+    return sb_v_tree_sum(lanes, 1);
+}
+
+SB_SPECIALISED float sum_row(sb_quantize_task row, bool squares, float mean) {
+    sb_floats lanes[NORM_VECTORS];
+    size_t column = 0;
+    do {
+        const sb_floats values = within_row(
+            squares ? centred(&row, column, mean) : sb_v_load(row.values + column), column, row.width);
+        sb_floats *lane = &lanes[column / SB_LANES % NORM_VECTORS];
+        const sb_floats earlier = column < SB_NORM_LANES ? sb_v_splat(0.0f) : *lane;
+        *lane = squares ? sb_v_fma(values, values, earlier) : earlier + values;
+    } while ((column += SB_LANES) < row.width);
+    return sum_lanes(lanes, row.width);
 }
 
 static row_moments measure_row(const sb_quantize_task *task) {
-    const float mean = task->norm == SB_NORM_LAYER ? row_mean(task) : 0.0f;
-    sb_floats lanes[NORM_VECTORS] = {0};
-    for (size_t column = 0; column < task->width; column += SB_LANES) {
-        const sb_floats values = within_row(centred(task, column, mean), column, task->width);
-        sb_floats *lane = &lanes[column / SB_LANES % NORM_VECTORS];
-        *lane = sb_v_fma(values, values, *lane);
-    }
-    return (row_moments){mean,
-                         sb_norm_factor(sb_v_tree_sum(lanes, NORM_VECTORS), task->width, task->epsilon)};
+    const float mean = task->norm == SB_NORM_LAYER ? sb_mean(sum_row(*task, false, 0.0f), task->width) : 0.0f;
+    return (row_moments){mean, sb_norm_factor(sum_row(*task, true, mean), task->width, task->epsilon)};
 }
 
 SB_SPECIALISED size_t span_vectors(size_t first, size_t width) {
@@ -64,18 +71,21 @@ static void prepare_span(const sb_quantize_task *task, row_moments moments, size
         memset(span + count, 0, (SPAN_VECTORS - count) * sizeof *span);
 }
 
-static void encode_wide_span(const sb_floats *values, wide_span *span) {
-    const size_t count = SB_WIDE_GROUP / SB_LANES;
-    for (size_t i = 0; i < SB_SPAN / SB_WIDE_GROUP; i++)
-        span->scales[i] = encode_wide(values + i * count, count, span->codes + i * SB_WIDE_GROUP);
+SB_SPECIALISED void encode_peaks(const sb_floats *values, size_t groups, int16_t *codes, float *scales) {
+    const size_t count = SPAN_VECTORS / groups;
+    group_scales found;
+    find_peak_scales(values, groups, count, SB_NARROW_TOP, &found);
+    for (size_t i = 0; i < groups; i++)
+        write_codes(values + i * count, count, found.inverses[i], false, codes + i * count * SB_LANES);
+    memcpy(scales, found.scales, groups * sizeof *scales);
 }
 
 static void find_narrow_codes(sb_operand operand, const sb_floats *values, int16_t *codes,
                               narrow_span *span) {
     if (operand == SB_OPERAND_NARROW_BLOCK)
-        encode_peaks(values, SB_SPAN_BLOCKS, SB_BLOCK / SB_LANES, SB_NARROW_TOP, codes, span->scales);
+        encode_peaks(values, SB_SPAN_BLOCKS, codes, span->scales);
     else
-        encode_peaks(values, 1, SPAN_VECTORS, SB_NARROW_TOP, codes, &span->scale);
+        encode_peaks(values, 1, codes, &span->scale);
 }
 
 static void keep_remainder(sb_operand operand, sb_floats *values) {
@@ -100,26 +110,44 @@ static void encode_narrow_span(sb_operand operand, const sb_floats *values, narr
     complete_span(operand, codes, span);
 }
 
-static void quantize(const sb_quantize_task *task) {
-    const row_moments moments = task->norm == SB_NORM_NONE ? (row_moments){0} : measure_row(task);
-    for (size_t first = 0; first < task->width; first += SB_SPAN) {
+static void quantize_narrow(const sb_quantize_task *task, row_moments moments) {
+    narrow_span *spans = task->output;
+    for (size_t first = 0; first < task->width; first += SB_SPAN, spans += task->step_tokens) {
         sb_floats values[SPAN_VECTORS];
         prepare_span(task, moments, first, values);
-        const size_t start = first / SB_SPAN * task->step_tokens;
-        if (task->operand == SB_OPERAND_WIDE) {
-            wide_span *spans = (wide_span *)task->output + start;
-            encode_wide_span(values, spans + task->tokens[0]);
-            for (size_t copy = 1; copy < task->copies; copy++)
-                spans[task->tokens[copy]] = spans[task->tokens[0]];
-        } else {
-            narrow_span *spans = (narrow_span *)task->output + start;
-            if (task->remainder)
-                keep_remainder(task->operand, values);
-            encode_narrow_span(task->operand, values, spans + task->tokens[0]);
-            for (size_t copy = 1; copy < task->copies; copy++)
-                spans[task->tokens[copy]] = spans[task->tokens[0]];
+        if (task->remainder)
+            keep_remainder(task->operand, values);
+        encode_narrow_span(task->operand, values, spans + task->tokens[0]);
+        for (size_t copy = 1; copy < task->copies; copy++)
+            spans[task->tokens[copy]] = spans[task->tokens[0]];
+    }
+}
+
+/* A span's second group is left as it was if it lies past the width, where nothing reads it. */
+static void quantize_wide(const sb_quantize_task *task, row_moments moments) {
+    const size_t count = SB_WIDE_GROUP / SB_LANES, total = SB_DIVIDE_UP(task->width, SB_WIDE_GROUP);
+    for (size_t first = 0; first < total; first += SB_BATCH_GROUPS) {
+        const size_t groups = SB_MIN(SB_BATCH_GROUPS, total - first);
+        sb_floats values[BATCH_VECTORS];
+        for (size_t i = 0; i < groups; i += 2)
+            prepare_span(task, moments, (first + i) * SB_WIDE_GROUP, values + i * count);
+        group_scales found;
+        find_wide_scales(values, groups, count, &found);
+        for (size_t i = 0; i < groups; i++) {
+            wide_span *spans = (wide_span *)task->output + (first + i) / 2 * task->step_tokens;
+            for (size_t copy = 0; copy < task->copies; copy++) {
+                wide_span *span = spans + task->tokens[copy];
+                write_codes(values + i * count, count, found.inverses[i], true,
+                            span->codes + i % 2 * SB_WIDE_GROUP);
+                span->scales[i % 2] = found.scales[i];
+            }
         }
     }
+}
+
+static void quantize(const sb_quantize_task *task) {
+    const row_moments moments = task->norm == SB_NORM_NONE ? (row_moments){0} : measure_row(task);
+    (task->operand == SB_OPERAND_WIDE ? quantize_wide : quantize_narrow)(task, moments);
 }
 
 SB_SPECIALISED void store_sum(sb_floats values, const float *residual, size_t column, size_t width,

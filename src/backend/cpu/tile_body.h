@@ -4,11 +4,11 @@ typedef struct tile_weights {
     packed_span packed;
     const span_scales *scales;
     const uint8_t *unpacked;
-    const uint8_t *upcoming; /* in the first plane: a span's worth is prefetched, or half by a shared tile */
+    /* In the first plane: a span's worth is prefetched. A shared tile takes half, or none if this is NULL. */
+    const uint8_t *upcoming;
 } tile_weights;
 
-/* Finds a block's codes. Prefetches are spread over the blocks, since a burst of them would stall. */
-SB_SPECIALISED const uint8_t *enter_block(tile_shape shape, tile_weights weights, size_t block) {
+SB_SPECIALISED void prefetch_weights(tile_shape shape, tile_weights weights, size_t block) {
     const size_t share = packed_block_bytes(shape.layout) / SB_PLANES / (shape.shared ? 2 : 1);
     SB_UNROLLED
     for (size_t offset = 0; offset < share; offset += CACHE_LINE) {
@@ -17,6 +17,17 @@ SB_SPECIALISED const uint8_t *enter_block(tile_shape shape, tile_weights weights
             __builtin_prefetch(weights.upcoming + plane * weights.packed.plane_bytes + block * share +
                                offset);
     }
+}
+
+/* Finds a block's codes. Prefetches are spread over the blocks, since a burst of them would stall. Once the
+ * first few shared tiles have fetched the weights, the others fetch the next tile's tokens. */
+SB_SPECIALISED const uint8_t *enter_block(tile_shape shape, tile_weights weights, const void *x,
+                                          size_t block) {
+    const size_t share = SB_TILE_TOKENS * span_bytes(shape.layout.bits == 16) / SB_SPAN_BLOCKS;
+    if (!shape.shared || weights.upcoming)
+        prefetch_weights(shape, weights, block);
+    else
+        prefetch((const uint8_t *)x + (SB_SPAN_BLOCKS + block) * share, share);
     if (reads_unpacked(shape))
         return weights.unpacked + block * block_steps(shape.layout) * sizeof(panel_words);
     return packed_block(shape.layout, weights.packed, block);
@@ -30,7 +41,7 @@ SB_SPECIALISED void fold_block_scaled(tile_shape shape, tile_weights weights, co
     SB_NOT_UNROLLED
     for (size_t block = 0; block < weights.packed.blocks; block++) {
         tile_words dots;
-        dot_block(shape, enter_block(shape, weights, block), block, x, dots);
+        dot_block(shape, enter_block(shape, weights, x, block), block, x, dots);
         FOR_TILE (i, shape.tokens)
             chains[i] = fold_block(shape.layout.scaling, dots[i], weights.scales->factors[block][i % 2],
                                    &weights.scales->factors[SB_SPAN_BLOCKS + block][i % 2], x + i / 2, block,
@@ -50,7 +61,7 @@ SB_SPECIALISED void fold_span_scaled(tile_shape shape, tile_weights weights, con
         start_span(shape, x, dots);
     SB_NOT_UNROLLED
     for (size_t block = 0; block < weights.packed.blocks; block++) {
-        const uint8_t *codes = enter_block(shape, weights, block);
+        const uint8_t *codes = enter_block(shape, weights, x, block);
         if (has_multipliers)
             add_scaled_block(shape, codes, block, weights.scales, x, dots);
         else
@@ -71,7 +82,7 @@ SB_SPECIALISED void fold_wide(tile_shape shape, tile_weights weights, const wide
         const size_t end = SB_MIN((group + 1) * SB_WIDE_BLOCKS, weights.packed.blocks);
         SB_NOT_UNROLLED
         for (size_t block = group * SB_WIDE_BLOCKS; block < end; block++) {
-            const uint8_t *codes = enter_block(shape, weights, block);
+            const uint8_t *codes = enter_block(shape, weights, x, block);
             SB_UNROLLED
             for (size_t step = 0; step < SB_BLOCK / 2; step++)
                 add_short_products(item(codes, step, 0), item(codes, step, 1), x->codes + block * SB_BLOCK,
@@ -106,7 +117,7 @@ SB_SPECIALISED size_t fold_unpacked(sb_layout layout, tile_weights weights, cons
     size_t token = 0;
     for (; token + SB_TILE_TOKENS <= job->tokens; token += SB_TILE_TOKENS) {
         fold_tile(shape, weights, job, token);
-        weights.upcoming = second_half;
+        weights.upcoming = token < 3 * SB_TILE_TOKENS ? second_half : NULL;
     }
     return token;
 }

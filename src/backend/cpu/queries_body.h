@@ -1,0 +1,78 @@
+/* A query on its way through attention. Part of kernels_body.h. */
+
+typedef struct query {
+    sb_floats sums[PLAIN_HEAD_VECTORS];
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
+    float *output;
+    const float *scores; /* optional: by key */
+    float product_scale;
+    float scale;   /* the same, or 1 if scores have to be added first */
+    sb_range keys; /* that it sees */
+    sb_fold fold;
+    sb_block_part *part; /* if set, the block is noted here and not folded */
+} query;
+
+static void start_sums(const sb_attention_task *task, size_t row, size_t head, query *asker) {
+    asker->output = sb_row_at(task->output, row) + head * task->op->head_width;
+    asker->fold = sb_fold_start();
+    asker->part = NULL;
+    memset(asker->sums, 0, head_panels(task->op->head_width) * sizeof(panel_floats));
+}
+
+/* Finding the end of a bidirectional sequence takes a walk, and its rows all see the same keys. */
+static sb_range keys_of(const sb_attention_task *task, uint32_t row, const query *earlier) {
+    return earlier && task->op->bidirectional ? earlier->keys : sb_visible_keys(task->op, task->step, row);
+}
+
+static void encode_queries(const sb_attention_op *op, const sb_floats *heads, size_t count, query *queries) {
+    const size_t vectors = head_vectors(op->head_width);
+    group_scales found;
+    find_wide_scales(heads, count, vectors, &found);
+    for (size_t i = 0; i < count; i++) {
+        write_codes(heads + i * vectors, vectors, found.inverses[i], true, queries[i].codes);
+        queries[i].product_scale = found.scales[i] * op->score_scale;
+        queries[i].scale = op->scores ? 1.0f : queries[i].product_scale;
+    }
+}
+
+/* A head's rows lie too far apart for the hardware to fetch them ahead. */
+SB_SPECIALISED void prefetch_heads(const sb_attention_task *task, sb_rows rows, size_t key_head,
+                                   sb_range numbers) {
+    const uint32_t group = task->op->heads / task->op->key_heads;
+    const size_t floats = (size_t)group * task->op->head_width;
+    for (size_t row = numbers.first / group; row * group < numbers.end; row++)
+        for (size_t i = 0; i < floats; i += CACHE_LINE / sizeof(float))
+            __builtin_prefetch(rows.first + row * rows.stride + key_head * floats + i);
+}
+
+/* The queries belong to one sequence. */
+static void start_queries(const sb_attention_task *task, size_t key_head, sb_range numbers, query *queries) {
+    const sb_attention_op *op = task->op;
+    const uint32_t group = op->heads / op->key_heads, count = numbers.end - numbers.first;
+    const size_t batch = head_batch(op->head_width);
+    sb_floats heads[BATCH_VECTORS];
+    rotation turn;
+    prefetch_heads(task, task->queries, key_head, numbers);
+    for (uint32_t i = 0, waiting = 0; i < count; i++) {
+        const uint32_t row = (numbers.first + i) / group, member = (numbers.first + i) % group;
+        const size_t head = key_head * group + member;
+        if (i == 0 || member == 0)
+            find_rotation(task, row, &turn);
+        prepare_head(task, false, &turn, sb_row_at(task->queries, row) + head * op->head_width,
+                     heads + waiting++ * head_vectors(op->head_width));
+        queries[i].keys = keys_of(task, row, i ? queries : NULL);
+        queries[i].scores = op->scores ? sb_row_at(task->scores, row) + head * task->score_keys : NULL;
+        start_sums(task, row, head, &queries[i]);
+        if (waiting == batch || i + 1 == count) {
+            encode_queries(op, heads, waiting, queries + i + 1 - waiting);
+            waiting = 0;
+        }
+    }
+}
+
+static void finish_query(const query *asker, size_t width) {
+    const float inverse = sb_reciprocal(asker->fold.denominator);
+    for (size_t i = 0; i < width; i += SB_LANES)
+        sb_v_store_first(asker->output + i, sb_v_flush(asker->sums[i / SB_LANES] * inverse),
+                         (uint32_t)(width - i));
+}
