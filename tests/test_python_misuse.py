@@ -176,13 +176,14 @@ def test_closing_under_other_threads(path, frequent_switches, calls_before):
 
 
 def test_a_short_request_joins_a_long_one(model, monkeypatch):
-    stepped, step = threading.Event(), library.session_step
-    monkeypatch.setattr(library, "session_step", lambda session: (step(session), stepped.set()))
+    stepped, answered, step = threading.Event(), threading.Event(), library.session_step
+    monkeypatch.setattr(library, "session_step", lambda it: (step(it), stepped.set(), answered.wait(0.01)))
     with ThreadPoolExecutor(1) as pool:
-        long = pool.submit(model.generate, PROMPT, max_tokens=4000, ignore_eos=True)
+        long = pool.submit(model.generate, PROMPT, max_tokens=1000, ignore_eos=True)
         assert stepped.wait(60)
         model.generate(PROMPT, max_tokens=3)
         assert not long.done()
+        answered.set()
 
 
 def test_the_gil_is_released():
@@ -231,6 +232,9 @@ def interrupt_in(monkeypatch, name, number):
         yield
     assert not waits and next(calls) == number + 1
     heeded.set()
+    for thread in threading.enumerate():
+        if thread.name == "samebits" and thread.is_alive():
+            thread.join()
 
 
 @pytest.mark.parametrize(
@@ -245,11 +249,13 @@ def interrupt_in(monkeypatch, name, number):
 )
 def test_ctrl_c(model, monkeypatch, name, use):
     expected = [each() for each in uses(model)]
+    gc.collect()
     model.tokenize("")
     handles = len(model._device._live)
     with interrupt_in(monkeypatch, name, 3):
         use(model)
     assert [each() for each in uses(model)] == expected
+    gc.collect()
     model.tokenize("")
     assert len(model._device._live) == handles
 

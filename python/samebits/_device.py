@@ -104,8 +104,11 @@ class Device:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        threading.Thread(target=report, name="samebits", daemon=True).start()
-        return outcome.result()
+        thread = threading.Thread(target=report, name="samebits", daemon=True)
+        thread.start()
+        result = outcome.result()
+        thread.join()
+        return result
 
     def close(self) -> None:
         """A call in progress keeps the handles until it returns, and the next one raises."""
