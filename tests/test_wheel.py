@@ -30,4 +30,5 @@ def test_the_source_distribution_has_every_source(tmp_path, monkeypatch):
     files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
     needed = {str(path.relative_to(ROOT)) for path in files if "__pycache__" not in path.parts}
     assert len(needed) > 200 and not needed - packed
-    assert not [name for name in packed if name.startswith(("build", "."))]
+    assert {"CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml"} <= packed
+    assert not [name for name in packed if name.startswith(("build", "tests", ".")) or name.endswith(".pyc")]
