@@ -72,3 +72,12 @@ target_sources(samebits_objects PRIVATE ${vulkan_sources} ${shader_folder}/shade
 set_source_files_properties(${vulkan_sources} PROPERTIES COMPILE_OPTIONS "-isystem;${shader_folder}/include")
 set_property(SOURCE src/api/device.c APPEND PROPERTY COMPILE_DEFINITIONS SB_VULKAN)
 list(APPEND library_needs ${CMAKE_DL_LIBS})
+
+# It needs lavapipe, so scripts/test_vulkan.sh runs it and CTest does not.
+if(SAMEBITS_TESTS)
+  add_executable(test_vulkan tests/vulkan/test_vulkan.c)
+  target_include_directories(test_vulkan PRIVATE src)
+  target_include_directories(test_vulkan SYSTEM PRIVATE ${shader_folder}/include)
+  target_link_libraries(test_vulkan PRIVATE samebits_static external::cmocka m)
+  samebits_warnings(test_vulkan)
+endif()

@@ -11,11 +11,11 @@ uint find_fault() {
     return uint(dot_words(0x80808080u + zero, 0x81818181u) != 4 * 128 * 127 ||
                 dot_words(0x7f80ff03u + zero, 0x817f05feu) != -127 * 127 - 128 * 127 - 5 - 6);
 #else
+    const uint fault = sb_probe_floats(args.seed);
     const float infinity = args.seed * 1e38 * 1e38;
-    if (sb_is_finite(infinity * 0.0) || sb_is_finite(sb_flush(infinity - infinity)) ||
-        sb_at_least(infinity - infinity, 1.0) != 1.0)
-        return SB_VK_PROBE_LOSES_NAN;
-    return sb_probe_floats(args.seed);
+    const bool loses_nan = sb_is_finite(infinity * 0.0) || sb_is_finite(sb_flush(infinity - infinity)) ||
+                           sb_at_least(infinity - infinity, 1.0) != 1.0;
+    return fault == SB_PROBE_PASSED && loses_nan ? SB_VK_PROBE_LOSES_NAN : fault;
 #endif
 }
 

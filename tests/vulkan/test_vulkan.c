@@ -1,0 +1,277 @@
+/* What the kernel checker does not reach: limits, failures, replay, the probe and the cache on disk. It needs
+ * lavapipe as the only driver, so scripts/test_vulkan.sh runs it. */
+#include "backend/vulkan/gpu.h"
+#include "base/fpu.h"
+#include "check/case.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define SMALL_CASE "matmul q4_k 33x768 rows=8"
+#define SMALL_MODEL "golden tiny-llama q4_k_m"
+
+static samebits_device *device, *scalar;
+static sb_vk_gpu *gpu;
+static sb_vk_gpu original;
+static char failure[1024];
+static unsigned calls, failing_call;
+static VkDeviceSize allocated;
+
+static samebits_device *open_named(const char *name, const char *isa, const char *cache_folder) {
+    const samebits_device_options options = {
+        .size = sizeof options, .name = name, .isa = isa, .cache_folder = cache_folder};
+    samebits_device *opened = NULL;
+    samebits_error error;
+    if (samebits_device_open(&options, &opened, &error) != SAMEBITS_OK)
+        snprintf(failure, sizeof failure, "%s", error.message);
+    return opened;
+}
+
+static void keep_failure(void *context, const samebits_check_result *result) {
+    (void)context;
+    if (result->failure)
+        snprintf(failure, sizeof failure, "%s", result->failure);
+}
+
+static bool passes(const char *filter) {
+    const samebits_check_options options = {.size = sizeof options, .filter = filter, .report = keep_failure};
+    samebits_error error;
+    failure[0] = 0;
+    calls = 0;
+    return samebits_device_check(device, &options, &error) == SAMEBITS_OK;
+}
+
+static void expect_failure(const char *text) {
+    if (!strstr(failure, text))
+        fail_msg("\"%s\" lacks \"%s\"", failure, text);
+}
+
+static void check_product(const sb_encoding *encoding, uint32_t height, uint32_t width,
+                          const uint32_t *steps) {
+    sb_checker checker = {.device = device, .scalar = scalar, .options.report = keep_failure};
+    sb_case check;
+    const fenv_t saved = sb_fpu_enter();
+    failure[0] = 0;
+    sb_case_start(&check, &checker, sb_largest_count(steps), 0, "product");
+    const sb_id matrix = sb_case_matrix(&check, encoding, height, width, SB_WEIGHTS_ORDINARY, true);
+    sb_linear(&check.builder, (sb_input){.rows = sb_case_rows(&check, width, SB_ROWS_NORMAL)},
+              (sb_product){.matrix = matrix});
+    sb_case_compare_rows(&check, steps);
+    sb_case_end(&check);
+    sb_fpu_leave(&saved);
+    assert_int_equal(checker.cases, 1);
+    assert_string_equal(failure, "");
+}
+
+static VkResult allocate_memory(VkDevice owner, const VkMemoryAllocateInfo *info,
+                                const VkAllocationCallbacks *callbacks, VkDeviceMemory *memory) {
+    allocated += info->allocationSize;
+    assert_true(info->allocationSize <= gpu->largest_block);
+    return ++calls == failing_call ? VK_ERROR_OUT_OF_DEVICE_MEMORY
+                                   : original.vk.AllocateMemory(owner, info, callbacks, memory);
+}
+
+static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence) {
+    return ++calls == failing_call ? VK_ERROR_DEVICE_LOST
+                                   : original.vk.QueueSubmit(queue, count, info, fence);
+}
+
+static VkResult wait_for_fences(VkDevice owner, uint32_t count, const VkFence *fences, VkBool32 all,
+                                uint64_t timeout) {
+    const VkResult result = original.vk.WaitForFences(owner, count, fences, all, timeout);
+    return ++calls == failing_call ? VK_ERROR_DEVICE_LOST : result;
+}
+
+static void count_dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+    calls++;
+    original.vk.CmdDispatch(commands, x, y, z);
+}
+
+/* Fails each of the counted calls in turn, and then none. */
+static void fail_each_call(const char *message) {
+    for (failing_call = 1; !passes(SMALL_CASE); failing_call++)
+        expect_failure(message);
+    assert_true(failing_call > 4);
+    assert_true(calls < failing_call);
+}
+
+static void auto_leaves_a_software_driver_alone(void **state) {
+    (void)state;
+    samebits_device *chosen = open_named("auto", NULL, NULL);
+    assert_non_null(chosen);
+    assert_string_not_equal(samebits_device_kind(chosen), "vulkan");
+    samebits_device_close(chosen);
+}
+
+static void an_unknown_tier_is_refused(void **state) {
+    (void)state;
+    assert_null(open_named("vulkan", "vk-turbo", NULL));
+    expect_failure("it has vk-plain, vk-dot, vk-matrix");
+}
+
+static void a_matrix_may_exceed_the_binding_limit(void **state) {
+    (void)state;
+    const uint32_t width = 4096, limit = gpu->properties.limits.maxStorageBufferRange;
+    assert_true(limit <= 1U << 27);
+    check_product(&sb_encoding_q8_row, limit / width + 100, width, SB_COUNTS(1));
+}
+
+static void rows_may_exceed_an_axis_of_the_grid(void **state) {
+    (void)state;
+    check_product(&sb_encoding_q8_0, 1, 32, SB_COUNTS(65539));
+}
+
+static void a_model_may_exceed_the_largest_allocation(void **state) {
+    (void)state;
+    gpu->vk.AllocateMemory = allocate_memory;
+    gpu->largest_block = 400 << 10;
+    allocated = 0;
+    assert_true(passes(SMALL_MODEL));
+    assert_true(allocated > 4 * gpu->largest_block);
+    gpu->largest_block = 4 << 10;
+    assert_false(passes(SMALL_MODEL));
+    expect_failure("the Vulkan driver allocates at most");
+}
+
+static void exhausted_memory_is_an_error(void **state) {
+    (void)state;
+    gpu->vk.AllocateMemory = allocate_memory;
+    fail_each_call("out of GPU memory");
+}
+
+static void a_lost_device_is_an_error(void **state) {
+    (void)state;
+    gpu->vk.QueueSubmit = submit;
+    gpu->vk.WaitForFences = wait_for_fences;
+    fail_each_call("device was lost");
+}
+
+static void steps_of_one_shape_are_recorded_once(void **state) {
+    (void)state;
+    gpu->vk.CmdDispatch = count_dispatch;
+    check_product(&sb_encoding_q4_k, 33, 256, SB_COUNTS(1, 2, 1, 2, 1));
+    assert_int_equal(calls, 2 * 2); /* a quantize and a matmul for each shape */
+}
+
+/* Without the marks lavapipe reorders sums, as a driver that ignored them would. */
+static void the_probe_refuses_inexact_floats(void **state) {
+    (void)state;
+    samebits_error error;
+    sb_vk_forget_pipelines(gpu);
+    gpu->marks.no_contraction = false;
+    assert_int_equal(sb_vk_probe_device(gpu, &error), SAMEBITS_ERROR_DEVICE);
+    assert_non_null(strstr(error.message, "would give other bits"));
+    sb_vk_forget_pipelines(gpu);
+}
+
+static void the_variant_for_metal_gives_way_where_it_is_inexact(void **state) {
+    (void)state;
+    samebits_error error;
+    sb_vk_forget_pipelines(gpu);
+    gpu->metal = true;
+    gpu->vk.CmdDispatch = count_dispatch;
+    assert_int_equal(sb_vk_probe_device(gpu, &error), SAMEBITS_OK);
+    assert_int_equal(calls, 3); /* both variants, and the dot product */
+    assert_true(gpu->marks.no_contraction);
+    assert_true(passes(SMALL_CASE));
+}
+
+static void skip_later_dispatches(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+    if (calls++ == 0)
+        original.vk.CmdDispatch(commands, x, y, z);
+}
+
+static void tiers_that_fail_the_probe_are_dropped(void **state) {
+    (void)state;
+    samebits_device *other = open_named("vulkan", NULL, NULL);
+    assert_non_null(other);
+    sb_vk_gpu *failing = other->state;
+    samebits_error error;
+    assert_true(failing->dot && failing->bytes.m && failing->halves.m);
+    failing->vk.CmdDispatch = skip_later_dispatches;
+    assert_int_equal(sb_vk_probe_device(failing, &error), SAMEBITS_OK);
+    assert_false(failing->dot || failing->bytes.m || failing->halves.m);
+    samebits_device_close(other);
+}
+
+/* Opens and closes a device. Returns the bytes that it took from its cache, and names the file. */
+static size_t visit_cache(const char *folder, char *path, size_t capacity) {
+    samebits_device *visitor = open_named("vulkan", "vk-plain", folder);
+    assert_non_null(visitor);
+    const sb_vk_gpu *state = visitor->state;
+    const size_t bytes = state->cache_bytes;
+    snprintf(path, capacity, "%s", state->cache_path);
+    samebits_device_close(visitor);
+    return bytes;
+}
+
+static void the_cache_is_kept_and_a_damaged_one_replaced(void **state) {
+    (void)state;
+    char root[] = "/tmp/samebits-XXXXXX", folder[64], path[256], unused[512];
+    assert_non_null(mkdtemp(root));
+    snprintf(folder, sizeof folder, "%s/new", root);
+    assert_int_equal(visit_cache(folder, path, sizeof path), 0);
+    assert_true(visit_cache(folder, path, sizeof path) > 0);
+    assert_int_equal(truncate(path, 20), 0);
+    assert_int_equal(visit_cache(folder, path, sizeof path), 0);
+    assert_true(visit_cache(folder, path, sizeof path) > 0);
+    assert_int_equal(visit_cache(path, unused, sizeof unused), 0); /* a file is no folder */
+    assert_int_equal(unlink(path), 0);
+    assert_int_equal(rmdir(folder), 0);
+    assert_int_equal(rmdir(root), 0);
+}
+
+static int open_devices(void **state) {
+    (void)state;
+    device = open_named("vulkan", "vk-dot", NULL);
+    scalar = open_named("scalar", NULL, NULL);
+    if (!device || !scalar) {
+        fprintf(stderr, "%s\n", failure);
+        return 1;
+    }
+    gpu = device->state;
+    original = *gpu;
+    return 0;
+}
+
+static int close_devices(void **state) {
+    (void)state;
+    samebits_device_close(device);
+    samebits_device_close(scalar);
+    return 0;
+}
+
+static int restore(void **state) {
+    (void)state;
+    gpu->vk = original.vk;
+    gpu->largest_block = original.largest_block;
+    gpu->marks = original.marks;
+    gpu->metal = original.metal;
+    calls = failing_call = 0;
+    return 0;
+}
+
+#define TEST(name) cmocka_unit_test_teardown(name, restore)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(auto_leaves_a_software_driver_alone),
+        TEST(an_unknown_tier_is_refused),
+        TEST(a_matrix_may_exceed_the_binding_limit),
+        TEST(rows_may_exceed_an_axis_of_the_grid),
+        TEST(a_model_may_exceed_the_largest_allocation),
+        TEST(exhausted_memory_is_an_error),
+        TEST(a_lost_device_is_an_error),
+        TEST(steps_of_one_shape_are_recorded_once),
+        TEST(the_probe_refuses_inexact_floats),
+        TEST(the_variant_for_metal_gives_way_where_it_is_inexact),
+        TEST(tiers_that_fail_the_probe_are_dropped),
+        TEST(the_cache_is_kept_and_a_damaged_one_replaced),
+    };
+    return cmocka_run_group_tests(tests, open_devices, close_devices);
+}
