@@ -158,6 +158,15 @@ static void steps_of_one_shape_are_recorded_once(void **state) {
     assert_int_equal(calls, 2 * 2); /* a quantize and a matmul for each shape */
 }
 
+/* Only a software driver gets its loops rolled. */
+static void unrolled_shaders_give_the_same_bits(void **state) {
+    (void)state;
+    sb_vk_forget_pipelines(gpu);
+    gpu->marks.rolled = false;
+    assert_true(passes("matmul q4_k 7x256"));
+    sb_vk_forget_pipelines(gpu);
+}
+
 /* Without the marks lavapipe reorders sums, as a driver that ignored them would. */
 static void the_probe_refuses_inexact_floats(void **state) {
     (void)state;
@@ -268,6 +277,7 @@ int main(void) {
         TEST(exhausted_memory_is_an_error),
         TEST(a_lost_device_is_an_error),
         TEST(steps_of_one_shape_are_recorded_once),
+        TEST(unrolled_shaders_give_the_same_bits),
         TEST(the_probe_refuses_inexact_floats),
         TEST(the_variant_for_metal_gives_way_where_it_is_inexact),
         TEST(tiers_that_fail_the_probe_are_dropped),

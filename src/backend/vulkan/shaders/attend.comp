@@ -1,6 +1,7 @@
 #version 460
 /* A workgroup takes some queries of one run that share a key head, and walks their blocks, or takes one block
- * and leaves partials. Each query has 16 threads, with four of a block's keys and a share of the head each. */
+ * and leaves partials. Each query has 16 threads, with four of a block's keys and a share of the head each.
+ */
 #include "common.glsl"
 ARGUMENTS(sb_vk_attend);
 layout(local_size_x_id = 0) in;
@@ -54,13 +55,15 @@ vec3 weigh_block(uint64_t cached, uint block) {
         products[i] = dots[QUERY * SB_BLOCK_KEYS + slot] * scales.at[slot];
         masses[i] = scales.at[SB_BLOCK_KEYS + slot];
         if (given(args.scores) && seen[i])
-            products[i] = sb_shifted_score(products[i], query_scale,
-                                           ROW(args.scores, row)[head * args.score_keys + key], args.score_scale);
+            products[i] =
+                sb_shifted_score(products[i], query_scale,
+                                 ROW(args.scores, row)[head * args.score_keys + key], args.score_scale);
         largest = seen[i] ? sb_at_least(products[i], largest) : largest;
     }
     lane_values[0][THREAD] = largest;
     barrier();
-    const float scale = given(args.scores) ? 1.0 : query_scale, level = sb_block_level(largest_of_lanes() * scale);
+    const float scale = given(args.scores) ? 1.0 : query_scale,
+                level = sb_block_level(largest_of_lanes() * scale);
     UNROLLED for (uint i = 0; i < 4; i++)
         probabilities[i] = sb_probability(products[i], scale, level);
     probabilities = mix(vec4(0), probabilities, seen);
@@ -70,7 +73,8 @@ vec3 weigh_block(uint64_t cached, uint block) {
     barrier();
     const sb_group_scale weighting = sb_weight_scale(tree_of_lanes(2));
     UNROLLED for (uint i = 0; i < 4; i++)
-        store_weight(i * LANES + LANE, weighting.inverse != 0 ? sb_round_wide(masses[i] * weighting.inverse) : 0.0);
+        store_weight(i * LANES + LANE,
+                     weighting.inverse != 0 ? sb_round_wide(masses[i] * weighting.inverse) : 0.0);
     return vec3(level, tree_of_lanes(1), weighting.scale);
 }
 
@@ -83,7 +87,8 @@ void main() {
     const uint end = min(first + QUERIES, Step(args.step).at[run].run_rows * group);
     if (first >= end)
         return;
-    const uvec2 all_keys = uvec2(keys_seen(first_row + first / group).x, keys_seen(first_row + (end - 1) / group).y);
+    const uvec2 all_keys =
+        uvec2(keys_seen(first_row + first / group).x, keys_seen(first_row + (end - 1) / group).y);
     uvec2 blocks = all_keys / SB_BLOCK_KEYS;
     if (args.partials != 0)
         blocks = uvec2(max(blocks.x, grid_row() % args.blocks), min(blocks.y, grid_row() % args.blocks));
@@ -109,7 +114,8 @@ void main() {
     sb_fold fold = sb_fold_start();
     ROLLED for (uint block = blocks.x; block <= blocks.y; block++) {
         const uint page = Words(args.pages).at[page_start + block];
-        const uint64_t cached = args.cache + uint64_t(page * args.key_heads + key_head) * SB_VK_BLOCK_BYTES(PADDED);
+        const uint64_t cached =
+            args.cache + uint64_t(page * args.key_heads + key_head) * SB_VK_BLOCK_BYTES(PADDED);
         const uint filled = min(all_keys.y + 1 - block * SB_BLOCK_KEYS, SB_BLOCK_KEYS);
         multiply_keys(cached, filled);
         barrier();

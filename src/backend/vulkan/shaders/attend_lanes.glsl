@@ -16,10 +16,10 @@ void store_weight(uint key, float weight) {
 void multiply_keys(uint64_t keys, uint filled) {
     const uint key = THREAD % SB_BLOCK_KEYS, first = THREAD / SB_BLOCK_KEYS * 4;
     vec4 sums = vec4(0);
-    for (uint run = 0; key < filled && 16 * run < args.width; run++) {
-        UNROLLED for (uint piece = 0; piece < 2; piece++) {
-            const uvec4 codes = Pieces(keys).at[2 * (run * SB_BLOCK_KEYS + key) + piece];
-            const uint quad = 4 * run + 2 * piece;
+    for (uint unit = 0; key < filled && unit < PADDED / SB_VK_HEAD_UNIT; unit++) {
+        UNROLLED for (uint k = 0; k < SB_VK_HEAD_UNIT / 8; k++) {
+            const uint piece = unit * (SB_VK_HEAD_UNIT / 8) + k, quad = 2 * piece;
+            const uvec4 codes = Pieces(keys).at[2 * (piece / 2 * SB_BLOCK_KEYS + key) + piece % 2];
             UNROLLED for (uint i = 0; i < 4; i++) {
                 sums[i] = add_products(sums[i], unpack_halves(codes.xy), query_codes[first + i][quad]);
                 sums[i] = add_products(sums[i], unpack_halves(codes.zw), query_codes[first + i][quad + 1]);
@@ -31,7 +31,9 @@ void multiply_keys(uint64_t keys, uint filled) {
 }
 
 void multiply_values(uint64_t values, uint filled, out vec4 sums[OWN_QUADS]) {
-    const uint at_once = OWN_QUADS > 2 ? 2 : 8; /* keys whose loads are in flight together */
+    const uint at_once = OWN_QUADS > 2  ? 4
+                         : QUERIES == 4 ? 16
+                                        : 8; /* keys whose loads are in flight together */
     UNROLLED for (uint i = 0; i < OWN_QUADS; i++)
         sums[i] = vec4(0);
     for (uint first = 0; first < filled; first += at_once) {

@@ -1,5 +1,5 @@
-/* The two products of attend.comp on cooperative matrices, which load keys and values straight from the cache.
- * Codes there are never NaN, so a masked value's weight of zero is enough. */
+/* The two products of attend.comp on cooperative matrices, which load keys and values straight from the
+ * cache. Codes there are never NaN, so a masked value's weight of zero is enough. */
 #include "matrices.glsl"
 
 layout(buffer_reference, buffer_reference_align = 16) readonly buffer Cached { uvec2 at[]; };
@@ -26,7 +26,8 @@ void multiply_keys(uint64_t keys, uint filled) {
             LeftMatrix left;
             RightMatrix right;
             coopMatLoad(left, query_codes, query * QUERY_PITCH + k / 4, QUERY_PITCH, BY_ROWS);
-            coopMatLoad(right, Cached(keys).at, 4 * (k / 16 * SB_BLOCK_KEYS + key) + k % 16 / 4, 4, BY_COLUMNS);
+            coopMatLoad(right, Cached(keys).at, 4 * (k / 16 * SB_BLOCK_KEYS + key) + k % 16 / 4, 4,
+                        BY_COLUMNS);
             sums = coopMatMulAdd(left, right, sums);
         }
         coopMatStore(sums, dots, query * SB_BLOCK_KEYS + key, SB_BLOCK_KEYS, BY_ROWS);

@@ -10,8 +10,8 @@ uvec2 keys_seen(uint row) {
 }
 
 FloatQuads find_partial(uint padded, uint row, uint head, uint block) {
-    return FloatQuads(args.partials +
-                      uint64_t((row * args.heads + head) * args.blocks + block) * SB_VK_PARTIAL_BYTES(padded));
+    return FloatQuads(args.partials + uint64_t((row * args.heads + head) * args.blocks + block) *
+                                          SB_VK_PARTIAL_BYTES(padded));
 }
 
 vec4 fold_sums(vec4 sums, vec4 block_sums, sb_fold_factors factors) {

@@ -32,7 +32,10 @@ float sb_if_less(float a, float b, float then, float otherwise) { return a < b ?
 
 #include "../layout.h"
 
-#define ARGUMENTS(type) layout(push_constant) uniform Arguments { type args; }
+#define ARGUMENTS(type)                                                                                      \
+    layout(push_constant) uniform Arguments {                                                                \
+        type args;                                                                                           \
+    }
 #define UNROLLED [[unroll]]
 #define ROLLED [[dont_unroll]]
 #define THREAD gl_LocalInvocationIndex
@@ -75,13 +78,11 @@ float add_residual(float value, sb_vk_rows residual, uint row, uint column) {
 
 float activate(uint activation, float value) {
     uint number = 0;
-#define TRY_ACTIVATION(name, function) if (activation == ++number) value = sb_flush(sb_##function(value));
+#define TRY_ACTIVATION(name, function)                                                                       \
+    if (activation == ++number)                                                                              \
+        value = sb_flush(sb_##function(value));
     SB_ACTIVATIONS(TRY_ACTIVATION)
     return value;
-}
-
-float bias_and_activate(float sum, uint64_t bias, uint column, uint activation) {
-    return activate(activation, sb_flush(sb_flush(sum) + element_or_zero(bias, column)));
 }
 
 uvec2 pack_halves(vec4 codes) {

@@ -11,13 +11,25 @@ float wide_products[RESULTS];
 
 void start_core() {}
 
-uint first_result_row() { return THREAD / THREADS_ACROSS * SIDE; }
-uint first_result_column() { return THREAD % THREADS_ACROSS; }
-uint result_row(uint i) { return first_result_row() + i / SIDE; }
-uint result_column(uint i) { return first_result_column() + i % SIDE * THREADS_ACROSS; }
+uint first_result_row() {
+    return THREAD / THREADS_ACROSS * SIDE;
+}
+uint first_result_column() {
+    return THREAD % THREADS_ACROSS;
+}
+uint result_row(uint i) {
+    return first_result_row() + i / SIDE;
+}
+uint result_column(uint i) {
+    return first_result_column() + i % SIDE * THREADS_ACROSS;
+}
 
-float product_of(uint i) { return WIDE ? wide_products[i] : float(narrow_products[i]); }
-float code_sum_of(uint i) { return float(code_sums[i / SIDE]); }
+float product_of(uint i) {
+    return WIDE ? wide_products[i] : float(narrow_products[i]);
+}
+float code_sum_of(uint i) {
+    return float(code_sums[i / SIDE]);
+}
 
 void clear_products() {
     UNROLLED for (uint i = 0; i < RESULTS; i++) {

@@ -21,9 +21,15 @@ void start_core() {
     find_element_places();
 }
 
-uint first_result_row() { return gl_SubgroupID / SUBGROUPS_ACROSS * (DOWN * M); }
-uint first_result_column() { return gl_SubgroupID % SUBGROUPS_ACROSS * (ACROSS * N); }
-uint result_row(uint i) { return first_result_row() + i / ELEMENTS / ACROSS * M + element_places[i % ELEMENTS] / N; }
+uint first_result_row() {
+    return gl_SubgroupID / SUBGROUPS_ACROSS * (DOWN * M);
+}
+uint first_result_column() {
+    return gl_SubgroupID % SUBGROUPS_ACROSS * (ACROSS * N);
+}
+uint result_row(uint i) {
+    return first_result_row() + i / ELEMENTS / ACROSS * M + element_places[i % ELEMENTS] / N;
+}
 
 uint result_column(uint i) {
     return first_result_column() + i / ELEMENTS % ACROSS * N + element_places[i % ELEMENTS] % N;
@@ -43,8 +49,8 @@ void clear_products() {
         lows[i] = highs[i] = SumMatrix(0);
 }
 
-#define STORE_PIECE(tile, row, piece, codes) \
-    (tile[(row) * PITCH + 2 * (piece)] = codes.xy, tile[(row) * PITCH + 2 * (piece) + 1] = codes.zw)
+#define STORE_PIECE(tile, row, piece, codes)                                                                 \
+    (tile[(row)*PITCH + 2 * (piece)] = codes.xy, tile[(row)*PITCH + 2 * (piece) + 1] = codes.zw)
 
 void store_weights(uint column, uint piece, uvec4 codes, int scale) {
     uvec4 high = PIECE_OF_ONES;
@@ -71,7 +77,8 @@ void multiply_block(uint block) {
         const uint pair = block * BLOCK_PAIRS + step;
         LeftMatrix codes[DOWN];
         UNROLLED for (uint down = 0; down < DOWN; down++)
-            coopMatLoad(codes[down], operand_tile, (first_result_row() + down * M) * PITCH + pair, PITCH, BY_ROWS);
+            coopMatLoad(codes[down], operand_tile, (first_result_row() + down * M) * PITCH + pair, PITCH,
+                        BY_ROWS);
         UNROLLED for (uint across = 0; across < ACROSS; across++) {
             const uint start = (first_result_column() + across * N) * PITCH + pair;
             RightMatrix low, high;

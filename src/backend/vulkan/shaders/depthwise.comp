@@ -18,7 +18,9 @@ void main() {
         float value = ROW(args.source, source)[column];
         if (given(args.gate))
             value = sb_flush(value * ROW(args.gate, source)[column]);
-        sum = fma(value, Floats(args.weights).at[tap * sb_depthwise_tap_floats(args.channels) + channel], sum);
+        sum =
+            fma(value, Floats(args.weights).at[tap * sb_depthwise_tap_floats(args.channels) + channel], sum);
     }
-    ROW(args.result, row)[channel] = bias_and_activate(sum, args.bias, channel, args.activation);
+    sum = sb_flush(sb_flush(sum) + element_or_zero(args.bias, channel));
+    ROW(args.result, row)[channel] = activate(args.activation, sum);
 }

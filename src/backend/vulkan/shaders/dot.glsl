@@ -1,7 +1,8 @@
 /* Exact dot products of two pieces. */
 #ifdef DOT
 /* OpSDot, whose last operand says that a word holds four bytes. */
-spirv_instruction(capabilities = [6018, 6019], id = 4450) int signed_dot(uint a, uint b, spirv_literal int format);
+spirv_instruction(capabilities = [ 6018, 6019 ], id = 4450) int signed_dot(uint a, uint b,
+                                                                           spirv_literal int format);
 
 int dot_words(uint a, uint b) {
     return signed_dot(a, b, 0);

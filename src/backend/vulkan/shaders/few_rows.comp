@@ -24,7 +24,8 @@ float block_term(Pieces codes, Floats block_scales) {
     float chain = 0;
     UNROLLED for (uint block = 0; block < SB_VK_PIECES / 2; block++) {
         const uvec4 first = codes.at[2 * block], second = codes.at[2 * block + 1];
-        const int product = dot_narrow(weights[2 * block], first) + dot_narrow(weights[2 * block + 1], second);
+        const int product =
+            dot_narrow(weights[2 * block], first) + dot_narrow(weights[2 * block + 1], second);
         const int code_sum = dot_narrow(PIECE_OF_ONES, first) + dot_narrow(PIECE_OF_ONES, second);
         chain = chain_block(chain, float(product), block_half(scales.first, block), float(code_sum),
                             block_half(scales.second, block), block_scales.at[block]);
@@ -57,11 +58,17 @@ void compute_terms(slab_row place, uint term, uint first_row, uint rows) {
         const uint64_t operand = find_term(args.product.terms, first_row + row, term);
         Pieces codes = Pieces(operand);
         Floats operand_scales = Floats(operand + SB_VK_TERM_SCALES_AT);
-        terms[row][THREAD] =
-            WIDE ? wide_term(codes) : IN_BLOCKS ? block_term(codes, operand_scales) : span_term(codes);
+        terms[row][THREAD] = WIDE        ? wide_term(codes)
+                             : IN_BLOCKS ? block_term(codes, operand_scales)
+                                         : span_term(codes);
         if (place.row == 0)
             term_scales[row][THREAD / SB_VK_SLAB_ROWS] = IN_BLOCKS ? 1.0 : operand_scales.at[0];
     }
+}
+
+void finish(uint expert, uint row, uint column, float sum) {
+    const float value = activate(args.product.activation, add_bias(sum, expert, column));
+    ROW(args.product.result, row)[column] = add_residual(value, args.product.residual, row, column);
 }
 
 void main() {
@@ -86,7 +93,8 @@ void main() {
             if (first_column + column >= args.product.columns)
                 continue;
             for (uint k = start; k < start + count; k++)
-                sum = fma(terms[row][k * SB_VK_SLAB_ROWS + column % SB_VK_SLAB_ROWS], term_scales[row][k], sum);
+                sum =
+                    fma(terms[row][k * SB_VK_SLAB_ROWS + column % SB_VK_SLAB_ROWS], term_scales[row][k], sum);
             if (first + count == args.product.terms) {
                 finish(expert, first_row + row, first_column + column, sum);
                 sum = 0;

@@ -5,6 +5,8 @@ ARGUMENTS(sb_vk_attend);
 layout(local_size_x = SB_VK_ROW_THREADS) in;
 #include "attention.glsl"
 
+const uint AT_ONCE = 8; /* blocks whose loads are in flight together */
+
 void main() {
     const uint row = grid_row(), head = gl_WorkGroupID.x;
     if (row >= args.rows)
@@ -14,10 +16,17 @@ void main() {
     for (uint quad = THREAD; 4 * quad < args.width; quad += SB_VK_ROW_THREADS) {
         sb_fold fold = sb_fold_start();
         vec4 sums = vec4(0);
-        for (uint block = blocks.x; block <= blocks.y; block++) {
-            FloatQuads partial = find_partial(padded, row, head, block);
-            const vec4 summary = partial.at[padded / 4];
-            sums = fold_sums(sums, partial.at[quad], sb_fold_block(fold, summary.x, summary.y, summary.z));
+        for (uint first = blocks.x; first <= blocks.y; first += AT_ONCE) {
+            vec4 block_sums[AT_ONCE], summaries[AT_ONCE];
+            UNROLLED for (uint i = 0; i < AT_ONCE; i++) {
+                FloatQuads partial = find_partial(padded, row, head, min(first + i, blocks.y));
+                block_sums[i] = partial.at[quad];
+                summaries[i] = partial.at[padded / 4];
+            }
+            UNROLLED for (uint i = 0; i < AT_ONCE; i++)
+                if (first + i <= blocks.y)
+                    sums = fold_sums(sums, block_sums[i],
+                                     sb_fold_block(fold, summaries[i].x, summaries[i].y, summaries[i].z));
         }
         store_results(row, head, 4 * quad, sums, fold);
     }

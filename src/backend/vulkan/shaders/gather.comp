@@ -35,5 +35,6 @@ void main() {
     float value = weight_at(Step(args.step).at[row].indices[args.index], column);
     if (args.column_scales != 0)
         value *= Floats(args.column_scales).at[column];
-    ROW(args.result, row)[column] = add_residual(sb_flush(sb_flush(value) * args.scale), args.addend, row, column);
+    ROW(args.result, row)
+    [column] = add_residual(sb_flush(sb_flush(value) * args.scale), args.addend, row, column);
 }

@@ -31,7 +31,8 @@ void sum_chunk(uint picture, uint chunk, uint channel) {
     const float mean = squares ? moments_of(picture, channel / CHANNELS).at[0] : 0.0;
     float sum = 0;
     for (uint pixel = start; pixel < end; pixel++) {
-        const float value = ROW(args.source, view.first_row + pixel)[channel], centred = sb_flush(value - mean);
+        const float value = ROW(args.source, view.first_row + pixel)[channel],
+                    centred = sb_flush(value - mean);
         sum = squares ? fma(centred, centred, sum) : sum + value;
     }
     if (start < end)
@@ -59,8 +60,9 @@ void sum_group(uint picture, uint group) {
 
 void normalize_value(uint row, uint channel) {
     Floats moments = moments_of(Step(args.step).at[row / args.per_row].picture, channel / CHANNELS);
-    const float value = sb_normalize(sb_flush(ROW(args.source, row)[channel] - moments.at[0]), moments.at[1],
-                                     Floats(args.norm.weight).at[channel], element_or_zero(args.norm.bias, channel));
+    const float value =
+        sb_normalize(sb_flush(ROW(args.source, row)[channel] - moments.at[0]), moments.at[1],
+                     Floats(args.norm.weight).at[channel], element_or_zero(args.norm.bias, channel));
     ROW(args.result, row)[channel] = activate(args.activation, value);
 }
 

@@ -65,7 +65,8 @@ float encode_head(bool wide, uint64_t target, uint pitch) {
     UNROLLED for (uint i = 0; i < PASSES; i++) {
         const uint column = i * PASS_COLUMNS + 4 * THREAD;
         if (column < PADDED)
-            WordPairs(target + column / 16 * pitch).at[column % 16 / 4] = pack_halves(encode(values[i], group));
+            WordPairs(target + column / 16 * pitch).at[column % 16 / 4] =
+                pack_halves(encode(values[i], group));
     }
     return group.scale;
 }
@@ -83,8 +84,9 @@ void main() {
     const uint position = POSITION(args.step, row), key = stores ? position % SB_BLOCK_KEYS : 0;
     const uint owner =
         stores ? Words(args.pages).at[Step(args.step).at[row].page_start + position / SB_BLOCK_KEYS] : row;
-    const uint64_t target = args.target + uint64_t(owner * heads + gl_WorkGroupID.x) *
-                                              (stores ? SB_VK_BLOCK_BYTES(PADDED) : SB_VK_QUERY_BYTES(PADDED));
+    const uint64_t target =
+        args.target + uint64_t(owner * heads + gl_WorkGroupID.x) *
+                          (stores ? SB_VK_BLOCK_BYTES(PADDED) : SB_VK_QUERY_BYTES(PADDED));
     const float scale = encode_head(true, target + 32 * key, stores ? 32 * SB_BLOCK_KEYS : 32);
     if (!stores) {
         if (THREAD == 0)

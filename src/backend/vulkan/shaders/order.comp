@@ -1,5 +1,6 @@
 #version 460
-/* Sorts routed rows into tiles of one expert each. Their order within an expert varies, and changes no bit. */
+/* Sorts routed rows into tiles of one expert each. Their order within an expert varies, and changes no bit.
+ */
 #include "common.glsl"
 ARGUMENTS(sb_vk_order);
 layout(local_size_x = SB_VK_MATMUL_THREADS) in;

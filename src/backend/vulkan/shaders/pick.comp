@@ -8,6 +8,7 @@ void main() {
     if (row >= args.rows || column >= args.width)
         return;
     const uint token = Step(args.step).at[row].indices[SB_BY_TOKEN];
-    const uint64_t source = int(token) >= 0 ? row_address(args.source, token) : row_address(args.other, ~token);
+    const uint64_t source =
+        int(token) >= 0 ? row_address(args.source, token) : row_address(args.other, ~token);
     ROW(args.result, row)[column] = sb_flush(Floats(source).at[column]);
 }

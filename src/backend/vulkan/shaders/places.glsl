@@ -1,5 +1,5 @@
-/* Which of a sum matrix's elements a thread holds is the driver's secret. Loading one whose elements are their
- * own places, row * N + column, reveals it. */
+/* Which of a sum matrix's elements a thread holds is the driver's secret. Loading one whose elements are
+ * their own places, row * N + column, reveals it. */
 shared SUM place_numbers[M * N];
 uint element_places[ELEMENTS];
 

@@ -6,11 +6,13 @@ layout(local_size_x = SB_VK_ROW_THREADS) in;
 #include "dot.glsl"
 
 uint find_fault() {
-#ifdef DOT
     const uint zero = sb_bits(args.seed) - sb_bits(SB_PROBE_INPUT);
+#ifdef DOT
     return uint(dot_words(0x80808080u + zero, 0x81818181u) != 4 * 128 * 127 ||
                 dot_words(0x7f80ff03u + zero, 0x817f05feu) != -127 * 127 - 128 * 127 - 5 - 6);
 #else
+    if (float(int(zero) - 16777219) != -16777220.0 || float(zero + 16777217u) != 16777216.0)
+        return SB_PROBE_ROUNDING;
     const uint fault = sb_probe_floats(args.seed);
     const float infinity = args.seed * 1e38 * 1e38;
     const bool loses_nan = sb_is_finite(infinity * 0.0) || sb_is_finite(sb_flush(infinity - infinity)) ||

@@ -23,7 +23,8 @@ int code_at(uint line, uint k) {
 }
 
 uvec2 pair_at(uint line, uint k) {
-#define FOUR_CODES(k) ivec4(code_at(line, k), code_at(line, k + 1), code_at(line, k + 2), code_at(line, k + 3))
+#define FOUR_CODES(k)                                                                                        \
+    ivec4(code_at(line, k), code_at(line, k + 1), code_at(line, k + 2), code_at(line, k + 3))
 #ifdef HALVES
     return pack_halves(vec4(FOUR_CODES(k)));
 #else

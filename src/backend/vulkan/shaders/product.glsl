@@ -20,9 +20,9 @@ float chain_block(float chain, float product, float factor, float code_sum, floa
     return fma(SCALING == SB_SCALING_BLOCK_MIN ? fma(code_sum, offset, scaled) : scaled, scale, chain);
 }
 
-void finish(uint expert, uint row, uint column, float sum) {
+/* The epilogue up to the activation. */
+float add_bias(float sum, uint expert, uint column) {
     if (SCALING == SB_SCALING_ROW)
         sum *= sb_from_bits(fetch_factor(find_weights(expert, column, 0)));
-    const float value = bias_and_activate(sum, args.product.bias, column, args.product.activation);
-    ROW(args.product.result, row)[column] = add_residual(value, args.product.residual, row, column);
+    return sb_flush(sb_flush(sum) + element_or_zero(args.product.bias, column));
 }

@@ -7,8 +7,8 @@ const uint LANE_QUADS = SB_NORM_LANES / PASS_COLUMNS;
 shared vec4 tree_leaves[SB_VK_ROW_THREADS], tree_branches[8];
 shared uint integer_totals[SB_VK_ROW_THREADS];
 
-#define TREE_OF_8(values, i, apart) \
-    (((values[i] + values[i + 4 * apart]) + (values[i + 2 * apart] + values[i + 6 * apart])) + \
+#define TREE_OF_8(values, i, apart)                                                                          \
+    (((values[i] + values[i + 4 * apart]) + (values[i + 2 * apart] + values[i + 6 * apart])) +               \
      ((values[i + apart] + values[i + 5 * apart]) + (values[i + 3 * apart] + values[i + 7 * apart])))
 
 /* sb_tree_sum of 256 lanes. */
@@ -40,7 +40,8 @@ uint combine(uint value, uint threads, bool maximum) {
     return integer_totals[THREAD / threads];
 }
 
-#define EACH(function, values) vec4(function(values.x), function(values.y), function(values.z), function(values.w))
+#define EACH(function, values)                                                                               \
+    vec4(function(values.x), function(values.y), function(values.z), function(values.w))
 
 uint largest_magnitude(vec4 values) {
     return max(max(sb_magnitude(values.x), sb_magnitude(values.y)),

@@ -18,8 +18,8 @@ slab_row find_slab(uint64_t matrix, uint terms, uint row, uint term) {
                     row % SB_VK_SLAB_ROWS);
 }
 
-#define SLAB_PART(type, place, offset, index) \
-    type(place.slab + SB_VK_SLAB_ROWS * (offset)).at[(index) * SB_VK_SLAB_ROWS + place.row]
+#define SLAB_PART(type, place, offset, index)                                                                \
+    type(place.slab + SB_VK_SLAB_ROWS * (offset)).at[(index)*SB_VK_SLAB_ROWS + place.row]
 
 uint fetch_factor(slab_row place) {
     return SLAB_PART(Words, place, SB_VK_FACTOR_AT(SCALING, BITS), 0);
@@ -67,7 +67,8 @@ uvec4 look_up(uvec4 codes) {
     UNROLLED for (uint shift = 0; shift < 32; shift += 8) {
         const uvec4 code = codes >> shift;
         const bvec4 odd = bvec4(code & 4u);
-        const uvec4 words = mix(mix(TABLE(0), TABLE(4), odd), mix(TABLE(8), TABLE(12), odd), bvec4(code & 8u));
+        const uvec4 words =
+            mix(mix(TABLE(0), TABLE(4), odd), mix(TABLE(8), TABLE(12), odd), bvec4(code & 8u));
         values |= (words >> (code & 3u) * 8u & 255u) << shift;
     }
     return values;
@@ -112,7 +113,8 @@ uvec4 piece_minimums(slab_scales scales) {
 
 /* The low half of a word. A subnormal one is converted as an integer, since the device may flush it. */
 float from_half(uint word) {
-    const float small = sb_from_bits(sb_bits(float(word & 0x3ffu) * (1.0 / 16777216.0)) | (word & 0x8000u) << 16);
+    const float small =
+        sb_from_bits(sb_bits(float(word & 0x3ffu) * (1.0 / 16777216.0)) | (word & 0x8000u) << 16);
     return (word & 0x7c00u) == 0 ? small : unpackHalf2x16(word).x;
 }
 

@@ -21,6 +21,7 @@ const uint LOAD_ROWS = SB_VK_MATMUL_THREADS / STAGE_PIECES, LOADS = TILE_ROWS / 
 shared float weight_factors[STAGE_PIECES][SB_VK_TILE_COLUMNS]; /* a factor and an offset for each block */
 shared float operand_scales[STAGE_PIECES][TILE_ROWS];          /* by block */
 
+#define FIRST_COLUMN (gl_WorkGroupID.x * SB_VK_TILE_COLUMNS)
 #define TAPPED (WIDE && args.taps.count != 0)
 #define ORDERED (!TAPPED && args.guide != 0)
 
@@ -42,18 +43,19 @@ float fetched_scales[LOADS];
 
 #define WEIGHT_COLUMN (THREAD % SB_VK_TILE_COLUMNS)
 #define WEIGHT_PIECE (THREAD / SB_VK_TILE_COLUMNS)
-#define OPERAND_PLACE(load) (THREAD / STAGE_PIECES + (load) * LOAD_ROWS)
+#define OPERAND_PLACE(load) (THREAD / STAGE_PIECES + (load)*LOAD_ROWS)
 #define OPERAND_PIECE (THREAD % STAGE_PIECES)
 
 void start_term(uint term) {
-    const uint column = min(gl_WorkGroupID.x * SB_VK_TILE_COLUMNS + WEIGHT_COLUMN, args.product.columns - 1);
+    const uint column = min(FIRST_COLUMN + WEIGHT_COLUMN, args.product.columns - 1);
     weights_place = find_weights(expert, column, term);
     scales = fetch_scales(weights_place);
     UNROLLED for (uint i = 0; i < LOADS; i++) {
         const uint row = TAPPED ? tap_row(args.taps, origins[i], term / args.operand_terms) : operand_rows[i];
-        operand_terms[i] = row == SB_OUTSIDE || OPERAND_PLACE(i) >= live_rows
-                               ? 0
-                               : find_term(args.operand_terms, row, TAPPED ? term % args.operand_terms : term);
+        operand_terms[i] =
+            row == SB_OUTSIDE || OPERAND_PLACE(i) >= live_rows
+                ? 0
+                : find_term(args.operand_terms, row, TAPPED ? term % args.operand_terms : term);
     }
 }
 
@@ -65,8 +67,8 @@ void fetch_stage(uint stage) {
         fetched_scales[i] = 0;
         if (operand_terms[i] != 0) {
             fetched_codes[i] = Pieces(operand_terms[i]).at[stage * STAGE_PIECES + OPERAND_PIECE];
-            fetched_scales[i] =
-                Floats(operand_terms[i] + SB_VK_TERM_SCALES_AT).at[IN_BLOCKS ? 2 * stage + OPERAND_PIECE % 2 : 0];
+            fetched_scales[i] = Floats(operand_terms[i] + SB_VK_TERM_SCALES_AT)
+                                    .at[IN_BLOCKS ? 2 * stage + OPERAND_PIECE % 2 : 0];
         }
     }
 }
@@ -74,11 +76,13 @@ void fetch_stage(uint stage) {
 void store_stage(uint stage) {
     const uint piece = stage * STAGE_PIECES + WEIGHT_PIECE;
     const bool minimums = SB_HAS_MINIMUMS(SCALING) && stage == CODE_STAGES;
-    store_weights(WEIGHT_COLUMN, WEIGHT_PIECE, minimums ? piece_minimums(scales) : decode_piece(fetched_weights),
+    store_weights(WEIGHT_COLUMN, WEIGHT_PIECE,
+                  minimums ? piece_minimums(scales) : decode_piece(fetched_weights),
                   minimums ? (WEIGHT_PIECE == 0 ? 1 : 256) : piece_scale(scales, piece));
     weight_factors[WEIGHT_PIECE][WEIGHT_COLUMN] =
-        IN_BLOCKS ? block_half(piece % 2 == 0 ? scales.first : scales.second, piece / 2)
-                  : minimums ? minimum_factor(scales) : term_factor(scales);
+        IN_BLOCKS  ? block_half(piece % 2 == 0 ? scales.first : scales.second, piece / 2)
+        : minimums ? minimum_factor(scales)
+                   : term_factor(scales);
     UNROLLED for (uint i = 0; i < LOADS; i++) {
         store_operand(OPERAND_PLACE(i), OPERAND_PIECE, fetched_codes[i]);
         operand_scales[OPERAND_PIECE][OPERAND_PLACE(i)] = fetched_scales[i];
@@ -100,7 +104,8 @@ void fold(uint block, bool ends_term) {
     clear_products();
     if (ends_term) {
         UNROLLED for (uint i = 0; i < RESULTS; i++) {
-            sums[i] = IN_BLOCKS ? sums[i] + chains[i] : fma(chains[i], operand_scales[0][result_row(i)], sums[i]);
+            sums[i] =
+                IN_BLOCKS ? sums[i] + chains[i] : fma(chains[i], operand_scales[0][result_row(i)], sums[i]);
             chains[i] = 0;
         }
     }
@@ -112,7 +117,7 @@ void multiply_stage(uint stage) {
         multiply_block(block);
         const bool last = block == blocks - 1;
         if (IN_BLOCKS || (last && stage >= CODE_STAGES - 1))
-            fold(block, !IN_BLOCKS && STAGES == CODE_STAGES || last && stage == STAGES - 1);
+            fold(block, (!IN_BLOCKS && STAGES == CODE_STAGES) || (last && stage == STAGES - 1));
     }
 }
 
@@ -129,16 +134,32 @@ bool find_tile() {
     return live_rows != 0;
 }
 
-/* The loop that holds the activations stays rolled. It indexes a copy, so that the sums stay in registers. */
-void finish_tile() {
-    float results[RESULTS];
+/* The loop with the activations' code stays rolled. It indexes a copy, so that the sums stay in registers. */
+void activate_sums() {
+    float copies[RESULTS];
     UNROLLED for (uint i = 0; i < RESULTS; i++)
-        results[i] = sums[i];
-    ROLLED for (uint i = 0; i < RESULTS; i++) {
-        const uint column = gl_WorkGroupID.x * SB_VK_TILE_COLUMNS + result_column(i);
-        if (result_row(i) < live_rows && column < args.product.columns)
-            finish(expert, row_in_place(result_row(i)), column, results[i]);
+        copies[i] = sums[i];
+    ROLLED for (uint i = 0; i < RESULTS; i++)
+        copies[i] = activate(args.product.activation, copies[i]);
+    UNROLLED for (uint i = 0; i < RESULTS; i++)
+        sums[i] = copies[i];
+}
+
+/* Each step takes all results, and those past an edge read at the edge, so that the loads go out together. */
+void finish_tile() {
+#define EDGED_COLUMN(i) min(FIRST_COLUMN + result_column(i), args.product.columns - 1)
+#define EDGED_ROW(i) row_in_place(min(result_row(i), live_rows - 1))
+    UNROLLED for (uint i = 0; i < RESULTS; i++)
+        sums[i] = add_bias(sums[i], expert, EDGED_COLUMN(i));
+    if (args.product.activation != 0)
+        activate_sums();
+    if (given(args.product.residual)) {
+        UNROLLED for (uint i = 0; i < RESULTS; i++)
+            sums[i] = add_residual(sums[i], args.product.residual, EDGED_ROW(i), EDGED_COLUMN(i));
     }
+    UNROLLED for (uint i = 0; i < RESULTS; i++)
+        if (result_row(i) < live_rows && FIRST_COLUMN + result_column(i) < args.product.columns)
+            ROW(args.product.result, EDGED_ROW(i))[EDGED_COLUMN(i)] = sums[i];
 }
 
 void main() {
@@ -154,8 +175,7 @@ void main() {
             origins[i] = find_origin(args.taps, args.guide, operand_rows[i]);
     }
     const bool has_results =
-        first_result_row() < live_rows &&
-        gl_WorkGroupID.x * SB_VK_TILE_COLUMNS + first_result_column() < args.product.columns;
+        first_result_row() < live_rows && FIRST_COLUMN + first_result_column() < args.product.columns;
     const uint turns = args.product.terms * STAGES;
     ROLLED for (uint turn = 0; turn <= turns; turn++) {
         if (turn < turns) {
