@@ -1,5 +1,5 @@
-# The Vulkan back end, where there are headers and a shader compiler that know cooperative matrices. The loader
-# is opened at run time, so the binary also starts on machines without one.
+# The Vulkan back end, where there are headers and a shader compiler that know cooperative matrices. The
+# loader is opened at run time, so the binary also starts on machines without one.
 option(SAMEBITS_VULKAN "Build the Vulkan back end if glslc and the headers are found" ON)
 set(SAMEBITS_VULKAN_SDK "$ENV{VULKAN_SDK}" CACHE PATH "A folder with bin/glslc and include/vulkan")
 if(NOT SAMEBITS_VULKAN)
@@ -20,9 +20,10 @@ endif()
 file(WRITE ${shader_folder}/new_enough.comp "#version 460\n#extension GL_KHR_cooperative_matrix : require\n")
 execute_process(COMMAND ${GLSLC} --target-env=vulkan1.3 -E ${shader_folder}/new_enough.comp
   RESULT_VARIABLE glslc_too_old OUTPUT_QUIET ERROR_QUIET)
-file(STRINGS ${VULKAN_INCLUDE}/vulkan/vulkan_core.h headers_new_enough REGEX "define VK_KHR_cooperative_matrix 1")
+file(STRINGS ${VULKAN_INCLUDE}/vulkan/vulkan_core.h headers_new_enough
+  REGEX "define VK_KHR_cooperative_matrix 1")
 if(glslc_too_old OR NOT headers_new_enough)
-  message(STATUS "glslc or the Vulkan headers lack cooperative matrices: building without the Vulkan back end")
+  message(STATUS "glslc or the Vulkan headers are too old: building without the Vulkan back end")
   return()
 endif()
 

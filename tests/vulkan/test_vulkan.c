@@ -161,10 +161,14 @@ static void steps_of_one_shape_are_recorded_once(void **state) {
 /* Only a software driver gets its loops rolled. */
 static void unrolled_shaders_give_the_same_bits(void **state) {
     (void)state;
-    sb_vk_forget_pipelines(gpu);
-    gpu->marks.rolled = false;
-    assert_true(passes("matmul q4_k 7x256"));
-    sb_vk_forget_pipelines(gpu);
+    samebits_device *usual = device;
+    device = open_named("vulkan", "vk-matrix", NULL);
+    assert_non_null(device);
+    ((sb_vk_gpu *)device->state)->marks.rolled = false;
+    const bool same = passes("matmul q4_k 7x256");
+    samebits_device_close(device);
+    device = usual;
+    assert_true(same);
 }
 
 /* Without the marks lavapipe reorders sums, as a driver that ignored them would. */

@@ -53,11 +53,11 @@ typedef struct sb_vk_executable {
     uint64_t runs;
 } sb_vk_executable;
 
-sb_status sb_vk_compile(void *loaded, const sb_program *program, void **executable, sb_error *error);
-void sb_vk_release(void *executable);
-sb_status sb_vk_run(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
-sb_status sb_vk_write(void *executable, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
-sb_status sb_vk_read(void *executable, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+sb_status sb_vk_compile(void *loaded, const sb_program *program, void **handle, sb_error *error);
+void sb_vk_release(void *handle);
+sb_status sb_vk_run(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
+sb_status sb_vk_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
+sb_status sb_vk_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
 
 static inline sb_vk_place sb_vk_buffer_place(const sb_vk_executable *executable, sb_id buffer) {
     return executable->places[buffer - 1];

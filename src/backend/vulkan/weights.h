@@ -12,9 +12,9 @@ typedef struct sb_vk_weights {
     sb_vk_place places[]; /* by id, with an address of 0 for SB_NONE */
 } sb_vk_weights;
 
-sb_status sb_vk_load(sb_device *device, const sb_weights *weights, void **loaded, sb_error *error);
+sb_status sb_vk_load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error);
 sb_status sb_vk_reload(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
-void sb_vk_unload(void *loaded);
+void sb_vk_unload(void *handle);
 
 /* Wide codes count as pairs of bytes. */
 static inline uint32_t sb_vk_code_bits(const sb_encoding *encoding) {
