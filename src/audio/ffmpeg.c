@@ -15,7 +15,9 @@
 #define FORMATS                                                                                              \
     "mov,matroska,ogg,flac,mp3,aac,ac3,eac3,dts,amr,asf,avi,flv,mpeg,mpegts,wav,w64,aiff,au,caf,ape,wv,tta"
 
+#ifndef __linux__
 extern char **environ;
+#endif
 
 typedef struct child {
     pid_t id; /* 0 once it has ended */

@@ -94,7 +94,8 @@ static void divide(const sb_parakeet_runner *runner, sb_speech_window *window) {
     for (size_t i = 1, first = 0; i < result->count; i++) {
         sb_speech_token *token = &result->tokens[i];
         const sb_text before = piece(runner, token[-1].id);
-        const bool after_sentence = before.length && memchr(".?!", before.bytes[before.length - 1], 3);
+        const int last = before.length ? before.bytes[before.length - 1] : 0;
+        const bool after_sentence = last == '.' || last == '?' || last == '!';
         token->starts_segment = !window->options->no_timestamps &&
                                 sb_text_starts_with(piece(runner, token->id), sb_text_of(" ")) &&
                                 (after_sentence || token->start_ms - token[-1].end_ms >= PAUSE_MS ||

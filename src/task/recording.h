@@ -24,7 +24,7 @@ typedef struct samebits_recording {
 } sb_recording;
 
 /* The recording starts zeroed. Call sb_recording_close even after a failure. */
-sb_status sb_recording_open(sb_recording *recording, const samebits_recording_options *options,
+sb_status sb_recording_open(sb_recording *recording, const samebits_recording_options *given,
                             const sb_speech_family *family, void *model, sb_error *error);
 void sb_recording_close(sb_recording *recording);
 

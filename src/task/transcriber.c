@@ -42,8 +42,10 @@ sb_status sb_transcriber_open(sb_transcriber *transcriber, const sb_source *sour
 }
 
 void sb_transcriber_close(sb_transcriber *transcriber) {
-    while (transcriber->recordings)
-        sb_transcriber_drop(transcriber->recordings);
+    for (sb_recording *recording = transcriber->recordings, *next; recording; recording = next) {
+        next = recording->next;
+        sb_transcriber_drop(recording);
+    }
     if (transcriber->family)
         transcriber->family->close(transcriber->model);
 }
