@@ -1,7 +1,6 @@
 """Times replies with `--draft` and without. Other arguments, such as -m, go to `samebits chat`."""
 
 import argparse
-import resource
 import subprocess
 import sys
 import time
@@ -41,15 +40,22 @@ CASES = {
 }
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def cpu_seconds(process: int) -> float:
+    """Of its first thread."""
+    return int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) * 1e-9
 
 
-def timed(arguments: list[str], clock: Callable[[], float]) -> tuple[float, bytes]:
-    start = clock()
-    reply = subprocess.run([SAMEBITS, "chat", *arguments], stdout=subprocess.PIPE, check=True).stdout
-    return clock() - start, reply
+def timed(arguments: list[str], clock: Callable[[int], float]) -> tuple[float, bytes]:
+    """From the reply's first byte to its end, which leaves out loading and the prompt."""
+    with subprocess.Popen([SAMEBITS, "chat", *arguments], stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        reply = process.stdout.read(1)
+        start = clock(process.pid)
+        reply += process.stdout.read()
+        seconds = clock(process.pid) - start
+    if process.returncode:
+        sys.exit(process.returncode)
+    return seconds, reply
 
 
 def main() -> int:
@@ -59,16 +65,14 @@ def main() -> int:
     parser.add_argument("--repetitions", type=int, default=3, help="the fastest counts")
     parser.add_argument("--cpu-time", action="store_true", help="for -t 1 on a busy machine")
     options, others = parser.parse_known_args()
-    clock = cpu_seconds if options.cpu_time else time.perf_counter
-    # The first only loads the model and reads the prompt, which is then left out of the others.
-    variants = [["-n", "1"], ["-n", options.tokens], ["-n", options.tokens, "--draft", options.draft]]
+    clock = cpu_seconds if options.cpu_time else lambda _: time.perf_counter()
     for name, case in CASES.items():
-        rounds = [[timed([*others, *case, *v], clock) for v in variants] for _ in range(options.repetitions)]
-        if len({reply for runs in rounds for _, reply in runs[1:]}) != 1:
+        command = [*others, *case, "-n", options.tokens, "--draft"]
+        runs = [timed([*command, n], clock) for n in ["0", options.draft] * options.repetitions]
+        if len({reply for _, reply in runs}) != 1:
             sys.exit(f"{name}: the replies differ")
-        start, plain, guessing = (min(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
-        ratio = (plain - start) / (guessing - start)
-        print(f"{name:16} {plain - start:6.3f} s, with guesses {guessing - start:6.3f} s: {ratio:.2f} times")
+        plain, guessing = min(runs[0::2])[0], min(runs[1::2])[0]
+        print(f"{name:16} {plain:6.3f} s, with guesses {guessing:6.3f} s: {plain / guessing:.2f} times")
     return 0
 
 
