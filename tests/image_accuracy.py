@@ -1,7 +1,7 @@
 """Compares `samebits image` with diffusers, part by part, on pipelines with random weights.
 
 The tests use it on small ones. As a command it prints the errors at the real widths, with few layers, which
-takes some minutes and 12 GB of memory. Usage: image_accuracy.py SCRATCH_FOLDER
+takes some minutes and 8 GB of memory. Usage: image_accuracy.py SCRATCH_FOLDER
 """
 
 import json
@@ -22,6 +22,7 @@ from safetensors.numpy import save_file
 REAL_WIDTHS = {
     "width": 3840,
     "head_width": 128,
+    "layers": 1,
     "text_width": 2560,
     "text_hidden": 9728,
     "text_heads": (32, 8, 128),
