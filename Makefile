@@ -2,6 +2,7 @@
 CMAKE_FLAGS ?=
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV ?= .venv
+CHECKED := -DSAMEBITS_TESTS=ON -DSAMEBITS_VULKAN_SDK=$(abspath $(VENV)/vulkan)
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 unexport MAKEFLAGS
@@ -25,14 +26,16 @@ demo: all
 # Installing and the Python tests use one core at most, so other work runs beside them, and gives way.
 test:
 	@scripts/install_packages.sh build test
-	$(call compile,-DSAMEBITS_TESTS=ON)
+	-@scripts/install_vulkan.sh $(VENV)/vulkan
+	$(call compile,$(CHECKED))
 	scripts/side_by_side.sh "scripts/test.sh $(VENV)" "nice scripts/test_compilers.sh" \
-		"nice scripts/test_other_cpus.sh"
+		"nice scripts/test_other_cpus.sh" "nice scripts/test_vulkan.sh $(VENV)/vulkan"
 
 lint:
 	@scripts/install_packages.sh build lint
-	@scripts/install_python.sh $(VENV) tests/requirements.txt scripts/requirements.txt
-	$(call compile,-DSAMEBITS_TESTS=ON -DSAMEBITS_WERROR=ON)
+	@scripts/side_by_side.sh "scripts/install_python.sh $(VENV) tests/requirements.txt scripts/requirements.txt" \
+		"scripts/install_vulkan.sh $(VENV)/vulkan"
+	$(call compile,$(CHECKED) -DSAMEBITS_WERROR=ON)
 	scripts/lint.sh $(VENV)
 
 clean:

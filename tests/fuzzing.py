@@ -98,6 +98,10 @@ def targets(root):
             {"model": llama},
             [template + b"\0" + json.dumps(MESSAGES).encode() for template in templates],
         ),
+        **{
+            name: Target(name, {}, [path.read_bytes() for path in sorted((FOUND.parent / name).iterdir())])
+            for name in ("schema", "pattern", "receipt")
+        },
         "audio": Target("audio", {}, [sound(1, 1), sound(2, 2), sound(3, 1), sound(4, 3)]),
         "npy": Target("latents", {"file": root / "latents.npy"}, [array((2, 2, 2)), array((1, 1, 2, 3))]),
         **{
