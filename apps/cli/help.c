@@ -5,7 +5,7 @@
 #define HELP_COLUMN 28
 
 void help_overview(void) {
-    puts("samebits runs language models with the same bits on every device and at every batch size.\n\n"
+    puts("samebits runs quantized models with the same bits on every device and at every batch size.\n\n"
          "Usage: samebits COMMAND [FLAGS]\n");
     for (const cli_command *const *command = cli_commands; *command; command++)
         printf("  %-12s%s\n", (*command)->name, (*command)->summary);
