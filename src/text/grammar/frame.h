@@ -26,6 +26,7 @@ typedef struct sb_frame {
         struct {
             uint32_t next_entry;
             uint32_t last_key; /* the saved frame of the last unlisted name, whose parent is the one before */
+            uint64_t unused;
         } object;
     };
 } sb_frame;
