@@ -161,8 +161,16 @@ static void share(sb_pages *pages, sb_page_list *list, uint32_t page) {
         unlink_page(pages, page, IDLE);
 }
 
+/* Others lose little with an idle leaf. Half a page in common is also worth one leaf below it. */
+static bool is_worth_taking(const sb_pages *pages, const sb_page *entry, uint32_t common) {
+    if (entry->holders || entry->first_child == NO_PAGE)
+        return !entry->holders;
+    const sb_page *child = &pages->tree[entry->first_child];
+    return 2 * common >= PAGE && child->first_child == NO_PAGE && child->links[SIBLINGS].next == NO_PAGE;
+}
+
 /* A page that matches only in part will be written to, so the list can have it only by taking it out of the
- * tree. That is worth it for an idle leaf that matches for half its length, or as far as is wanted. */
+ * tree. */
 static uint32_t take_over(sb_pages *pages, sb_page_list *list, const int32_t *tokens, uint32_t wanted) {
     uint32_t best = NO_PAGE, longest = 0;
     uint32_t page = pages->tree[last_shared(pages, list)].first_child;
@@ -171,15 +179,17 @@ static uint32_t take_over(sb_pages *pages, sb_page_list *list, const int32_t *to
         uint32_t common = 0;
         while (common < SB_MIN(wanted, entry->length) && entry->tokens[common] == tokens[common])
             common++;
-        if (!entry->holders && entry->first_child == NO_PAGE && common > longest &&
-            (common == wanted || 2 * common >= entry->length)) {
+        if (common > longest && is_worth_taking(pages, entry, common)) {
             best = page;
             longest = common;
         }
         page = entry->links[SIBLINGS].next;
     }
-    if (longest)
-        list->items[list->count++] = remove_leaf(pages, best);
+    if (!longest)
+        return 0;
+    if (pages->tree[best].first_child != NO_PAGE)
+        pages->free[pages->free_count++] = remove_leaf(pages, pages->tree[best].first_child);
+    list->items[list->count++] = remove_leaf(pages, best);
     return longest;
 }
 

@@ -338,11 +338,11 @@ static void a_kept_cache_changes_no_bit(void **state) {
     samebits_session_free(session);
 }
 
-/* Part of a page is taken only from the end of a kept text, and only if most of that page matches. */
+/* Part of a page is taken only near the end of a kept text. */
 static void prompts_that_part_anywhere_share_what_is_before(void **state) {
     (void)state;
     samebits_session *session = open_session((samebits_session_options){.keep_cache = true});
-    const size_t partings[] = {0, 90, 65, 64, 63, 1}, cached[] = {0, 90, 64, 64, 0, 0};
+    const size_t partings[] = {0, 90, 65, 64, 63, 1}, cached[] = {0, 90, 65, 64, 0, 1};
     for (size_t i = 0; i < sizeof partings / sizeof *partings; i++) {
         job cold, warm;
         prepare(&cold, 19);
