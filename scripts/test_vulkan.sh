@@ -55,3 +55,6 @@ check vk-matrix golden gather epilogues 107x512 precise experts edges relative c
     argmax conv depthwise "group norm" pick pixels
 check vk-dot golden 107x512 conv brief
 check vk-plain golden 107x512
+
+# Subgroups of 4, which are too small for the matrix kernels, in place of 8.
+LP_NATIVE_VECTOR_WIDTH=128 check vk-dot "tiny-qwen3moe q4_k_m"
