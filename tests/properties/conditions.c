@@ -1,0 +1,80 @@
+/* What surrounds a job: its device, the short cuts that the device may take, and the caller's FPU. */
+#include "properties.h"
+
+#include "../robustness/float_modes.h"
+
+static const sb_backend *wrapped;
+
+/* The memory plan never reuses a kept buffer. */
+static sb_status compile_without_reuse(void *loaded, const sb_program *program, void **executable,
+                                       sb_error *error) {
+    for (size_t i = 0; i < program->buffer_count; i++)
+        program->buffers[i].kept = true;
+    return wrapped->compile(loaded, program, executable, error);
+}
+
+/* A range of one op has nothing to fuse with, and is too short for a graph. */
+static sb_status run_op_by_op(void *executable, const sb_step *step, size_t first_op, size_t end_op,
+                              sb_error *error) {
+    for (size_t op = first_op; op < end_op; op++)
+        SB_TRY(wrapped->run(executable, step, op, op + 1, error));
+    return SAMEBITS_OK;
+}
+
+/* A cap above what the hardware has gives its best. */
+static const char *draw_cap(sb_random *random, const char *device) {
+    static const char *const cpu[] = {
+        "generic",
+#if defined(__x86_64__)
+        "avx2",
+        "avx_vnni",
+        "avx512",
+        "amx"
+#elif defined(__aarch64__)
+        "neon",
+        "dotprod",
+        "i8mm"
+#endif
+    };
+    static const char *const cuda[] = {NULL, "sm80"};
+    static const char *const vulkan[] = {"vk-plain", "vk-dot", "vk-matrix"};
+    return strcmp(device, "cuda") == 0     ? PICK(random, cuda)
+           : strcmp(device, "vulkan") == 0 ? PICK(random, vulkan)
+                                           : PICK(random, cpu);
+}
+
+static sb_status open_and_run(job *work, const samebits_device_options *options, trial *run) {
+    SB_TRY(samebits_device_open(options, &run->device, run->error));
+    wrapped = run->device->backend;
+    sb_backend wrapper = *wrapped;
+    if (run->plain || one_in(&run->arrangement, 3)) {
+        wrapper.compile = compile_without_reuse;
+        tell(run, "no reuse");
+    }
+    if (run->plain || one_in(&run->arrangement, 3)) {
+        wrapper.run = run_op_by_op;
+        tell(run, "op by op");
+    }
+    run->device->backend = &wrapper;
+    const sb_status status = work(run);
+    samebits_device_close(run->device);
+    return status;
+}
+
+sb_status run_under_conditions(job *work, const char *device, trial *run) {
+    samebits_device_options options = {.size = sizeof options, .name = "scalar", .threads = 1};
+    unsigned mode = 0;
+    if (!run->plain) {
+        options.name = device;
+        options.isa = draw_cap(&run->arrangement, device);
+        options.threads = draw_size(&run->arrangement, 1, 12);
+        mode = sb_random_below(&run->arrangement, FLOAT_MODES);
+    }
+    tell(run, "%s, isa %s, %u threads, float mode %u", options.name, options.isa ? options.isa : "best",
+         options.threads, mode);
+    const uint64_t entered = enter_float_mode(mode);
+    const sb_status status = open_and_run(work, &options, run);
+    if (!leave_float_mode(entered) && status == SAMEBITS_OK)
+        return SB_FAIL(run->error, NUMERIC, "the caller's floating-point mode was changed or computed in");
+    return status;
+}

@@ -1,0 +1,238 @@
+/* Decoders and encoders of drawn shapes. */
+#include "properties.h"
+
+#include "model/shapes.h"
+
+#define MOST_TEXTS 4
+#define MOST_TOKENS 600
+#define MOST_NEW_TOKENS 12
+#define MOST_WIDTH 1280
+
+/* The scalar back end's time goes with the product of these. */
+#define MOST_WEIGHTS_BY_TOKENS 60000000U
+
+typedef struct text {
+    int32_t tokens[MOST_TOKENS];
+    uint32_t count, vocabulary;
+    uint64_t hash;
+} text;
+
+typedef struct text_job {
+    sb_shape shape;
+    samebits_file *file;
+    samebits_model *model;
+    text texts[MOST_TEXTS];
+    uint32_t count;
+} text_job;
+
+static bool is_a(const sb_shape *shape, const char *architecture) {
+    return strcmp(shape->architecture, architecture) == 0;
+}
+
+static void draw_heads(sb_random *random, uint32_t unit, sb_shape *shape) {
+    const bool rotates = !is_a(shape, "gpt2") && !is_a(shape, "bert");
+    shape->head_width = draw_size(random, one_in(random, 2) ? 32 : rotates ? 2 : 1, 256);
+    if (rotates && !is_a(shape, "nomic-bert")) {
+        shape->key_heads = draw_size(random, 1, 4);
+        shape->heads = shape->key_heads * draw_size(random, 1, 9);
+        return;
+    }
+    /* Here the heads make up the width, which is whole blocks only if a head divides them. */
+    if (unit > 1)
+        shape->head_width = 1U << between(random, 3, unit > SB_BLOCK ? 8 : 5);
+    shape->heads = shape->key_heads = SB_MAX(shape->width / shape->head_width, 1);
+    shape->width = shape->heads * shape->head_width;
+}
+
+static sb_shape draw_shape(sb_random *random, const char *architecture, uint32_t unit) {
+    static const float bases[] = {100, 1e4f, 1e6f};
+    sb_shape shape = {"drawn", architecture, .context = 1024, .rope_base = PICK(random, bases), .tied = true};
+    const bool encodes = strstr(architecture, "bert"), is_llama_like = !encodes && !is_a(&shape, "gpt2");
+    if (is_a(&shape, "qwen3moe") || (is_a(&shape, "llama") && one_in(random, 3))) {
+        shape.experts = 1 + draw_size(random, 1, 40);
+        shape.choices = draw_size(random, 1, SB_MIN(shape.experts, 8));
+        unit = SB_MAX(unit, SB_EXPERT_ROW_UNIT);
+    }
+    shape.layers = draw_size(random, 1, 3);
+    shape.width = draw_size(random, unit, one_in(random, 4) ? MOST_WIDTH : 512);
+    shape.feed_forward = draw_size(random, unit, one_in(random, 4) && !shape.experts ? 2304 : 512);
+    shape.vocabulary = 1 + draw_size(random, 1, 1100);
+    shape.tied = encodes || one_in(random, 2);
+    draw_heads(random, unit, &shape);
+    if (is_llama_like && one_in(random, 3))
+        shape.original_context = 256;
+    if (is_a(&shape, "gemma3") || (is_llama_like && one_in(random, 2))) {
+        shape.window = draw_size(random, 1, 200);
+        shape.window_period = between(random, 2, 3);
+    }
+    return shape;
+}
+
+/* A text may start as the one before, so that caches are shared. */
+static void draw_texts(trial *run, text_job *work) {
+    sb_random *random = &run->content;
+    const sb_shape *shape = &work->shape;
+    const uint32_t columns =
+        3 * shape->feed_forward * SB_MAX(shape->choices, 1) + 4 * shape->heads * shape->head_width;
+    const uint32_t weights = shape->width * (shape->layers * columns + shape->vocabulary);
+    work->count = between(random, 1, MOST_TEXTS);
+    const uint32_t most = SB_MIN(MOST_WEIGHTS_BY_TOKENS / weights + 40, MOST_TOKENS);
+    for (text *own = work->texts; own < work->texts + work->count; own++) {
+        own->count = draw_size(random, 1, most);
+        own->vocabulary = shape->vocabulary;
+        draw_tokens(random, own->tokens, MOST_TOKENS, shape->vocabulary);
+        if (own > work->texts && one_in(random, 2))
+            memcpy(own->tokens, own[-1].tokens, between(random, 1, own->count) * sizeof *own->tokens);
+        tell(run, "%u tokens", own->count);
+    }
+}
+
+static sb_status open_job(trial *run, const char *architecture, text_job *work) {
+    static const char *const mixes[] = {"mixed", "mixed", "q4_k_m", "q5_k_m"};
+    sb_random *random = &run->content;
+    const sb_encoding *encoding = one_in(random, 4) ? NULL : draw_encoding(random);
+    const char *type = encoding ? encoding->name : PICK(random, mixes);
+    const sb_shape *shape = &work->shape;
+    work->shape = draw_shape(random, architecture, encoding ? encoding->block_weights : SB_SPAN);
+    tell(run, "%s %s, %u layers, widths %u and %u, %u and %u heads of %u", architecture, type, shape->layers,
+         shape->width, shape->feed_forward, shape->heads, shape->key_heads, shape->head_width);
+    tell(run, "vocabulary %u, window %u, %u of %u experts", shape->vocabulary, shape->window, shape->choices,
+         shape->experts);
+    draw_texts(run, work);
+    SB_TRY(sb_synthesize_shape(shape, type, sb_random_next(random), &work->file, run->error));
+    return samebits_model_load(work->file, run->device, &work->model, run->error);
+}
+
+static void close_job(text_job *work) {
+    samebits_model_free(work->model);
+    samebits_file_close(work->file);
+}
+
+/* ---- Generation ---- */
+
+static bool absorb_logits(void *context, size_t position, const float *logits) {
+    text *own = context;
+    absorb(&own->hash, &position, sizeof position);
+    absorb(&own->hash, logits, own->vocabulary * sizeof *logits);
+    return true;
+}
+
+/* The first text always gives its logits. Without them, the others may take the short cuts of decoding. */
+static samebits_request draw_request(sb_random *random, text *own, bool first) {
+    static const float temperatures[] = {0, 0, 0.7f, 1.9f, 1e-40f}, shares[] = {0, 0.05f, 0.9f, 1e-40f},
+                       penalties[] = {0, 0, 1.3f};
+    samebits_request request = {
+        .size = sizeof request, .tokens = own->tokens, .token_count = own->count, .logits_context = own};
+    request.max_new_tokens = between(random, 0, MOST_NEW_TOKENS);
+    request.seed = sb_random_next(random);
+    request.temperature = PICK(random, temperatures);
+    request.top_k = one_in(random, 2) ? draw_size(random, 1, 100) : 0;
+    request.top_p = PICK(random, shares);
+    request.min_p = PICK(random, shares);
+    request.repeat_penalty = PICK(random, penalties);
+    request.frequency_penalty = PICK(random, penalties);
+    request.score_output = one_in(random, 3);
+    if (first || one_in(random, 2)) {
+        request.on_logits = absorb_logits;
+        request.logits_from = sb_random_below(random, own->count);
+    }
+    return request;
+}
+
+static samebits_session_options draw_session(trial *run) {
+    samebits_session_options options = {.size = sizeof options, .context = MOST_TOKENS + MOST_NEW_TOKENS};
+    options.sequences = draw_option(run, "sequences", 2 * MOST_TEXTS);
+    options.batch_rows = draw_option(run, "batch", 600);
+    options.cache_tokens = options.context + draw_option(run, "spare cache", 1000);
+    options.draft_tokens =
+        draw_switch(run, "drafts") ? draw_option(run, "of", SAMEBITS_MOST_DRAFT_TOKENS) : 0;
+    options.keep_cache = draw_switch(run, "kept cache");
+    return options;
+}
+
+static sb_status absorb_output(trial *run, samebits_sequence *sequence, const text *own) {
+    samebits_output output = {.size = sizeof output};
+    SB_TRY(samebits_sequence_read(sequence, &output, run->error));
+    absorb(&run->hash, &own->hash, sizeof own->hash);
+    absorb(&run->hash, output.tokens, output.token_count * sizeof *output.tokens);
+    for (size_t i = 0; i < output.score_count * output.score_width; i++)
+        absorb(&run->hash, &output.scores[i].log_probability, sizeof(double));
+    return SAMEBITS_OK;
+}
+
+static sb_status run_steps(trial *run, samebits_session *session, uint32_t most) {
+    for (uint32_t step = 0; step < most && samebits_session_busy(session); step++)
+        SB_TRY(samebits_session_step(session, run->error));
+    return SAMEBITS_OK;
+}
+
+/* The texts arrive in a drawn order, at drawn steps. */
+static sb_status generate(trial *run, text_job *work, samebits_session *session) {
+    samebits_request requests[MOST_TEXTS];
+    samebits_sequence *sequences[MOST_TEXTS] = {0};
+    for (uint32_t i = 0; i < work->count; i++)
+        requests[i] = draw_request(&run->content, &work->texts[i], i == 0);
+    const uint32_t first = sb_random_below(&run->arrangement, work->count);
+    for (uint32_t i = 0; i < work->count; i++) {
+        const uint32_t next = (first + i) % work->count;
+        SB_TRY(samebits_session_submit(session, &requests[next], &sequences[next], run->error));
+        SB_TRY(run_steps(run, session, between(&run->arrangement, 0, 3)));
+    }
+    SB_TRY(run_steps(run, session, UINT32_MAX));
+    for (uint32_t i = 0; i < work->count; i++)
+        SB_TRY(absorb_output(run, sequences[i], &work->texts[i]));
+    return SAMEBITS_OK;
+}
+
+sb_status generate_text(trial *run) {
+    static const char *const architectures[] = {"llama", "qwen2",  "qwen3", "qwen3moe",
+                                                "phi3",  "gemma3", "gpt2"};
+    const samebits_session_options options = draw_session(run);
+    text_job work = {0};
+    samebits_session *session = NULL;
+    sb_status status = open_job(run, PICK(&run->content, architectures), &work);
+    if (status == SAMEBITS_OK)
+        status = samebits_session_create(work.model, &options, &session, run->error);
+    if (status == SAMEBITS_OK)
+        status = generate(run, &work, session);
+    samebits_session_free(session);
+    close_job(&work);
+    return status;
+}
+
+/* ---- Embedding ---- */
+
+static sb_status embed(trial *run, text_job *work, samebits_embedder *embedder) {
+    samebits_embed_input inputs[MOST_TEXTS];
+    float vectors[MOST_TEXTS * MOST_WIDTH];
+    const bool has_types = strstr(work->shape.architecture, "bert");
+    for (uint32_t i = 0; i < work->count; i++) {
+        text *own = &work->texts[i];
+        inputs[i] = (samebits_embed_input){own->tokens, own->count,
+                                           has_types ? sb_random_below(&run->content, own->count) : 0, 0};
+    }
+    for (uint32_t done = 0, count; done < work->count; done += count) {
+        count = run->plain ? 1 : between(&run->arrangement, 1, work->count - done);
+        SB_TRY(samebits_embedder_run(embedder, inputs + done, count, vectors, run->error));
+        absorb(&run->hash, vectors, sizeof *vectors * count * work->shape.width);
+    }
+    return SAMEBITS_OK;
+}
+
+sb_status embed_texts(trial *run) {
+    static const char *const architectures[] = {"bert", "bert", "nomic-bert", "qwen3"};
+    samebits_embedder_options options = {.size = sizeof options};
+    options.pooling = between(&run->content, SAMEBITS_POOLING_MEAN, SAMEBITS_POOLING_LAST);
+    options.normalization = between(&run->content, SAMEBITS_NORMALIZE_NONE, SAMEBITS_NORMALIZE_UNIT);
+    options.batch_rows = draw_option(run, "batch", 1000);
+    text_job work = {0};
+    samebits_embedder *embedder = NULL;
+    sb_status status = open_job(run, PICK(&run->content, architectures), &work);
+    if (status == SAMEBITS_OK)
+        status = samebits_embedder_create(work.model, &options, &embedder, run->error);
+    if (status == SAMEBITS_OK)
+        status = embed(run, &work, embedder);
+    samebits_embedder_free(embedder);
+    close_job(&work);
+    return status;
+}
