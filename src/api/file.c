@@ -36,7 +36,10 @@ const char *samebits_file_key(const samebits_file *file, size_t index) {
 size_t samebits_file_value(const samebits_file *file, size_t index, char *text, size_t capacity) {
     static const sb_value nothing = {0};
     const sb_value *value = sb_source_value_at(file, index);
-    return sb_value_describe(value ? value : &nothing, text, capacity);
+    const fenv_t saved = sb_fpu_enter();
+    const size_t length = sb_value_describe(value ? value : &nothing, text, capacity);
+    sb_fpu_leave(&saved);
+    return length;
 }
 
 bool samebits_file_tensor(const samebits_file *file, size_t index, samebits_tensor_info *info) {
