@@ -17,6 +17,12 @@ endforeach()
 add_library(test_jobs OBJECT tests/robustness/jobs.c)
 target_include_directories(test_jobs PRIVATE include)
 
+samebits_test_program(in_float_modes tests/robustness/in_float_modes.c $<TARGET_OBJECTS:test_jobs>)
+
+file(GLOB property_sources CONFIGURE_DEPENDS tests/properties/*.c)
+samebits_test_program(properties ${property_sources})
+add_test(NAME properties COMMAND properties)
+
 # It replaces glibc's allocator, as the sanitizers do.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_C_FLAGS MATCHES -fsanitize)
   samebits_test_program(exhaust tests/robustness/exhaust.c $<TARGET_OBJECTS:test_jobs>)

@@ -1,6 +1,6 @@
 #include "audio/mel.h"
 
-#include "audio/fft.h"
+#include "audio/logarithm.h"
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "base/sizes.h"
@@ -10,9 +10,6 @@
 #define TAPER_POINTS 400U
 #define PRE_EMPHASIS 0.97f
 #define JOB_FRAMES 200U
-
-typedef uint32_t word_lanes __attribute__((vector_size(sizeof(sb_fft_lanes))));
-typedef int32_t integer_lanes __attribute__((vector_size(sizeof(sb_fft_lanes))));
 
 /* The points of the spectrum under one triangle. */
 typedef struct filter {
@@ -92,18 +89,11 @@ static float sample_at(const spectrogram *job, int32_t index) {
     return index ? job->samples[index] - PRE_EMPHASIS * job->samples[index - 1] : job->samples[0];
 }
 
-/* The natural logarithm of positive, normal values: sb_precise_log2's series, cut to f32. */
-static inline sb_fft_lanes logarithm(sb_fft_lanes x) {
-    const word_lanes biased = ((word_lanes)x + (0x3f800000U - 0x3f3504f3U)) >> 23;
-    const sb_fft_lanes factor = (sb_fft_lanes)((word_lanes)x - ((biased - 127) << 23));
-    const sb_fft_lanes ratio = (factor - 1) / (factor + 1), square = ratio * ratio;
-    const sb_fft_lanes series = 2 + square * (0.666666667f + square * (0.4f + square * 0.285714286f));
-    return __builtin_convertvector((integer_lanes)biased - 127, sb_fft_lanes) * 0.693147181f + ratio * series;
-}
-
 static inline sb_fft_lanes whisper_level(sb_fft_lanes energy) {
-    const word_lanes least = (word_lanes)((sb_fft_lanes){0} + 1e-10f), below = (word_lanes)(energy < 1e-10f);
-    return logarithm((sb_fft_lanes)((least & below) | ((word_lanes)energy & ~below))) * 0.108573620f + 1;
+    const sb_word_lanes least = (sb_word_lanes)((sb_fft_lanes){0} + 1e-10f),
+                        below = (sb_word_lanes)(energy < 1e-10f);
+    return sb_logarithm((sb_fft_lanes)((least & below) | ((sb_word_lanes)energy & ~below))) * 0.108573620f +
+           1;
 }
 
 /* False for frames of zeros, whose spectra are zeros too. The taper goes first: a shift changes no power. */
@@ -141,7 +131,7 @@ static void compute_frames(void *context, size_t index) {
             for (uint32_t i = 0; i < mel->filters[bin].count; i++)
                 energy += points[mel->filters[bin].first + i] * *weight++;
             const sb_fft_lanes level =
-                mel->kind == SB_MEL_WHISPER ? whisper_level(energy) : logarithm(energy + 0x1p-24f);
+                mel->kind == SB_MEL_WHISPER ? whisper_level(energy) : sb_logarithm(energy + 0x1p-24f);
             for (uint32_t lane = 0; lane < SB_FFT_LANES && frame + lane < end; lane++)
                 *value_at(job, frame + lane, bin) = level[lane];
         }

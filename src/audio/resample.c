@@ -22,8 +22,7 @@ static uint32_t common_divisor(uint32_t a, uint32_t b) {
     return b ? common_divisor(b, a % b) : a;
 }
 
-/* Not normalised. `place` is from -1 to 1. */
-static double kaiser(double place) {
+double sb_kaiser(double place) {
     const double argument = KAISER_BETA * KAISER_BETA / 4 * (1 - place * place);
     double sum = 1;
     for (int n = 20; n > 0; n--)
@@ -31,7 +30,7 @@ static double kaiser(double place) {
     return sum;
 }
 
-static double sinc(double turns) {
+double sb_sinc(double turns) {
     const uint32_t phase = (uint32_t)(int64_t)(turns * 0x1p32);
     return turns > -1e-4 && turns < 1e-4 ? 1 : sb_sine(phase) / (SB_TWO_PI * turns);
 }
@@ -43,7 +42,7 @@ static void make_filter(const sb_resampler *resampler, uint32_t phase) {
     double total = 0;
     for (uint32_t tap = 0; tap < resampler->taps; tap++) {
         const double distance = tap + 1 - reach - (double)phase / resampler->phases;
-        filter[tap] = (float)(sinc(distance * turns_per_tap) * kaiser(distance / reach));
+        filter[tap] = (float)(sb_sinc(distance * turns_per_tap) * sb_kaiser(distance / reach));
         total += filter[tap];
     }
     for (uint32_t tap = 0; tap < resampler->taps; tap++)

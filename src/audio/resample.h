@@ -27,4 +27,8 @@ size_t sb_resample(sb_resampler *resampler, const float *frames, size_t count);
 /* Likewise, for the samples that waited for more input. */
 size_t sb_resample_end(sb_resampler *resampler);
 
+/* The filter's window, not normalised, for `place` from -1 to 1; and sin(a) / a for an angle in turns. */
+double sb_kaiser(double place);
+double sb_sinc(double turns);
+
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/sizes.h"
 #include "format/value.h"
-#include "model/parakeet_layout.h"
 #include "model/recipe.h"
 #include "num/maths.h"
 
@@ -94,13 +93,18 @@ static sb_status synthesize(synthesis *model, const sb_encoding *encoding) {
     return sb_parakeet_visit_tensors(model->sizes, add_tensor, model);
 }
 
+sb_status sb_parakeet_synthesize_sizes(sb_source *source, const sb_parakeet_sizes *sizes,
+                                       const sb_encoding *encoding, sb_random random, sb_error *error) {
+    return synthesize(&(synthesis){.source = source, .sizes = sizes, .random = random, .error = error},
+                      encoding);
+}
+
 sb_status sb_parakeet_synthesize(sb_source *source, const char *shape, const sb_encoding *encoding,
                                  sb_random random, sb_error *error) {
     char known[128] = "";
     for (size_t i = 0; i < SB_COUNT(shapes); i++) {
-        synthesis model = {.source = source, .sizes = &shapes[i].sizes, .random = random, .error = error};
         if (strcasecmp(shape, shapes[i].name) == 0)
-            return synthesize(&model, encoding);
+            return sb_parakeet_synthesize_sizes(source, &shapes[i].sizes, encoding, random, error);
         sb_list_append(known, sizeof known, shapes[i].name);
     }
     return SB_FAIL(error, ARGUMENT, "there is no shape '%s'; Parakeet's are: %s", shape, known);

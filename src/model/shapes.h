@@ -19,4 +19,8 @@ typedef struct sb_shape {
 /* Names match in either case. The error lists them. */
 sb_status sb_shape_named(const char *name, const sb_shape **shape, sb_error *error);
 
+/* samebits_file_synthesize for a shape that has no entry. */
+sb_status sb_synthesize_shape(const sb_shape *shape, const char *type, uint64_t seed, samebits_file **file,
+                              sb_error *error);
+
 #endif

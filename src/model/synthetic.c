@@ -17,6 +17,9 @@
 #define ONE_MORE(name) +1
 enum { ENCODING_COUNT = 0 SB_ENCODINGS(ONE_MORE) };
 
+/* "mixed" takes the first so many in turn, so that a new encoding changes no golden hash. */
+#define MIXED_ENCODINGS 18U
+
 typedef enum model_mix { UNIFORM, RECIPE, EVERY_ENCODING } model_mix;
 
 typedef struct synthesis {
@@ -58,7 +61,7 @@ static const sb_encoding *choose_encoding(synthesis *model, const char *stem, ui
         wanted = sb_recipe_encoding(model->recipe, role);
     }
     if (model->mix == EVERY_ENCODING)
-        wanted = sb_encoding_at(model->matrices++ % ENCODING_COUNT);
+        wanted = sb_encoding_at(model->matrices++ % MIXED_ENCODINGS);
     return sb_encoding_that_fits(wanted, columns);
 }
 
@@ -276,19 +279,28 @@ static sb_status synthesize(synthesis *model, const char *shape, const char *typ
         return sb_whisper_synthesize(model->source, shape, usual, model->random, model->error);
     if (strcasestr(shape, "parakeet"))
         return sb_parakeet_synthesize(model->source, shape, usual, model->random, model->error);
-    SB_TRY(sb_shape_named(shape, &model->shape, model->error));
+    if (!model->shape)
+        SB_TRY(sb_shape_named(shape, &model->shape, model->error));
     SB_TRY(add_keys(model));
     return add_tensors(model);
 }
 
-samebits_status samebits_file_synthesize(const char *shape, const char *type, uint64_t seed,
-                                         samebits_file **file, samebits_error *error) {
-    synthesis model = {.random = seed, .error = error};
+static sb_status make_file(synthesis model, const char *shape, const char *type, sb_source **file) {
     const fenv_t saved = sb_fpu_enter();
-    const sb_status status = synthesize(&model, shape ? shape : "", type ? type : "");
+    const sb_status status = synthesize(&model, shape, type);
     sb_fpu_leave(&saved);
     if (status != SAMEBITS_OK)
         sb_source_free(model.source);
     *file = status == SAMEBITS_OK ? model.source : NULL;
     return status;
+}
+
+sb_status sb_synthesize_shape(const sb_shape *shape, const char *type, uint64_t seed, samebits_file **file,
+                              sb_error *error) {
+    return make_file((synthesis){.shape = shape, .random = seed, .error = error}, shape->name, type, file);
+}
+
+samebits_status samebits_file_synthesize(const char *shape, const char *type, uint64_t seed,
+                                         samebits_file **file, samebits_error *error) {
+    return make_file((synthesis){.random = seed, .error = error}, shape ? shape : "", type ? type : "", file);
 }

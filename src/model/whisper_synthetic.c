@@ -1,7 +1,6 @@
 #include "model/whisper_synthetic.h"
 
 #include "base/sizes.h"
-#include "format/whisper_layout.h"
 #include "model/recipe.h"
 #include "num/maths.h"
 
@@ -67,13 +66,17 @@ static sb_status synthesize(synthesis *model, const sb_whisper_sizes *sizes, con
     return sb_whisper_visit_tensors(sizes, add_tensor, model);
 }
 
+sb_status sb_whisper_synthesize_sizes(sb_source *source, const sb_whisper_sizes *sizes,
+                                      const sb_encoding *encoding, sb_random random, sb_error *error) {
+    return synthesize(&(synthesis){.source = source, .random = random, .error = error}, sizes, encoding);
+}
+
 sb_status sb_whisper_synthesize(sb_source *source, const char *shape, const sb_encoding *encoding,
                                 sb_random random, sb_error *error) {
-    synthesis model = {.source = source, .random = random, .error = error};
     char known[128] = "";
     for (size_t i = 0; i < SB_COUNT(shapes); i++) {
         if (strcasecmp(shape, shapes[i].name) == 0)
-            return synthesize(&model, &shapes[i].sizes, encoding);
+            return sb_whisper_synthesize_sizes(source, &shapes[i].sizes, encoding, random, error);
         sb_list_append(known, sizeof known, shapes[i].name);
     }
     return SB_FAIL(error, ARGUMENT, "there is no shape '%s'; Whisper's are: %s", shape, known);

@@ -238,8 +238,7 @@ static candidate cut_at_top_p(sb_sampler *sampler, candidate cut, float top_p) {
 
 /* ---- Drawing ---- */
 
-/* Gumbel noise in units of log2. */
-static double noise_of(uint64_t random) {
+double sb_gumbel_noise(uint64_t random) {
     const double uniform = ((double)(random >> 12) + 0.5) * 0x1p-52;
     return -sb_precise_log2(-sb_precise_log2(uniform));
 }
@@ -266,7 +265,7 @@ static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, cand
     const uint64_t least_mass = share_of(sampler->masses[0], sampling->min_p);
     const float top = sampler->top;
     uint32_t winner = first_token(sampler);
-    double best = noise_of(sb_mix(key, winner));
+    double best = sb_gumbel_noise(sb_mix(key, winner));
     for (uint32_t block = 0; block < sampler->blocks; block++) {
         const float largest = sampler->maxima[block];
         const double needed = best + (double)sb_halvings(top, largest) * sharpness;
@@ -286,7 +285,7 @@ static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, cand
             if (random < least_random_for(best + handicap) ||
                 mass_at(sampler, step_of(top, logit)) < least_mass)
                 continue;
-            const double score = noise_of(random) - handicap;
+            const double score = sb_gumbel_noise(random) - handicap;
             if (score > best || (score == best && token < winner)) {
                 best = score;
                 winner = (uint32_t)token;

@@ -18,15 +18,6 @@ typedef struct summary {
     double log_total; /* of their exponentials */
 } summary;
 
-/* sb_exp2_coarse's polynomial without FMAs, which the host's baseline may lack. That keeps this loop in SIMD
- * registers, where it takes a small part of a GPU's time for a token. */
-static inline float mass_of(float logit, float top) {
-    const float x = sb_at_least((logit - top) * SB_LOG2_E, -40.0f), shifted = x + SB_ROUNDER;
-    const float f = x - (shifted - SB_ROUNDER);
-    const float power = 1 + f * (0x1.62f5fcp-1f + f * (0x1.f00c7cp-3f + f * 0x1.c2a248p-5f));
-    return sb_from_bits(sb_bits(power) + (sb_bits(shifted) << 23));
-}
-
 static float top_of(const float *logits, size_t count) {
     float tops[LANES], zeros[LANES] = {0};
     for (size_t lane = 0; lane < LANES; lane++)
@@ -57,9 +48,9 @@ static summary summarize(const float *logits, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         for (size_t lane = 0; lane < LANES; lane++)
-            masses[lane] += mass_of(logits[i + lane], top);
+            masses[lane] += sb_whisper_mass(logits[i + lane], top);
     for (; i < count; i++)
-        masses[i % LANES] += mass_of(logits[i], top);
+        masses[i % LANES] += sb_whisper_mass(logits[i], top);
     return (summary){top, top + sb_precise_log2(sb_tree_sum(masses, LANES)) * SB_LN_2};
 }
 

@@ -3,6 +3,7 @@
 #define SB_TASK_WHISPER_RULES_H
 
 #include "model/whisper.h"
+#include "num/maths.h"
 #include "task/sampler.h"
 
 /* Scratch memory for one choice at a time. */
@@ -36,5 +37,14 @@ uint32_t sb_whisper_likeliest_language(const sb_whisper_sizes *sizes, const floa
 
 /* Whether the tokens go round in a loop. Those from `end_token` on are no text. */
 bool sb_whisper_repeats(const int32_t *tokens, uint32_t count, int32_t end_token, float least_entropy);
+
+/* sb_exp2_coarse's polynomial without FMAs, which the host's baseline may lack. That keeps this loop in SIMD
+ * registers, where it takes a small part of a GPU's time for a token. */
+static inline float sb_whisper_mass(float logit, float top) {
+    const float x = sb_at_least((logit - top) * SB_LOG2_E, -40.0f), shifted = x + SB_ROUNDER;
+    const float f = x - (shifted - SB_ROUNDER);
+    const float power = 1 + f * (0x1.62f5fcp-1f + f * (0x1.f00c7cp-3f + f * 0x1.c2a248p-5f));
+    return sb_from_bits(sb_bits(power) + (sb_bits(shifted) << 23));
+}
 
 #endif

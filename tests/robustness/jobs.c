@@ -218,12 +218,41 @@ static samebits_status convert(job *work) {
     return SAMEBITS_OK;
 }
 
+static samebits_status describe(job *work) {
+    static const float logits[] = {0.1f, -7.3f, 1e-40f};
+    const double score = samebits_log_probability(logits, COUNT(logits), 2);
+    absorb(work, &score, sizeof score);
+    TRY(open_file(work));
+    for (size_t i = 0; samebits_file_key(work->file, i); i++) {
+        char value[256];
+        samebits_file_value(work->file, i, value, sizeof value);
+        absorb(work, value, strlen(value));
+    }
+    samebits_tensor_info tensor = {.size = sizeof tensor};
+    for (size_t i = 0; samebits_file_tensor(work->file, i, &tensor); i++)
+        absorb(work, &tensor.bytes, sizeof tensor.bytes);
+    return SAMEBITS_OK;
+}
+
+static samebits_status decode(job *work) {
+    TRY(samebits_audio_open(work->path, NULL, &work->audio, work->error));
+    samebits_audio_info info = {.size = sizeof info};
+    samebits_audio_get_info(work->audio, &info);
+    float frames[MOST_WIDTH];
+    for (size_t count = 1; count;) {
+        TRY(samebits_audio_read(work->audio, frames, MOST_WIDTH / info.channels, &count, work->error));
+        absorb(work, frames, count * info.channels * sizeof *frames);
+    }
+    return SAMEBITS_OK;
+}
+
 static samebits_status run(job *work, const char *name, const char *device) {
     static const struct {
         const char *name;
         samebits_status (*run)(job *work);
     } jobs[] = {{"tokenize", tokenize},     {"chat", chat}, {"generate", generate}, {"embed", embed},
-                {"transcribe", transcribe}, {"draw", draw}, {"convert", convert}};
+                {"transcribe", transcribe}, {"draw", draw}, {"convert", convert},   {"describe", describe},
+                {"decode", decode}};
     const samebits_device_options options = {.size = sizeof options, .name = device, .threads = 1};
     TRY(samebits_device_open(&options, &work->device, work->error));
     for (size_t i = 0; i < COUNT(jobs); i++)

@@ -10,8 +10,8 @@ typedef struct job_outcome {
     uint64_t hash; /* of all that the job computed */
 } job_outcome;
 
-/* The jobs are tokenize, chat, generate, embed, transcribe, draw and convert. A path of the form @SHAPE is a
- * synthetic model. Convert writes PATH.out. */
+/* The jobs are tokenize, chat, generate, embed, transcribe, draw, convert, describe and decode (of audio). A
+ * path of the form @SHAPE is a synthetic model. Convert writes PATH.out. */
 job_outcome run_job(const char *name, const char *path, const char *device);
 
 #endif
