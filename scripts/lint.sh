@@ -14,7 +14,7 @@ step() {
 
 # Releases format and warn differently, so one is named.
 format_c() {
-    find include src apps examples tests \( -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \) -print0 |
+    find include src apps examples bench tests \( -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' \) -print0 |
         xargs -0 "${CLANG_FORMAT:-clang-format-14}" --dry-run -Werror
 }
 
@@ -28,7 +28,7 @@ tidy_c() {
 step clang-format format_c
 step "ruff check" "$venv/bin/ruff" check .
 step "ruff format" "$venv/bin/ruff" format --check .
-step mypy "$venv/bin/mypy" --strict bench python scripts
+step mypy "$venv/bin/mypy" --strict bench python scripts tests/cuda_emulator
 step includes "$venv/bin/python" scripts/check_includes.py
 step clang-tidy tidy_c
 

@@ -16,6 +16,8 @@ def models(tmp_path_factory):
     ("job", "model", "device"),
     [
         ("chat", "llama.gguf", "cpu"),
+        ("generate", "llama.gguf", "cpu"),
+        ("generate", "llama.gguf", "scalar"),
         ("convert", "llama", "cpu"),
         ("embed", "bert", "cpu"),
         ("transcribe", "@tiny-whisper", "cpu"),

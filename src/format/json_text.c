@@ -267,3 +267,13 @@ sb_status sb_json_from_text(sb_text text, unsigned flags, json_t **root, sb_erro
     }
     return status;
 }
+
+/* The first pass only measures, so neither has a buffer to grow. */
+char *sb_json_to_text(const json_t *value, size_t flags) {
+    const size_t length = json_dumpb(value, NULL, 0, flags);
+    char *text = length ? sb_allocate(length + 1, 1, NULL) : NULL;
+    if (text && json_dumpb(value, text, length, flags) == length)
+        return text;
+    free(text);
+    return NULL;
+}

@@ -1,5 +1,5 @@
-/* Reads JSON text into Jansson's values. Jansson's own reader drops bytes or aborts when an allocation fails.
- */
+/* Between JSON text and Jansson's values. When an allocation fails, Jansson's own reader and json_dumps drop
+ * bytes or abort. */
 #ifndef SB_FORMAT_JSON_TEXT_H
 #define SB_FORMAT_JSON_TEXT_H
 
@@ -18,5 +18,17 @@ enum {
 /* Gives a value of any kind for json_decref. Bad text gives SAMEBITS_ERROR_ARGUMENT, with a message of the
  * form "line 3: a comma is missing". */
 sb_status sb_json_from_text(sb_text text, unsigned flags, json_t **root, sb_error *error);
+
+/* The same, with a message that says what was not valid. */
+static inline sb_status sb_json_from_argument(const char *name, sb_text text, unsigned flags, json_t **root,
+                                              sb_error *error) {
+    const sb_status status = sb_json_from_text(text, flags, root, error);
+    if (status == SAMEBITS_ERROR_ARGUMENT)
+        sb_error_prefix(error, "%s is not valid JSON", name);
+    return status;
+}
+
+/* As json_dumps, with its `flags`: a terminated text for free(), or NULL if memory ran out. */
+char *sb_json_to_text(const json_t *value, size_t flags);
 
 #endif

@@ -1,6 +1,7 @@
 /* A receipt's text. It means the same after any JSON library has read and written it: the seed is a string,
  * since many round numbers past 2^53, and a whole number may stand for a real. */
 #include "base/memory.h"
+#include "format/json_text.h"
 #include "task/receipt.h"
 
 #include <errno.h>
@@ -94,7 +95,7 @@ sb_status sb_receipt_write(const sb_sequence *sequence, size_t count, char **tex
                              "token_hashes", token_hashes_of(sequence->digests, count),
                              "logits_hash", hash.hex);
     /* clang-format on */
-    *text = root ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(FLOAT_DIGITS)) : NULL;
+    *text = root ? sb_json_to_text(root, JSON_COMPACT | JSON_REAL_PRECISION(FLOAT_DIGITS)) : NULL;
     json_decref(root);
     return *text ? SAMEBITS_OK : SB_FAIL(error, MEMORY, "out of memory for a receipt");
 }
@@ -283,11 +284,8 @@ static sb_status take_receipt(const reader *in, sb_receipt *receipt) {
 }
 
 sb_status sb_receipt_read(sb_text text, sb_receipt *receipt, sb_error *error) {
-    json_error_t problem;
-    json_t *root = json_loadb(text.bytes, text.length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
-    if (!root)
-        return SB_FAIL(error, ARGUMENT, "the receipt is not valid JSON at line %d (%s)", problem.line,
-                       problem.text);
+    json_t *root;
+    SB_TRY(sb_json_from_argument("the receipt", text, SB_JSON_UNIQUE_KEYS, &root, error));
     receipt->document = json_array();
     const sb_status status = take_receipt(&(reader){root, receipt->document, error}, receipt);
     json_decref(root);

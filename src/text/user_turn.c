@@ -1,6 +1,7 @@
 #include "text/user_turn.h"
 
-#include <jansson.h>
+#include "format/json_text.h"
+
 #include <stdlib.h>
 
 sb_status sb_encode_user_turn(const sb_chat_template *chat, const char *text, const char *variables,
@@ -9,7 +10,7 @@ sb_status sb_encode_user_turn(const sb_chat_template *chat, const char *text, co
     json_t *list = json_pack_ex(&problem, 0, "[{ssss}]", "role", "user", "content", text);
     if (!list && json_error_code(&problem) == json_error_invalid_utf8)
         return SB_FAIL(error, ARGUMENT, "it is not valid UTF-8");
-    char *messages = json_dumps(list, 0);
+    char *messages = sb_json_to_text(list, 0);
     json_decref(list);
     if (!messages)
         return SB_FAIL(error, MEMORY, "out of memory");

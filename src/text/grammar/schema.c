@@ -2,6 +2,7 @@
  * their turn, so a schema may refer to itself. */
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "format/json_text.h"
 #include "text/grammar/keywords.h"
 
 #include <stdlib.h>
@@ -57,15 +58,18 @@ static sb_status add_form(compiler *work, sb_form_kind kind, sb_form **form) {
 /* The same text from every version of Jansson: compact, with the fewest digits that keep the value. */
 static char *spell(const json_t *value) {
     for (size_t digits = 15;; digits++) {
-        char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
+        char *text = sb_json_to_text(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
         if (!text || digits == 17 || json_is_string(value))
             return text;
-        json_t *read = json_loads(text, JSON_DECODE_ANY, NULL);
+        json_t *read;
+        const sb_status status = sb_json_from_text(sb_text_of(text), 0, &read, NULL);
         const bool kept = json_equal(read, value);
         json_decref(read);
         if (kept)
             return text;
         free(text);
+        if (status == SAMEBITS_ERROR_MEMORY)
+            return NULL;
     }
 }
 
@@ -311,11 +315,8 @@ static sb_status add_rules(compiler *work) {
 }
 
 sb_status sb_schema_compile(sb_grammar *grammar, sb_error *error) {
-    json_error_t problem;
-    json_t *root = json_loads(grammar->schema.bytes, JSON_DECODE_ANY, &problem);
-    if (!root)
-        return SB_FAIL(error, ARGUMENT, "the schema is not valid JSON at line %d (%s)", problem.line,
-                       problem.text);
+    json_t *root;
+    SB_TRY(sb_json_from_argument("the schema", sb_text_of(grammar->schema.bytes), 0, &root, error));
     compiler work = {{root, BUDGET, error}, grammar, .schemas = json_array()};
     const sb_status status = add_rules(&work);
     json_decref(work.schemas);
