@@ -1,24 +1,55 @@
-/* The project's own functions against libm in double, and the bounds that make wide sums exact. */
+/* The project's own functions against libm in more bits, and the bounds that make wide sums exact.
+ * With --every-float, nothing is passed over; docs/numerics.md has the command. */
+#include "audio/logarithm.h"
+#include "audio/resample.h"
+#include "base/mix.h"
 #include "base/sizes.h"
+#include "image/flow.h"
 #include "num/attention.h"
 #include "num/half.h"
+#include "num/precise.h"
 #include "quant/random.h"
+#include "task/sampler.h"
+#include "task/whisper_rules.h"
 
+#include <float.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include <cmocka.h>
 
 #define PI 3.14159265358979323846
-#define SAMPLES 400000U
 #define EXACT_LIMIT (1 << 24)
+
+/* Of each range. */
+static uint64_t most_floats = 400000, draws = 50000;
+
+static uint64_t stride_for(uint64_t count) {
+    return count / most_floats | 1;
+}
+
+/* A NaN stays. */
+static double worse(double worst, double error) {
+    return error > worst || isnan(error) ? error : worst;
+}
+
+static bool is_within(const char *name, double worst, double bound) {
+    print_message("%-48s %.3g, bound %g\n", name, worst, bound);
+    return worst <= bound;
+}
+
+/* ---- Functions of one float ---- */
+
+typedef enum error_kind { RELATIVE, ABSOLUTE } error_kind;
 
 typedef struct error_bound {
     const char *name;
     float (*ours)(float);
     double (*exact)(double);
-    float from, to; /* of one sign; each float between them is as likely to be tried */
-    double relative;
+    float from, to; /* of one sign, outwards; each float between them is as likely to be tried */
+    error_kind kind;
+    double bound;
 } error_bound;
 
 static double exact_reciprocal(double x) {
@@ -29,87 +60,237 @@ static double exact_rsqrt(double x) {
     return 1 / sqrt(x);
 }
 
-static double exact_silu(double x) {
-    return x / (1 + exp(-x));
+/* The clamps spare libm its slow overflows, and change nothing that a float can hold. */
+static double exact_sigmoid(double x) {
+    return 1 / (1 + exp(-SB_MAX(SB_MIN(x, 300), -300)));
 }
 
-/* 1 + tanh(y) = 2 / (1 + exp(-2 y)), which does not cancel. */
+static double exact_silu(double x) {
+    return x * exact_sigmoid(x);
+}
+
+/* 1 + tanh(y) = 2 sigmoid(2 y), which does not cancel. */
 static double exact_gelu_tanh(double x) {
-    return x / (1 + exp(-2 * sqrt(2 / PI) * (x + 0.044715 * x * x * x)));
+    return x * exact_sigmoid(2 * sqrt(2 / PI) * (x + 0.044715 * x * x * x));
 }
 
 static double exact_gelu_erf(double x) {
-    return x * erfc(-x / sqrt(2)) / 2;
+    return x * erfc(-SB_MAX(x, -20) * sqrt(0.5)) / 2;
 }
 
-static double exact_sigmoid(double x) {
-    return 1 / (1 + exp(-x));
+static double exact_round_wide(double x) {
+    return fabs(x) < 2048 ? rint(x) : ldexp(rint(ldexp(x, 10 - ilogb(x))), ilogb(x) - 10);
 }
 
-/* In the negative tails the rounding of the exponent's argument dominates. */
+static float logarithm(float x) {
+    return sb_logarithm((sb_fft_lanes){x, x, x, x})[0];
+}
+
+static float whisper_mass(float x) {
+    return sb_whisper_mass(x, 0);
+}
+
+/* Activations get flushed values. In their negative tails the rounding of the exponent dominates, and further
+ * out they vanish: an error under SB_TINY is flushed away. */
 static const error_bound bounds[] = {
-    {"reciprocal", sb_reciprocal, exact_reciprocal, 0x1p-124f, 0x1p124f, 1.2e-7},
-    {"rsqrt", sb_rsqrt, exact_rsqrt, 0x1p-126f, 0x1p127f, 1.2e-7},
-    {"exp2", sb_exp2, exp2, 0x1p-24f, 125.0f, 1.2e-7},
-    {"exp2", sb_exp2, exp2, -0x1p-24f, -125.0f, 1.2e-7},
-    {"exp2_coarse", sb_exp2_coarse, exp2, -0x1p-24f, SB_SCORE_FLOOR, 1.1e-4},
-    {"silu", sb_silu, exact_silu, SB_TINY, 0x1p100f, 3e-7},
-    {"silu", sb_silu, exact_silu, -SB_TINY, -50.0f, 5e-6},
-    {"gelu_tanh", sb_gelu_tanh, exact_gelu_tanh, SB_TINY, 0x1p100f, 3e-7},
-    {"gelu_tanh", sb_gelu_tanh, exact_gelu_tanh, -SB_TINY, -8.0f, 1e-5},
-    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, SB_TINY, 0x1p100f, 5e-7},
-    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, -SB_TINY, -3.0f, 3e-5},
-    {"sigmoid", sb_sigmoid, exact_sigmoid, SB_TINY, 0x1p100f, 3e-7},
-    {"sigmoid", sb_sigmoid, exact_sigmoid, -SB_TINY, -40.0f, 5e-6},
-    {"tanh", sb_tanh, tanh, SB_TINY, 0x1p100f, 1e-6},
-    {"tanh", sb_tanh, tanh, -SB_TINY, -0x1p100f, 1e-6},
-    {"sqrt", sb_sqrt, sqrt, SB_TINY, 0x1p127f, 1.2e-7},
+    {"round", sb_round, rint, 0, 0x1p22f, ABSOLUTE, 0},
+    {"round", sb_round, rint, -0.0f, -0x1p22f, ABSOLUTE, 0},
+    {"round_wide", sb_round_wide, exact_round_wide, 0, 65504, ABSOLUTE, 0},
+    {"round_wide", sb_round_wide, exact_round_wide, -0.0f, -65504, ABSOLUTE, 0},
+    {"reciprocal", sb_reciprocal, exact_reciprocal, 0x1p-124f, 0x1p124f, RELATIVE, 1.2e-7},
+    {"rsqrt", sb_rsqrt, exact_rsqrt, FLT_MIN, FLT_MAX, RELATIVE, 1.2e-7},
+    {"sqrt", sb_sqrt, sqrt, SB_TINY, FLT_MAX, RELATIVE, 1.2e-7},
+    {"exp2", sb_exp2, exp2, 0, 125, RELATIVE, 1.2e-7},
+    {"exp2", sb_exp2, exp2, -0.0f, -125, RELATIVE, 1.2e-7},
+    {"exp2_coarse", sb_exp2_coarse, exp2, 0, 1, RELATIVE, 1.1e-4},
+    {"exp2_coarse", sb_exp2_coarse, exp2, -0.0f, SB_SCORE_FLOOR, RELATIVE, 1.1e-4},
+    {"silu", sb_silu, exact_silu, SB_TINY, FLT_MAX, RELATIVE, 3e-7},
+    {"silu", sb_silu, exact_silu, -SB_TINY, -50, RELATIVE, 5e-6},
+    {"silu", sb_silu, exact_silu, -50, -0x1p39f, ABSOLUTE, SB_TINY},
+    {"gelu_tanh", sb_gelu_tanh, exact_gelu_tanh, SB_TINY, FLT_MAX, RELATIVE, 3e-7},
+    {"gelu_tanh", sb_gelu_tanh, exact_gelu_tanh, -SB_TINY, -8, RELATIVE, 1e-5},
+    {"gelu_tanh", sb_gelu_tanh, exact_gelu_tanh, -8, -0x1p39f, ABSOLUTE, SB_TINY},
+    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, SB_TINY, FLT_MAX, RELATIVE, 5e-7},
+    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, -SB_TINY, -3, RELATIVE, 3e-5},
+    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, -0x1p-10f, -10, ABSOLUTE, 3e-7},
+    {"gelu_erf", sb_gelu_erf, exact_gelu_erf, -10, -FLT_MAX, ABSOLUTE, SB_TINY},
+    {"sigmoid", sb_sigmoid, exact_sigmoid, SB_TINY, FLT_MAX, RELATIVE, 3e-7},
+    {"sigmoid", sb_sigmoid, exact_sigmoid, -SB_TINY, -42, RELATIVE, 5e-6},
+    {"sigmoid", sb_sigmoid, exact_sigmoid, -42, -FLT_MAX, ABSOLUTE, SB_TINY},
+    {"tanh", sb_tanh, tanh, SB_TINY, 0x1.fffffep126f, RELATIVE, 1e-6},
+    {"tanh", sb_tanh, tanh, -SB_TINY, -0x1.fffffep126f, RELATIVE, 1e-6},
+    {"logarithm", logarithm, log, FLT_MIN, FLT_MAX, RELATIVE, 4e-7},
+    {"whisper_mass", whisper_mass, exp, -0.0f, -27.7f, RELATIVE, 1.1e-4},
 };
+
+static double error_at(const error_bound *range, uint64_t bits) {
+    const float x = sb_from_bits((uint32_t)bits);
+    const double exact = range->exact(x), difference = fabs(range->ours(x) - exact);
+    return range->kind == RELATIVE && difference != 0 ? difference / fabs(exact) : difference;
+}
 
 static void functions_keep_their_error_bounds(void **state) {
     (void)state;
-    for (const error_bound *bound = bounds; bound < bounds + SB_COUNT(bounds); bound++) {
-        const uint32_t stride = (sb_bits(bound->to) - sb_bits(bound->from)) / SAMPLES | 1;
-        for (uint32_t bits = sb_bits(bound->from); bits <= sb_bits(bound->to); bits += stride) {
-            const float x = sb_from_bits(bits);
-            const double error = fabs(bound->ours(x) / bound->exact(x) - 1);
-            if (!(error <= bound->relative))
-                fail_msg("%s(%a) is off by %g", bound->name, x, error);
-        }
+    bool all_kept = true;
+    for (const error_bound *range = bounds; range < bounds + SB_COUNT(bounds); range++) {
+        const uint64_t first = sb_bits(range->from), last = sb_bits(range->to),
+                       stride = stride_for(last - first);
+        double worst = error_at(range, last);
+        for (uint64_t bits = first; bits < last; bits += stride)
+            worst = worse(worst, error_at(range, bits));
+        char name[80];
+        snprintf(name, sizeof name, "%s, %.3g to %.3g, %s", range->name, range->from, range->to,
+                 range->kind == RELATIVE ? "relative" : "absolute");
+        all_kept &= is_within(name, worst, range->bound);
     }
+    assert_true(all_kept);
 }
 
-static void activations_vanish_far_below_zero(void **state) {
+static void zero_is_exact(void **state) {
     (void)state;
-    for (int exponent = 6; exponent <= 39; exponent++) {
-        assert_true(sb_flush(sb_silu(-ldexpf(1.0f, exponent))) == 0.0f);
-        assert_true(sb_flush(sb_gelu_tanh(-ldexpf(1.0f, exponent))) == 0.0f);
-        assert_true(sb_flush(sb_gelu_erf(-ldexpf(1.0f, exponent))) == 0.0f);
-    }
-    for (int step = 0; step < 12000; step++) {
-        const float x = (float)step * -0.001f;
-        assert_true(fabs(sb_gelu_erf(x) - exact_gelu_erf(x)) < 3e-7);
-    }
+    assert_true(sb_silu(0) == 0 && sb_gelu_tanh(0) == 0 && sb_gelu_erf(0) == 0);
+    assert_true(sb_tanh(0) == 0 && sb_sqrt(0) == 0 && sb_sine(0) == 0 && sb_exp2(0) == 1);
 }
 
 static void sine_and_cosine_are_within_3e_7(void **state) {
     (void)state;
-    for (uint64_t phase = 0; phase <= UINT32_MAX; phase += 4099) {
-        const double angle = 2 * PI * 0x1p-32 * (double)phase;
-        assert_true(fabs(sb_sine((uint32_t)phase) - sin(angle)) < 3e-7);
-        assert_true(fabs(sb_cosine((uint32_t)phase) - cos(angle)) < 3e-7);
+    double worst = 0;
+    for (uint64_t phase = 0, stride = stride_for(UINT32_MAX); phase <= UINT32_MAX; phase += stride) {
+        const double exact = sin(2 * PI * 0x1p-32 * (double)phase);
+        worst = worse(worst, fabs(sb_sine((uint32_t)phase) - exact));
+        worst = worse(worst, fabs(sb_cosine((uint32_t)phase - (1U << 30)) - exact));
     }
     for (uint32_t quarter = 0; quarter < 4; quarter++)
-        assert_true(fabs(sb_sine(quarter << 30) - sin(quarter * PI / 2)) < 3e-7);
+        worst = worse(worst, fabs(sb_sine(quarter << 30) - sin(quarter * PI / 2)));
+    assert_true(is_within("sine and cosine, absolute", worst, 3e-7));
 }
+
+/* ---- Functions of too many arguments to try all ---- */
+
+/* From -1 to 1. Half of the draws are spread evenly over the 40 octaves below 1. */
+static double draw_fraction(sb_random *random) {
+    const double even = (double)(int64_t)sb_random_next(random) * 0x1p-63;
+    return sb_random_below(random, 2) ? even : ldexp(even, -(int)sb_random_below(random, 40));
+}
+
+static double relative_error(double ours, long double exact) {
+    return ours == exact ? 0 : (double)fabsl(ours / exact - 1);
+}
+
+static double exp2_error(sb_random *random) {
+    const double x = 1000 * draw_fraction(random);
+    return relative_error(sb_precise_exp2(x), exp2l(x));
+}
+
+static double log2_error(sb_random *random) {
+    const int exponent = sb_random_below(random, 2) ? 0 : (int)sb_random_below(random, 2045) - 1021;
+    const double x = ldexp(1 + draw_fraction(random) / 2, exponent);
+    return relative_error(sb_precise_log2(x), log2l(x));
+}
+
+/* The extremes have the most leading zeros or ones. */
+static double gumbel_error(sb_random *random) {
+    const uint64_t drawn = sb_random_next(random), small = drawn >> sb_random_below(random, 64);
+    const uint64_t word = sb_random_below(random, 2) ? small : ~small;
+    return (double)fabsl(sb_gumbel_noise(word) + log2l(-log2l(((word >> 12) + 0.5L) * 0x1p-52L)));
+}
+
+static double normal_error(sb_random *random) {
+    const uint64_t seed = sb_random_next(random), word = sb_mix(sb_mix(seed, 0), 0);
+    const double radius = sqrt(-2 * log(((double)(word >> 32) + 0.5) * 0x1p-32));
+    const double angle = 2 * PI * 0x1p-32 * (uint32_t)word;
+    float pair[2];
+    sb_fill_noise(seed, pair, 2);
+    return worse(fabs(pair[0] / radius - cos(angle)), fabs(pair[1] / radius - sin(angle)));
+}
+
+/* Bessel's I0 as an integral, which the trapezoid rule gives to the last bit. */
+static double kaiser_error(sb_random *random) {
+    enum { POINTS = 20 };
+    const double place = draw_fraction(random), argument = 8 * sqrt(1 - place * place);
+    double exact = 0;
+    for (int i = 0; i < POINTS; i++)
+        exact += exp(argument * cos(PI * (i + 0.5) / POINTS)) / POINTS;
+    return relative_error(sb_kaiser(place), exact);
+}
+
+static double sinc_error(sb_random *random) {
+    const double turns = 32 * draw_fraction(random), angle = 2 * PI * turns;
+    return fabs(sb_sinc(turns) - (turns == 0 ? 1 : sin(angle) / angle));
+}
+
+static void host_functions_keep_their_error_bounds(void **state) {
+    (void)state;
+    static const struct {
+        const char *name;
+        double (*draw_error)(sb_random *random);
+        double bound;
+    } functions[] = {{"f64 exp2, relative", exp2_error, 3e-16},
+                     {"f64 log2, relative", log2_error, 7e-16},
+                     {"Gumbel noise, absolute", gumbel_error, 5e-15},
+                     {"normal noise, relative to the radius", normal_error, 4e-7},
+                     {"Kaiser's window, relative", kaiser_error, 1e-14},
+                     {"sinc, absolute", sinc_error, 3e-6}};
+    bool all_kept = true;
+    for (size_t i = 0; i < SB_COUNT(functions); i++) {
+        sb_random random = i;
+        double worst = 0;
+        for (uint64_t draw = 0; draw < draws; draw++)
+            worst = worse(worst, functions[i].draw_error(&random));
+        all_kept &= is_within(functions[i].name, worst, functions[i].bound);
+    }
+    assert_true(all_kept);
+}
+
+/* The lanes hold noise, a tone, a click and a constant. */
+static double spectrum_error(uint32_t points, sb_random *random) {
+    sb_fft_lanes samples[SB_MAX_FFT_POINTS], powers[SB_MAX_FFT_POINTS];
+    double cosines[SB_MAX_FFT_POINTS], sines[SB_MAX_FFT_POINTS], worst = 0;
+    const double pitch = PI * draw_fraction(random);
+    const uint32_t click = sb_random_below(random, points);
+    for (uint32_t i = 0; i < points; i++) {
+        samples[i] =
+            (sb_fft_lanes){sb_random_normal(random), (float)cos(pitch * i), i == click ? 1 : 0, 0.3f};
+        powers[i] = samples[i];
+        cosines[i] = cos(2 * PI * i / points);
+        sines[i] = sin(2 * PI * i / points);
+    }
+    sb_fft fft;
+    sb_fft_init(&fft, points);
+    sb_fft_power(&fft, powers);
+    for (int lane = 0; lane < SB_FFT_LANES; lane++) {
+        double largest = 0, error = 0;
+        for (uint32_t bin = 0; bin <= points / 2; bin++) {
+            double real = 0, imaginary = 0;
+            for (uint32_t i = 0; i < points; i++) {
+                real += samples[i][lane] * cosines[i * bin % points];
+                imaginary += samples[i][lane] * sines[i * bin % points];
+            }
+            largest = worse(largest, hypot(real, imaginary));
+            error = worse(error, fabs(sqrt((double)powers[bin][lane]) - hypot(real, imaginary)));
+        }
+        worst = worse(worst, error / largest);
+    }
+    return worst;
+}
+
+static void spectra_match_a_direct_transform(void **state) {
+    (void)state;
+    sb_random random = 0;
+    double worst = 0;
+    for (uint64_t draw = 0; draw < draws / 5000; draw++)
+        worst = worse(worst, spectrum_error(draw % 2 ? 400 : 512, &random));
+    assert_true(is_within("spectra, relative to the largest magnitude", worst, 1e-6));
+}
+
+/* ---- What must be exact ---- */
 
 static void rounding_takes_ties_to_even(void **state) {
     (void)state;
     for (int eighths = -8 * 16384; eighths <= 8 * 16384; eighths++) {
         const double x = eighths / 8.0;
-        const double spacing = fabs(x) < 2048 ? 1 : ldexp(1, ilogb(x) - 10);
         assert_true(sb_round((float)x) == rint(x));
-        assert_true(sb_round_wide((float)x) == rint(x / spacing) * spacing);
+        assert_true(sb_round_wide((float)x) == exact_round_wide(x));
     }
 }
 
@@ -183,10 +364,20 @@ static void attention_weights_keep_their_sums_exact(void **state) {
     }
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    if (count > 2 || (count == 2 && strcmp(arguments[1], "--every-float") != 0)) {
+        fputs("usage: test_maths [--every-float]\n", stderr);
+        return 2;
+    }
+    if (count == 2) {
+        most_floats = UINT64_MAX;
+        draws = 10000000;
+    }
     const struct CMUnitTest tests[] = {cmocka_unit_test(functions_keep_their_error_bounds),
-                                       cmocka_unit_test(activations_vanish_far_below_zero),
+                                       cmocka_unit_test(zero_is_exact),
                                        cmocka_unit_test(sine_and_cosine_are_within_3e_7),
+                                       cmocka_unit_test(host_functions_keep_their_error_bounds),
+                                       cmocka_unit_test(spectra_match_a_direct_transform),
                                        cmocka_unit_test(rounding_takes_ties_to_even),
                                        cmocka_unit_test(halves_convert_exactly),
                                        cmocka_unit_test(a_wide_norm_never_passes_4096),
