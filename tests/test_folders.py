@@ -184,6 +184,26 @@ def test_a_damaged_file_in_a_folder(fails, tmp_path, name, damage, words):
     assert words in message and str(path) in message
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda begin, end: {"data_offsets": [begin - 4, end - 4]}, "overlap"),
+        (lambda begin, end: {"data_offsets": [begin, end, end]}, "wrong offset"),
+        (lambda begin, end: {"shape": [1, 1, 1, 1, 64]}, "5 dimensions; at most 4"),
+        (lambda begin, end: {"shape": [0], "data_offsets": [begin, begin]}, "is empty"),
+    ],
+)
+def test_an_odd_entry_in_a_safetensors_header(fails, tmp_path, change, words):
+    path = small().write_folder(tmp_path / "f") / "model.safetensors"
+    data = path.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:start])
+    header["model.norm.weight"] |= change(*header["model.norm.weight"]["data_offsets"])
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data[start:])
+    assert words in fails("info", "-m", path.parent)
+
+
 def test_trouble_with_shards_names_the_shard(fails, tmp_path):
     folder = small().write_folder(tmp_path / "f", shards=2)
     index, second = folder / "model.safetensors.index.json", folder / "model-00002-of-00002.safetensors"

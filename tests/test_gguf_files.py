@@ -220,6 +220,12 @@ def test_clashing_or_incomplete_entries(fails, path, old, new, words):
     assert words in fails("info", "-m", replace_bytes(path, old, new))
 
 
+def test_a_flag_is_0_or_1(fails, model, tmp_path):
+    path = model.write_gguf(tmp_path / "m.gguf", keys={"a.flag": True})
+    replace_bytes(path, b"a.flag\7\0\0\0\1", b"a.flag\7\0\0\0\2")
+    assert "a.flag holds 2" in fails("info", "-m", path)
+
+
 @pytest.mark.parametrize("alignment", [0, 7])
 def test_an_invalid_alignment(fails, model, tmp_path, alignment):
     path = model.write_gguf(tmp_path / "m.gguf", keys={"general.alignment": alignment})

@@ -105,6 +105,16 @@ static sb_status read_items(reader *in, sb_value *value) {
     return SAMEBITS_OK;
 }
 
+static sb_status check_flags(const reader *in, const sb_value *value) {
+    const uint8_t *flags = value->items;
+    for (size_t i = 0; value->type == SB_VALUE_BOOL && i < value->count; i++)
+        if (flags[i] > 1)
+            return SB_FAIL(in->error, FILE,
+                           "%s is damaged: the key %s holds %u, which is neither true nor false", in->path,
+                           value->key, flags[i]);
+    return SAMEBITS_OK;
+}
+
 static sb_status read_value(reader *in, sb_source *metadata) {
     sb_value value = {0};
     uint32_t type;
@@ -127,6 +137,7 @@ static sb_status read_value(reader *in, sb_source *metadata) {
     value.type = (sb_value_type)type;
     value.count = count;
     SB_TRY(read_items(in, &value));
+    SB_TRY(check_flags(in, &value));
     return sb_source_adopt(metadata, &value, in->error);
 }
 

@@ -15,7 +15,8 @@ static void note(sb_output *output, bool succeeded) {
 
 sb_status sb_output_open(sb_output *output, const char *path, sb_error *error) {
     struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+    const bool exists = stat(path, &existing) == 0;
+    if (exists && !S_ISREG(existing.st_mode))
         return SB_FAIL(error, FILE, "cannot write %s: it is not a regular file; name another", path);
     *output = (sb_output){.path = path};
     if (!realpath(path, output->target) && snprintf(output->target, PATH_MAX, "%s", path) >= PATH_MAX)
@@ -25,6 +26,9 @@ sb_status sb_output_open(sb_output *output, const char *path, sb_error *error) {
         snprintf(output->temporary, sizeof output->temporary, "%s.%d-%d.partial", output->target,
                  (int)getpid(), attempt);
         output->stream = fopen(output->temporary, "wbxe");
+        /* A private file stays private, where the file system has modes. */
+        if (output->stream && exists)
+            fchmod(fileno(output->stream), existing.st_mode & ACCESSPERMS);
         if (output->stream)
             return SAMEBITS_OK;
         if (errno != EEXIST)

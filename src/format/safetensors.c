@@ -1,5 +1,6 @@
 #include "format/safetensors.h"
 
+#include "base/memory.h"
 #include "base/sizes.h"
 #include "format/json.h"
 #include "format/reader.h"
@@ -11,6 +12,10 @@
 
 #define MAX_HEADER_BYTES 100000000 /* the format's own limit */
 
+typedef struct extent {
+    uint64_t begin, end;
+} extent;
+
 typedef struct reader {
     sb_source *source;
     sb_names *tensors;
@@ -18,7 +23,8 @@ typedef struct reader {
     const char *path; /* from here on: of the file being read */
     sb_mapping file;
     size_t data_start;
-    uint64_t claimed_bytes;
+    extent *extents; /* of the tensors so far */
+    size_t extent_count;
 } reader;
 
 static sb_status damaged(const reader *in, const char *tensor, const char *part) {
@@ -33,12 +39,20 @@ static bool read_size(const json_t *array, size_t index, uint64_t *size) {
 }
 
 static sb_status read_shape(const reader *in, const json_t *shape, sb_tensor *tensor) {
-    if (!json_is_array(shape) || json_array_size(shape) > SB_COUNT(tensor->shape))
+    if (!json_is_array(shape))
         return damaged(in, tensor->name, "shape");
+    if (json_array_size(shape) > SB_COUNT(tensor->shape))
+        return SB_FAIL(in->error, UNSUPPORTED,
+                       "%s: the tensor %s has %zu dimensions; at most %zu are supported", in->path,
+                       tensor->name, json_array_size(shape), SB_COUNT(tensor->shape));
     tensor->rank = (uint32_t)json_array_size(shape);
-    for (uint32_t i = 0; i < tensor->rank; i++)
+    for (uint32_t i = 0; i < tensor->rank; i++) {
         if (!read_size(shape, tensor->rank - 1 - i, &tensor->shape[i]))
             return damaged(in, tensor->name, "shape");
+        if (!tensor->shape[i])
+            return SB_FAIL(in->error, UNSUPPORTED, "%s: the tensor %s is empty, which is unsupported",
+                           in->path, tensor->name);
+    }
     return SAMEBITS_OK;
 }
 
@@ -47,11 +61,12 @@ static sb_status locate(reader *in, const json_t *entry, sb_safetensor *stored) 
     const json_t *offsets = json_object_get(entry, "data_offsets");
     uint64_t begin;
     uint64_t end;
-    if (!read_size(offsets, 0, &begin) || !read_size(offsets, 1, &end) || begin > end)
+    if (json_array_size(offsets) != 2 || !read_size(offsets, 0, &begin) || !read_size(offsets, 1, &end) ||
+        begin > end)
         return damaged(in, tensor->name, "offset");
     if (end > in->file.size - in->data_start)
         return sb_fail_truncated(in->path, &in->file, tensor->name, in->error);
-    in->claimed_bytes += end - begin;
+    in->extents[in->extent_count++] = (extent){begin, end};
 
     const sb_encoding *encoding = sb_encoding_named(stored->dtype);
     if (!encoding || !encoding->to_floats)
@@ -82,24 +97,45 @@ static sb_status read_entry(reader *in, const char *name, const json_t *entry) {
     return sb_names_add(in->tensors, stored->tensor.name, stored, in->error);
 }
 
+static int by_place(const void *left, const void *right) {
+    const extent *a = left, *b = right;
+    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                                : (a->end > b->end) - (a->end < b->end);
+}
+
+/* The format allows no gap and no overlap, which also catches a header length that would shift every tensor.
+ */
+static bool tensors_fill_file(const reader *in) {
+    uint64_t end = 0;
+    qsort(in->extents, in->extent_count, sizeof *in->extents, by_place);
+    for (size_t i = 0; i < in->extent_count; i++) {
+        if (in->extents[i].begin != end)
+            return false;
+        end = in->extents[i].end;
+    }
+    return end == in->file.size - in->data_start;
+}
+
 static sb_status read_entries(reader *in, json_t *header) {
     const char *name;
     json_t *entry;
-    in->claimed_bytes = 0;
+    in->extent_count = 0;
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") != 0)
             SB_TRY(read_entry(in, name, entry));
     }
-    /* The format allows no gap, so this also catches a header length that would shift every tensor. */
-    if (in->claimed_bytes != in->file.size - in->data_start)
-        return SB_FAIL(in->error, FILE, "%s is damaged: its tensors do not fill it; download it again",
-                       in->path);
+    if (!tensors_fill_file(in))
+        return SB_FAIL(in->error, FILE,
+                       "%s is damaged: its tensors overlap or do not fill it; download it again", in->path);
     return SAMEBITS_OK;
 }
 
 static sb_status read_mapped(reader *in) {
     uint64_t length = 0;
     memcpy(&length, in->file.bytes, SB_MIN(sizeof length, in->file.size));
+    if (length > MAX_HEADER_BYTES && length < in->file.size)
+        return SB_FAIL(in->error, FILE, "%s has a header of %zu bytes; the format allows at most %d",
+                       in->path, (size_t)length, MAX_HEADER_BYTES);
     if (length == 0 || length > MAX_HEADER_BYTES)
         return sb_fail_wrong_kind(in->path, &in->file, "a safetensors file", in->error);
     in->data_start = sizeof length + length;
@@ -108,7 +144,9 @@ static sb_status read_mapped(reader *in) {
     json_t *header;
     const sb_text text = {(const char *)in->file.bytes + sizeof length, length};
     SB_TRY(sb_json_parse(in->path, text, SB_JSON_UNIQUE_KEYS, &header, in->error));
-    const sb_status status = read_entries(in, header);
+    in->extents = sb_allocate(json_object_size(header), sizeof *in->extents, in->error);
+    const sb_status status = in->extents ? read_entries(in, header) : SAMEBITS_ERROR_MEMORY;
+    free(in->extents);
     json_decref(header);
     return status;
 }
