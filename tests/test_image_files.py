@@ -229,14 +229,14 @@ def refuses(fails, tmp_path):
 
 
 def test_parts_in_the_wrong_places(refuses, fails, files, folder, tmp_path):
-    transformer, qwen, vae = files.values()
+    transformer, _, vae = files.values()
     llama = small().write_gguf(tmp_path / "llama.gguf")
     assert f"{vae} is given as the transformer" in refuses(*parts(files, diffusion_model=vae))
     assert f"{transformer} is given as the VAE" in refuses(*parts(files, vae=transformer))
     assert "is llama; Z-Image needs qwen3" in refuses(*parts(files, llm=llama))
     assert "has no tokenizer" in refuses(*parts(files, llm=folder / "text_encoder"))
-    assert f"{qwen} is no folder with a model_index.json" in refuses("-m", qwen)
-    assert "lumina2" in fails("logits", "-m", folder, "--tokens", 1)
+    assert f"{tmp_path} is no folder with a model_index.json" in refuses("-m", tmp_path)
+    assert "samebits image" in fails("logits", "-m", folder, "--tokens", 1)
 
 
 def test_parts_of_other_sizes(refuses, folder, tmp_path):

@@ -2,6 +2,7 @@
 
 #include "failure.h"
 #include "hub.h"
+#include "model_kind.h"
 #include "progress.h"
 
 #include <inttypes.h>
@@ -16,7 +17,9 @@ static bool open_file(cli_engine *engine) {
                                                                   &engine->file, engine->error)
                                       : hub_resolve(options->model, HUB_MODEL, &path, engine->error);
     engine->started = seconds_now();
-    const bool opened = found && (engine->file || !samebits_file_open(path, &engine->file, engine->error));
+    const bool opened =
+        found && (engine->file || (!samebits_file_open(path, &engine->file, engine->error) &&
+                                   check_model_kind(options->command, engine->file, path, engine->error)));
     free(path);
     return opened;
 }

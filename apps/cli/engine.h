@@ -13,6 +13,7 @@ typedef struct cli_engine {
     samebits_grammar *grammar;
     int32_t *prompt;
     size_t prompt_length;
+    bool takes_long_text; /* the prompt need not fit a context */
     samebits_device *device;
     samebits_model *model;
     samebits_model_info info;
@@ -61,6 +62,9 @@ void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *toke
 /* The results start as NULL and 0. The text is terminated, and is for free() even after a failure. A path of
  * - is standard input. */
 bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error);
+
+/* Likewise, up to 1 GiB and not 16 MiB. */
+bool read_long_text_file(const char *path, char **text, size_t *length, samebits_error *error);
 
 bool open_device(const cli_options *options, const char *name, samebits_device **device,
                  samebits_error *error);

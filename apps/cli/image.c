@@ -5,6 +5,7 @@
 #include "failure.h"
 #include "hub.h"
 #include "latents.h"
+#include "model_kind.h"
 #include "npy.h"
 #include "progress.h"
 
@@ -58,6 +59,16 @@ static const cli_flag image_flags[] = {
 };
 /* clang-format on */
 
+/* What is no model at all is left for the library to describe. */
+static bool check_folder(const char *path, samebits_error *error) {
+    samebits_file *file = NULL;
+    samebits_error ignored;
+    const bool fits = !path || samebits_is_pipeline(path) || samebits_file_open(path, &file, &ignored) ||
+                      check_model_kind("image", file, path, error);
+    samebits_file_close(file);
+    return fits;
+}
+
 bool open_diffuser(samebits_device *device, samebits_diffuser_options wanted, samebits_diffuser **diffuser,
                    samebits_error *error) {
     const hub_need folder_need = (wanted.transformer ? HUB_WITHOUT_TRANSFORMER : 0) |
@@ -72,7 +83,8 @@ bool open_diffuser(samebits_device *device, samebits_diffuser_options wanted, sa
         *names[i] = paths[i];
     }
     wanted.size = sizeof wanted;
-    healthy = healthy && !samebits_diffuser_open(device, &wanted, diffuser, error);
+    healthy = healthy && check_folder(wanted.folder, error) &&
+              !samebits_diffuser_open(device, &wanted, diffuser, error);
     for (size_t i = 0; i < NAME_COUNT; i++)
         free(paths[i]);
     return healthy;

@@ -1,6 +1,7 @@
 #include "failure.h"
 #include "options.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@ static int run_command(const cli_command *command, char **arguments, samebits_er
     if (status == EXIT_DONE && options.help) {
         help_command(command);
     } else if (status == EXIT_DONE) {
+        options.command = command->name;
         status = command->run(&options, error) ? EXIT_DONE : EXIT_FAULT;
         interruption_resume();
     }
@@ -46,6 +48,8 @@ static int run_without_command(const char *word, const char *topic, samebits_err
 
 int main(int count, char **arguments) {
     samebits_error error = {0};
+    /* A write past `ulimit -f` then fails as on a full disk, and its file is removed. */
+    signal(SIGXFSZ, SIG_IGN);
     const char *word = count > 1 ? arguments[1] : "";
     const cli_command *command = find_command(word);
     int status = command ? run_command(command, arguments + 2, &error)

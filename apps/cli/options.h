@@ -22,6 +22,7 @@ typedef struct seed_choice {
 } seed_choice;
 
 typedef struct cli_options {
+    const char *command;
     const char *model, *shape, *type, *output;
     const char *device, *isa;
     int64_t threads, batch_rows;

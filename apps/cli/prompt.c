@@ -40,8 +40,9 @@ static bool encode(cli_engine *engine, const char *text, size_t length, uint32_t
 static bool encode_file(cli_engine *engine, const char *path, uint32_t flags) {
     char *text = NULL;
     size_t length = 0;
-    const bool done =
-        read_text_file(path, &text, &length, engine->error) && encode(engine, text, length, flags);
+    const bool done = (engine->takes_long_text ? read_long_text_file : read_text_file)(path, &text, &length,
+                                                                                       engine->error) &&
+                      encode(engine, text, length, flags);
     free(text);
     return done;
 }

@@ -5,13 +5,26 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#define MOST_BYTES ((size_t)16 << 20)
+#define MOST_LONG_BYTES ((size_t)1 << 30)
 
 static bool cannot_read(const char *path, samebits_error *error) {
     return FAIL(error, FILE, "%s: cannot read it: %s; name a text file", path, strerror(errno));
 }
 
-static bool read_stream(FILE *stream, const char *path, char **text, size_t *length, samebits_error *error) {
-    for (size_t capacity = 1 << 16;; capacity *= 2) {
+static bool too_long(const char *path, size_t most, samebits_error *error) {
+    return FAIL(error, FILE, "%s has more than %zu MiB; name a shorter file", path, most >> 20);
+}
+
+static bool read_stream(FILE *stream, const char *path, size_t most, char **text, size_t *length,
+                        samebits_error *error) {
+    struct stat status;
+    if (stream != stdin && fstat(fileno(stream), &status) == 0 && (size_t)status.st_size > most)
+        return too_long(path, most, error);
+    for (size_t room = 1 << 16; *length <= most; room *= 2) {
+        const size_t capacity = room < most ? room : most + 1;
         *text = resize_array(*text, capacity, 1, error);
         if (!*text)
             return false;
@@ -21,15 +34,24 @@ static bool read_stream(FILE *stream, const char *path, char **text, size_t *len
             return !ferror(stream) || cannot_read(path, error);
         }
     }
+    return too_long(path, most, error);
 }
 
-bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error) {
+static bool read_file(const char *path, size_t most, char **text, size_t *length, samebits_error *error) {
     const bool is_input = !strcmp(path, "-");
     FILE *stream = is_input ? stdin : fopen(path, "rb");
     if (!stream)
         return cannot_read(path, error);
-    const bool done = read_stream(stream, path, text, length, error);
+    const bool done = read_stream(stream, path, most, text, length, error);
     if (!is_input)
         fclose(stream);
     return done;
+}
+
+bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error) {
+    return read_file(path, MOST_BYTES, text, length, error);
+}
+
+bool read_long_text_file(const char *path, char **text, size_t *length, samebits_error *error) {
+    return read_file(path, MOST_LONG_BYTES, text, length, error);
 }

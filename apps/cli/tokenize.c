@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 static bool print_ids(cli_engine *engine) {
+    engine->takes_long_text = true;
     if (!engine_read_prompt(engine, 0))
         return false;
     putchar('[');

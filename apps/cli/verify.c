@@ -61,7 +61,7 @@ static bool replay(cli_engine *engine, const char *text, size_t length) {
 static bool verify_file(cli_engine *engine) {
     char *text = NULL;
     size_t length = 0;
-    const bool verified = read_text_file(engine->options->files[0], &text, &length, engine->error) &&
+    const bool verified = read_long_text_file(engine->options->files[0], &text, &length, engine->error) &&
                           engine_load_model(engine) && replay(engine, text, length);
     free(text);
     return verified;

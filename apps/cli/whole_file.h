@@ -11,7 +11,7 @@
 typedef struct whole_file {
     FILE *stream;
     char path[PATH_MAX];
-    char temporary[PATH_MAX + 32]; /* empty for a pipe or a device, which is written in place */
+    char temporary[PATH_MAX + 40]; /* empty for a pipe or a device, which is written in place */
 } whole_file;
 
 /* Defers interruptions, so that a half-written file can be removed. */
