@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define USUAL_ROUNDS 12
+#define USUAL_ROUNDS 20
 #define RUNS_ON_THE_DEVICE 3
 
 static const struct {

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "model/parakeet_synthetic.h"
 #include "model/whisper_synthetic.h"
-#include "samebits/speech.h"
+#include "task/transcriber.h"
 
 #include <stdlib.h>
 
@@ -91,20 +91,41 @@ static sb_status record(trial *run, samebits_transcriber *transcriber, samebits_
     return status;
 }
 
+/* A transcript shows nothing of a window without words, and a synthetic Whisper has none. So the family's own
+ * results are hashed, as a sum, since batches change their order. */
+static const sb_speech_family *wrapped;
+static uint64_t sum_of_windows;
+
+static sb_status transcribe_and_hash(void *model, sb_speech_window *windows, uint32_t count,
+                                     sb_speech_times *times, sb_error *error) {
+    SB_TRY(wrapped->transcribe(model, windows, count, times, error));
+    for (uint32_t i = 0; i < count; i++) {
+        const sb_speech_result *result = &windows[i].result;
+        uint64_t hash = result->encoder_hash;
+        absorb(&hash, &result->mean_log_probability, sizeof(float));
+        absorb(&hash, &result->no_speech_probability, sizeof(float));
+        for (size_t token = 0; token < result->count; token++)
+            absorb(&hash, &result->tokens[token], offsetof(sb_speech_token, starts_segment));
+        sum_of_windows += hash;
+    }
+    return SAMEBITS_OK;
+}
+
 static sb_status absorb_transcript(trial *run, samebits_recording *recording) {
     samebits_transcript transcript = {.size = sizeof transcript};
     SB_TRY(samebits_recording_read(recording, &transcript, run->error));
     absorb(&run->hash, transcript.text, transcript.length);
-    for (size_t i = 0; i < transcript.segment_count; i++) {
-        const samebits_segment *segment = &transcript.segments[i];
-        absorb(&run->hash, &segment->encoder_hash, sizeof segment->encoder_hash);
-        absorb(&run->hash, segment->tokens, segment->token_count * sizeof *segment->tokens);
-    }
-    tell(run, "%zu segments", transcript.segment_count);
     return SAMEBITS_OK;
 }
 
 static sb_status transcribe(trial *run, samebits_transcriber *transcriber) {
+    static sb_speech_family wrapper;
+    wrapped = transcriber->family;
+    wrapper = *wrapped;
+    wrapper.transcribe = transcribe_and_hash;
+    transcriber->family = &wrapper;
+    sum_of_windows = 0;
+
     samebits_recording *recordings[MOST_RECORDINGS];
     const uint32_t count = between(&run->content, 1, MOST_RECORDINGS);
     for (uint32_t i = 0; i < count; i++) {
@@ -115,7 +136,8 @@ static sb_status transcribe(trial *run, samebits_transcriber *transcriber) {
     }
     for (uint32_t i = 0; i < count; i++)
         SB_TRY(absorb_transcript(run, recordings[i]));
-    return SAMEBITS_OK;
+    absorb(&run->hash, &sum_of_windows, sizeof sum_of_windows);
+    return sum_of_windows ? SAMEBITS_OK : SB_FAIL(run->error, NUMERIC, "no window was transcribed");
 }
 
 static sb_status transcribe_with(trial *run, model_drawer *draw_model) {
