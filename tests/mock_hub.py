@@ -1,5 +1,6 @@
 """A stand-in for the Hugging Face hub on the loopback interface, with large files on a second server."""
 
+import gzip
 import hashlib
 import json
 import threading
@@ -41,12 +42,20 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(
             Request(role, self.command, path, self.headers["Authorization"], self.headers["Range"])
         )
-        if role == "storage":
+        if hub.refusals.get(role):
+            self.reply(hub.refusals[role].pop(), {"Retry-After": hub.retry_seconds})
+        elif role == "storage":
             self.send_large(hub, hub.damage(hub.files[path[1:]]))
         elif hub.outage:
-            self.reply(hub.outage, body=b"<html>Later</html>")
+            self.reply(hub.outage, {"Retry-After": 0}, b"<html>Later</html>")
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401, {"X-Error-Message": "Access is restricted"})
+        elif hub.gate and "/resolve/" in path and self.headers["Authorization"] != f"Bearer {hub.gate}":
+            self.reply(403 if self.headers["Authorization"] else 401, {"X-Error-Code": "GatedRepo"})
+        elif hub.moved_to:
+            self.reply(307, {"Location": hub.moved_to + self.path})
+        elif path.startswith("/api/resolve-cache/"):
+            self.send_small(hub, path.split("/", 3)[3])
         elif FORMER_NAME in path:
             self.reply(307, {"Location": self.path.replace(FORMER_NAME, REPOSITORY)})
         elif path == f"/api/models/{REPOSITORY}/revision/main":
@@ -61,11 +70,21 @@ class Handler(BaseHTTPRequestHandler):
 
     def resolve(self, hub, name):
         headers = {"X-Repo-Commit": hub.commit}
+        if not is_large(name) and hub.redirects_small_files:
+            headers |= {"X-Linked-Etag": f'"{hub.etag(name)}"'}
+            self.reply(307, headers | {"Location": f"/api/resolve-cache/{quote(name)}"}, b"Moved")
+            return
         if not is_large(name):
-            self.reply(200, headers | {"ETag": f'W/"{hub.etag(name)}"'}, hub.files[name])
+            self.send_small(hub, name)
             return
         headers |= {"X-Linked-Etag": f'"{hub.etag(name)}"', "X-Linked-Size": len(hub.files[name])}
         self.reply(302, headers | {"Location": f"{url_of(hub.storage)}/{quote(name)}"}, b"Found")
+
+    def send_small(self, hub, name):
+        headers, data = {"X-Repo-Commit": hub.commit, "ETag": f'W/"{hub.etag(name)}"'}, hub.files[name]
+        if hub.compresses and self.headers["Accept-Encoding"] != "identity":
+            headers, data = headers | {"Content-Encoding": "gzip"}, gzip.compress(data)
+        self.reply(200, headers, hub.damage_small(data) if self.command == "GET" else data)
 
     def send_large(self, hub, data):
         headers = {"ETag": f'"{"f" * 64}"'}
@@ -86,6 +105,12 @@ class MockHub:
         self.files = {}
         self.requests = []
         self.token = None
+        self.gate = None  # the token whose owner has accepted the terms
+        self.moved_to = None  # a URL to redirect everything to
+        self.refusals = {}  # for "hub" or "storage", statuses to answer with first
+        self.retry_seconds = 0
+        self.redirects_small_files = self.compresses = False
+        self.damage_small = lambda data: data
         self.outage = None  # a status to answer everything with
         self.cut = None  # storage hangs up after this many bytes
         self.honours_ranges = True

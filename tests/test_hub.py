@@ -1,5 +1,6 @@
 """hf: models, against a stand-in for the hub."""
 
+import resource
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +20,13 @@ def cache(tmp_path):
 @pytest.fixture
 def hub(monkeypatch, cache):
     mock = MockHub()
-    for variable in ("HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE"):
+    for variable in (
+        "HF_TOKEN",
+        "HF_TOKEN_PATH",
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+        "HF_HUB_CACHE",
+        "HF_HUB_OFFLINE",
+    ):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("HF_HOME", str(cache.parent))
     monkeypatch.setenv("HF_ENDPOINT", mock.url + "/")
@@ -76,7 +83,7 @@ def test_all_shards_of_a_file_in_a_subfolder(cli, hub, expected, tmp_path):
 
 
 def test_the_sole_gguf_needs_no_name_and_several_are_listed(cli, fails, hub, expected):
-    hub.files["mmproj-f16.gguf"] = b"x"
+    hub.files |= dict.fromkeys(["mmproj-f16.gguf", "mtp-model.gguf", "more/mtp-model.gguf"], b"x")
     assert logits_hash(cli, MODEL) == expected
     hub.files |= dict.fromkeys(["big-00001-of-00002.gguf", "big-00002-of-00002.gguf"], b"x")
     assert fails("info", "-m", MODEL).endswith("model.gguf, big-00001-of-00002.gguf")
@@ -180,6 +187,86 @@ def test_the_token_goes_to_the_hub_alone(cli, fails, hub, expected, cache, saved
     assert logits_hash(cli, MODEL, env={} if saved else {"HF_TOKEN": "secret"}) == expected
     seen = {(request.server, request.authorization) for request in hub.requests}
     assert seen == {("hub", "Bearer secret"), ("storage", None)}
+
+
+def test_the_token_does_not_follow_the_hub_to_another_origin(cli, hub, expected):
+    other = MockHub()
+    other.files, hub.moved_to = hub.files, other.url
+    try:
+        assert logits_hash(cli, MODEL, env={"HF_TOKEN": "secret"}) == expected
+    finally:
+        other.stop()
+    assert {request.authorization for request in hub.requests} == {"Bearer secret"}
+    assert {request.authorization for request in other.requests} == {None}
+
+
+def test_the_token_is_found_as_huggingface_hub_finds_it(cli, fails, hub, expected, tmp_path):
+    hub.token = "secret"
+    (tmp_path / "key").write_text("\n secret \r\n")
+    assert "is valid" in fails("info", MODEL, env={"HF_TOKEN": "stale", "HF_TOKEN_PATH": tmp_path / "key"})
+    assert "needs HF_TOKEN" in fails(
+        "info", MODEL, env={"HF_TOKEN": "secret", "HF_HUB_DISABLE_IMPLICIT_TOKEN": 1}
+    )
+    assert logits_hash(cli, MODEL, env={"HF_TOKEN_PATH": tmp_path / "key"}) == expected
+
+
+def test_a_gated_model_says_what_is_missing(cli, fails, hub, expected):
+    hub.gate = "accepted"
+    assert "gated: accept its terms on its page, and set HF_TOKEN" in fails("info", MODEL)
+    assert "with the account of HF_TOKEN" in fails("info", MODEL, env={"HF_TOKEN": "other"})
+    assert logits_hash(cli, MODEL, env={"HF_TOKEN": "accepted"}) == expected
+
+
+def test_a_busy_server_is_asked_again_but_not_for_ever(cli, fails, hub, expected):
+    hub.refusals = {"hub": [429] * 5}
+    assert "HTTP 429" in fails("info", MODEL) and len(hub.requests) == 4
+    hub.retry_seconds = 3600
+    assert "HTTP 429" in fails("info", MODEL) and len(hub.requests) == 5
+    hub.retry_seconds, hub.refusals = 0, {"storage": [403]}
+    message = fails("info", MODEL)
+    assert "storage answered HTTP 403" in message and "HF_TOKEN" not in message
+    hub.refusals = {"hub": [429, 503], "storage": [500, 502, 504]}
+    assert logits_hash(cli, MODEL) == expected
+
+
+def test_endless_redirects(fails, hub):
+    hub.moved_to = hub.url
+    assert "too many times" in fails("info", MODEL) and len(hub.requests) == 11
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+def test_small_files_come_uncompressed_and_whole(cli, fails, hub, tmp_path, cache, redirected):
+    hub.publish(small().write_folder(tmp_path / "folder"))
+    hub.redirects_small_files, hub.compresses = redirected, True
+    hub.damage_small = lambda data: data[:-1]
+    assert "config.json has the wrong size" in fails("info", MODEL) and not blobs(cache)
+    hub.damage_small = lambda data: data
+    assert logits_hash(cli, MODEL) == logits_hash(cli, tmp_path / "folder")
+
+
+def test_a_partial_file_that_is_too_long_is_started_again(cli, hub, expected, cache):
+    partial_file(hub, cache, hub.files["model.gguf"] + b"more")
+    assert logits_hash(cli, MODEL) == expected
+
+
+@pytest.mark.parametrize("fault", ["full disk", "broken connection"])
+def test_a_failed_update_leaves_the_older_model_and_no_conversion(cli, fails, hub, expected, tmp_path, fault):
+    def fill_disk():
+        if fault == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000))
+
+    cli("download", "-m", MODEL)
+    newer, output = small(seed=1).write_gguf(tmp_path / "newer.gguf"), tmp_path / "out.gguf"
+    hub.files["model.gguf"] = newer.read_bytes()
+    hub.cut = 2000 if fault == "broken connection" else None
+    output.write_text("older")
+    message = fails("convert", MODEL, "-o", output, preexec_fn=fill_disk)
+    assert ("resume" if hub.cut else "make room") in message
+    assert output.read_text() == "older" and list(tmp_path.glob("out*")) == [output]
+    assert logits_hash(cli, MODEL, env={"HF_HUB_OFFLINE": 1}) == expected
+    hub.cut = None
+    assert logits_hash(cli, MODEL) == logits_hash(cli, newer)
+    assert hub.requests[-1].range == "bytes=10000-"
 
 
 def test_offline_makes_no_request(cli, fails, hub, expected):

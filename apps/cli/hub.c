@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define PREFIX "hf:"
 #define WEIGHTS "model.safetensors"
@@ -47,13 +46,13 @@ static shard_name parse_shard(const char *name) {
                         (unsigned)strtoul(suffix + strlen("-#####-of-"), NULL, 10)};
 }
 
-/* The file to open for a model: whisper.cpp's, or GGUF that is no later shard and no vision projector. */
+/* The file to open for a model: whisper.cpp's, or GGUF that is no later shard and no sidecar. */
 static bool starts_a_model(const char *name) {
-    const char *extension = strrchr(name, '.');
+    const char *extension = strrchr(name, '.'), *slash = strrchr(name, '/');
     if (extension && strcmp(extension, ".bin") == 0)
         return strncmp(name, "ggml-", strlen("ggml-")) == 0;
     return extension && strcmp(extension, ".gguf") == 0 && parse_shard(name).number <= 1 &&
-           !strstr(name, "mmproj");
+           !strstr(name, "mmproj") && strncmp(slash ? slash + 1 : name, "mtp-", strlen("mtp-")) != 0;
 }
 
 /* ---- Choosing ---- */
@@ -149,24 +148,16 @@ static bool download_folder(const hub_repository *repository) {
     return hub_download(repository, WEIGHTS_INDEX) && hub_download_indexed(repository, WEIGHTS_INDEX);
 }
 
-static bool is_offline(void) {
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *setting = hub_setting("HF_HUB_OFFLINE");
-    for (size_t i = 0; setting && i < sizeof yes / sizeof *yes; i++)
-        if (strcasecmp(setting, yes[i]) == 0)
-            return true;
-    return false;
-}
-
 static const char *fetch(hub_repository *repository) {
+    const bool offline = hub_switch("HF_HUB_OFFLINE");
     const bool cached = choose_cached(repository) != NULL;
-    if (!cached && is_offline()) {
+    if (!cached && offline) {
         hub_fail(repository,
                  "no such model is cached in %s; name the file, or unset HF_HUB_OFFLINE to download it",
                  repository->folder.text);
         return NULL;
     }
-    if (is_offline() || !hub_list(repository, cached))
+    if (offline || !hub_list(repository, cached))
         return cached ? choose_cached(repository) : NULL;
     const char *name = choose(repository);
     if (!name || !(name[0] ? download_file(repository, name) : download_folder(repository)))

@@ -9,10 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_NAME_LENGTH 1024
+#define BLANKS " \t\r\n"
 
 hub_text hub_format(const char *format, ...) {
     hub_text result;
@@ -39,6 +41,15 @@ const char *hub_setting(const char *variable) {
     return value && value[0] ? value : NULL;
 }
 
+bool hub_switch(const char *variable) {
+    static const char *const yes[] = {"1", "on", "yes", "true"};
+    const char *setting = hub_setting(variable);
+    for (size_t i = 0; setting && i < sizeof yes / sizeof *yes; i++)
+        if (strcasecmp(setting, yes[i]) == 0)
+            return true;
+    return false;
+}
+
 static hub_text expand_tilde(const char *path) {
     if (path[0] != '~' || (path[1] && path[1] != '/'))
         return hub_format("%s", path);
@@ -50,7 +61,7 @@ static hub_text expand_tilde(const char *path) {
     return hub_format("%s%s", home, path + 1);
 }
 
-hub_text hub_home(void) {
+static hub_text hub_home(void) {
     const char *home = hub_setting("HF_HOME");
     if (home)
         return expand_tilde(home);
@@ -70,15 +81,31 @@ void hub_cache_locate(hub_repository *repository) {
     repository->locks = hub_format("%s/.locks/%s", root.text, name.text);
 }
 
-hub_text hub_read_word(const char *path) {
+static hub_text first_word(const char *text) {
+    text += strspn(text, BLANKS);
+    return hub_format("%.*s", (int)strcspn(text, BLANKS), text);
+}
+
+/* Empty if there is no such file. */
+static hub_text read_word(const char *path) {
     hub_text word = {""};
     FILE *file = fopen(path, "re");
     if (file) {
         word.text[fread(word.text, 1, sizeof word.text - 1, file)] = '\0';
-        word.text[strcspn(word.text, " \t\r\n")] = '\0';
         fclose(file);
     }
-    return word;
+    return first_word(word.text);
+}
+
+hub_text hub_token(void) {
+    const char *token = hub_setting("HF_TOKEN"), *chosen = hub_setting("HF_TOKEN_PATH");
+    if (hub_switch("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+        return (hub_text){""};
+    if (token)
+        return first_word(token);
+    const hub_text home = hub_home();
+    const hub_text saved = chosen ? expand_tilde(chosen) : hub_format("%s/token", home.text);
+    return read_word(saved.text);
 }
 
 /* ---- Names ---- */
@@ -152,7 +179,7 @@ static bool list_folder(hub_repository *repository, const char *parent) {
 
 bool hub_cache_list(hub_repository *repository) {
     const hub_text reference = hub_format("%s/refs/main", repository->folder.text);
-    const hub_text commit = hub_read_word(reference.text);
+    const hub_text commit = read_word(reference.text);
     hub_forget_files(repository);
     if (!hub_is_hex(commit.text, HUB_COMMIT_LENGTH))
         return true;
@@ -197,7 +224,7 @@ bool hub_cache_link(const hub_repository *repository, const char *name, const ch
 bool hub_cache_set_main(const hub_repository *repository) {
     const hub_text path = hub_format("%s/refs/main", repository->folder.text);
     const hub_text temporary = hub_format("%s.%d.incomplete", path.text, (int)getpid());
-    const hub_text current = hub_read_word(path.text);
+    const hub_text current = read_word(path.text);
     if (strcmp(current.text, repository->commit) == 0)
         return true;
     if (!hub_make_parents(repository, path.text))

@@ -33,10 +33,10 @@ bool hub_fail(const hub_repository *repository, const char *format, ...)
 
 /* NULL if the variable is unset or empty. */
 const char *hub_setting(const char *variable);
-hub_text hub_home(void);
+bool hub_switch(const char *variable);
 
-/* The first word of a small file; empty if there is none. */
-hub_text hub_read_word(const char *path);
+/* Empty if there is none, or if it is not to be used. */
+hub_text hub_token(void);
 
 /* Whether a name stays inside the folder that it is joined to. */
 bool hub_is_safe_name(const char *name);

@@ -124,7 +124,7 @@ static bool receive_file(void *context, const hub_reply *reply, const char *byte
     return progress_update(&job->bar, job->size, job->expected.size);
 }
 
-/* Goes on after a broken connection, for as long as each attempt brings something. */
+/* Goes on after a broken connection, if the last attempt brought something. */
 static bool receive_rest(transfer *job) {
     for (int attempt = 1; !job->expected.size || job->size < job->expected.size; attempt++) {
         hub_reply reply;
@@ -157,7 +157,10 @@ static bool complete_partial(transfer *job) {
     struct stat status;
     if (fstat(job->partial, &status) != 0)
         return cannot_write(job);
-    job->size = (uint64_t)status.st_size;
+    /* What cannot be a start of the file is no reason to fail. */
+    job->size = (uint64_t)status.st_size <= job->expected.size ? (uint64_t)status.st_size : 0;
+    if (ftruncate(job->partial, (off_t)job->size) != 0)
+        return cannot_write(job);
     const bool received = receive_rest(job);
     progress_finish(&job->bar);
     if (!received)

@@ -8,8 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define MAX_REDIRECTS 10
+#define MAX_RETRIES 3
+#define MAX_RETRY_SECONDS 60L
 #define CONNECT_SECONDS 20L
 #define STALL_SECONDS 60L
 #define IMPATIENT_SECONDS 5L
@@ -20,6 +23,7 @@ typedef struct exchange {
     hub_reply *reply;
     CURL *curl;
     bool receiver_failed;
+    bool at_endpoint, sent_token; /* of the last request */
 } exchange;
 
 static bool starts_with(const char *text, const char *prefix) {
@@ -46,7 +50,7 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
     const char *value = line + strcspn(line, ": ");
     value += *value != '\0';
     if (starts_with(line, "HTTP/")) {
-        *reply = (hub_reply){.status = strtol(value, NULL, 10)};
+        *reply = (hub_reply){.status = strtol(value, NULL, 10), .retry_seconds = -1};
     } else if (starts_with(line, "x-linked-etag:")) {
         copy_etag(reply, value);
         reply->etag_is_linked = true;
@@ -59,6 +63,10 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
         reply->first_byte = strtoull(value + strcspn(value, "0123456789"), NULL, 10);
     } else if (starts_with(line, "x-error-message:")) {
         copy_value(reply->refusal, sizeof reply->refusal, value);
+    } else if (starts_with(line, "x-error-code:")) {
+        reply->is_gated = strstr(value, "GatedRepo") != NULL;
+    } else if (starts_with(line, "retry-after:") && isdigit((unsigned char)value[strspn(value, " \t")])) {
+        reply->retry_seconds = strtol(value, NULL, 10);
     }
     return size * count;
 }
@@ -71,15 +79,25 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     return talk->receiver_failed ? 0 : size * count;
 }
 
+static const char *find_cure(const exchange *talk) {
+    const hub_reply *reply = talk->reply;
+    if (!talk->at_endpoint || (reply->status != 401 && reply->status != 403 && reply->status != 404))
+        return "try again later";
+    if (reply->is_gated)
+        return talk->sent_token
+                   ? "the model is gated: accept its terms on its page, with the account of HF_TOKEN"
+                   : "the model is gated: accept its terms on its page, and set HF_TOKEN";
+    if (reply->status == 404)
+        return "check the name";
+    return talk->sent_token ? "check the name, and that HF_TOKEN or the saved token is valid for it"
+                            : "check the name; a private or gated model needs HF_TOKEN";
+}
+
 static bool explain_refusal(const exchange *talk) {
     const hub_reply *reply = talk->reply;
-    const char *cure = "try again later";
-    if (reply->status == 401 || reply->status == 403)
-        cure = "check the name; a private or gated model needs HF_TOKEN";
-    else if (reply->status == 404)
-        cure = "check the name";
-    return hub_fail(talk->repository, "the hub answered HTTP %ld for %s%s%s; %s", reply->status,
-                    talk->request->subject, reply->refusal[0] ? ": " : "", reply->refusal, cure);
+    return hub_fail(talk->repository, "the hub%s answered HTTP %ld for %s%s%s; %s",
+                    talk->at_endpoint ? "" : "'s storage", reply->status, talk->request->subject,
+                    reply->refusal[0] ? ": " : "", reply->refusal, find_cure(talk));
 }
 
 /* ---- Requests ---- */
@@ -102,15 +120,6 @@ static hub_text endpoint_url(const char *path) {
 static bool same_origin(const char *url, const char *other) {
     const size_t host = strcspn(url, "/") + 2;
     return strncasecmp(url, other, host + strcspn(url + host, "/") + 1) == 0;
-}
-
-static hub_text find_token(void) {
-    const char *token = hub_setting("HF_TOKEN");
-    if (token)
-        return hub_format("%.*s", (int)strcspn(token, "\r\n"), token);
-    const hub_text home = hub_home();
-    const hub_text saved = hub_format("%s/token", home.text);
-    return hub_read_word(saved.text);
 }
 
 static void set_limits(CURL *curl, bool impatient) {
@@ -144,13 +153,12 @@ static void prepare(exchange *talk) {
     set_limits(curl, request->impatient);
 }
 
-static bool perform(exchange *talk, const char *url, bool with_token) {
-    struct curl_slist *headers = NULL;
-    const hub_text token = find_token();
-    if (with_token && token.text[0]) {
-        const hub_text line = hub_format("Authorization: Bearer %s", token.text);
-        headers = curl_slist_append(NULL, line.text);
-    }
+static bool perform(exchange *talk, const char *url) {
+    /* Without this header, a server may compress, and sizes and ranges would count other bytes. */
+    struct curl_slist *headers = curl_slist_append(NULL, "Accept-Encoding: identity");
+    const hub_text token = hub_token();
+    const hub_text line = hub_format("Authorization: Bearer %s", token.text);
+    talk->sent_token = talk->at_endpoint && token.text[0] && headers && curl_slist_append(headers, line.text);
     curl_easy_setopt(talk->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(talk->curl, CURLOPT_URL, url);
     const CURLcode code = curl_easy_perform(talk->curl);
@@ -168,13 +176,16 @@ static bool follow_redirects(exchange *talk) {
         return hub_fail(talk->repository, "HF_ENDPOINT must start with https:// or http://");
     hub_text url = first;
     for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
-        if (!perform(talk, url.text, same_origin(first.text, url.text)))
+        talk->at_endpoint = same_origin(first.text, url.text);
+        if (!perform(talk, url.text))
             return false;
         const char *next = NULL;
         curl_easy_getinfo(talk->curl, CURLINFO_REDIRECT_URL, &next);
         if (!next)
             return talk->reply->status == 200 || talk->reply->status == 206 || explain_refusal(talk);
-        if (!talk->request->receive && talk->reply->etag_is_linked)
+        /* A small file's redirect stays on the hub, and may leave the size to the next reply. */
+        if (!talk->request->receive && talk->reply->etag_is_linked &&
+            (talk->reply->size || !same_origin(first.text, next)))
             return true;
         if (!starts_with(next, "https://") && !(plain_allowed && starts_with(next, "http://")))
             return hub_fail(talk->repository, "the hub redirected %s away from HTTPS",
@@ -184,13 +195,28 @@ static bool follow_redirects(exchange *talk) {
     return hub_fail(talk->repository, "the hub redirected %s too many times", talk->request->subject);
 }
 
+/* Waits if the server is busy and worth asking again. */
+static bool wait_for_retry(const exchange *talk, int retries) {
+    const long status = talk->reply->status, asked = talk->reply->retry_seconds;
+    const long seconds = asked >= 0 ? asked : 1L << retries;
+    const bool busy = status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+    if (!busy || talk->request->impatient || retries == MAX_RETRIES || seconds > MAX_RETRY_SECONDS)
+        return false;
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "the hub answered HTTP %ld; asking again in %ld s\n", status, seconds);
+    sleep((unsigned)seconds);
+    return true;
+}
+
 bool hub_http(const hub_repository *repository, const hub_request *request, hub_reply *reply) {
-    exchange talk = {repository, request, reply, curl_easy_init(), false};
+    exchange talk = {.repository = repository, .request = request, .reply = reply, .curl = curl_easy_init()};
     *reply = (hub_reply){0};
     if (!talk.curl)
         return hub_fail(repository, "libcurl could not start");
     prepare(&talk);
-    const bool fine = follow_redirects(&talk);
+    bool fine = follow_redirects(&talk);
+    for (int retries = 0; !fine && wait_for_retry(&talk, retries); retries++)
+        fine = follow_redirects(&talk);
     curl_easy_cleanup(talk.curl);
     return fine;
 }
