@@ -1,5 +1,6 @@
 """What the tests of model files, folders, conversion and downloads share."""
 
+import functools
 import re
 
 import gguf
@@ -10,6 +11,17 @@ SMALL = {"width": 64, "feed_forward": 96, "vocabulary": 50, "context": 64}
 
 def small(architecture="llama", **options):
     return getattr(synthetic, architecture)(**SMALL | options)
+
+
+@functools.cache
+def one_of_each(base):
+    """A folder with the models of small_models, and a second of sound."""
+    import small_models
+    import speech
+
+    root = small_models.write_all(base / "one-of-each")
+    speech.write_wav(root / "sound.wav", speech.babble(1))
+    return root
 
 
 def logits_hash(cli, model, **options):
