@@ -632,4 +632,7 @@ SAMEBITS_API samebits_status samebits_linear_run(samebits_linear *linear, const 
 }
 #endif
 
+#include "samebits/image.h"
+#include "samebits/speech.h"
+
 #endif

@@ -122,6 +122,7 @@ static bool starts_sequence(const sb_step *step, uint32_t row) {
 void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op,
                          const sb_step *step) {
     const size_t width = op->head_width;
+    const uint32_t heads_of_a_key = op->heads / op->key_heads;
     const size_t score_keys =
         op->scores ? sb_buffer_of(executable->program, op->scores)->width / op->heads : 0;
     key_view view = {.op = op,
@@ -139,7 +140,7 @@ void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attent
             last_key = sb_last_key(op, step, row);
         view.pages = step->pages + sb_page_start(op, step, row);
         for (uint32_t head = 0; head < op->heads; head++) {
-            view.head = head / (op->heads / op->key_heads);
+            view.head = head / heads_of_a_key;
             attend(&view, row, last_key, sb_scalar_row(executable, op->queries, row) + head * width,
                    op->scores ? sb_scalar_row(executable, op->scores, row) + head * score_keys : NULL,
                    sb_scalar_row(executable, op->output, row) + head * width);
