@@ -36,7 +36,7 @@ struct sb_backend {
     sb_status (*reload)(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
 
     /* Allocates the buffers and caches. The program outlives the executable. A back end refuses what it lacks
-     * by name (program/features.h), and never ignores a field. */
+     * by name, and never ignores a field. */
     sb_status (*compile)(void *loaded, const sb_program *program, void **executable, sb_error *error);
     void (*release)(void *executable);
 

@@ -101,7 +101,7 @@ sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle
     for (size_t i = 0; i < program->op_count; i++)
         executable->needs[i] = sb_cuda_needs(&program->ops[i]);
     /* Text models keep the launches that have been timed on a GPU. */
-    executable->joins = sb_program_features(program) != 0;
+    executable->joins = sb_program_goes_beyond_text(program);
     SB_TRY(sb_plan_joined_ops(program, operand_bytes, executable->joins ? sb_cuda_joins_next : NULL,
                               &executable->plan, error));
     const size_t bytes = lay_out_memory(executable);

@@ -26,6 +26,7 @@ static uint32_t append(sb_matcher *matcher, sb_frames *frames, const sb_frame *f
 void sb_matcher_add_thread(sb_matcher *matcher, const sb_frame *frame) {
     sb_frames *threads = &matcher->threads;
     for (size_t i = matcher->first_new; i < threads->count; i++)
+        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): no member leaves padding. */
         if (memcmp(&threads->items[i], frame, sizeof *frame) == 0)
             return;
     if (threads->count - matcher->first_new < SB_MOST_THREADS && !matcher->out_of_memory)
