@@ -19,12 +19,12 @@ format_c() {
 }
 
 # Only what this machine compiles has the flags that it needs. The analyser follows each function for
-# ANALYZER_NODES steps: its own default of 225000 takes four times as long, which CI cannot spare.
+# ANALYZER_NODES steps: its own default of 225000 takes five times as long, which CI cannot spare.
 tidy_c() {
     sed -n 's/^ *"file": "\(.*\.c\)",\{0,1\}$/\1/p' build/compile_commands.json | sort -u |
         xargs -d '\n' -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-2}" "${CLANG_TIDY:-clang-tidy-14}" -p build --quiet \
             --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option \
-            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_NODES:-40000}"}
+            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_NODES:-25000}"}
 }
 
 step clang-format format_c

@@ -3,6 +3,7 @@
 # Needs build/samebits.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/golden_sample.sh
 
 # Usage: build NAME COMPILER FLAGS
 build() {
@@ -11,7 +12,7 @@ build() {
     mkdir -p "$folder"
     if ! {
         cmake -S . -B "$folder" -DSAMEBITS_CUDA=OFF -DSAMEBITS_VULKAN=OFF -DCMAKE_BUILD_TYPE=None \
-            -DSAMEBITS_OPTIMISED_SETS="$(scripts/instruction_sets.sh)" \
+            -DCMAKE_RULE_MESSAGES=OFF -DSAMEBITS_OPTIMISED_SETS="$(scripts/instruction_sets.sh)" \
             -DCMAKE_C_COMPILER="$2" -DCMAKE_C_FLAGS="$3" &&
             cmake --build "$folder" --target samebits
     } >"$folder/build.log" 2>&1; then
@@ -27,13 +28,9 @@ check() {
     done
 }
 
-# Unoptimised, scalar takes a minute for all hashes. These use every encoding and every op.
-scalar_sample=("tiny-llama mixed" "tiny-mixtral q4_k_m" "tiny-bert q8_2f" "tiny-whisper q8_0" tiny-parakeet
-    "tiny-z-image q8_2f")
-
 for compiler in gcc clang; do
     build $compiler-O0 $compiler -O0
-    check scalar "${scalar_sample[@]}"
+    check scalar "${golden_sample[@]}"
     check cpu golden
 done
 
@@ -47,5 +44,5 @@ check scalar golden
 check cpu ""
 
 build sanitizers gcc "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-check scalar "${scalar_sample[@]}"
+check scalar "${golden_sample[@]}"
 check cpu golden

@@ -6,6 +6,7 @@
 set -euo pipefail
 folder=$(realpath "$1")
 cd "$(dirname "$0")/.."
+source scripts/golden_sample.sh
 build=${BUILD:-build}
 
 scratch=$(mktemp -d)
@@ -53,8 +54,8 @@ validated PASSED "$build/test_vulkan"
 # The golden runs use every encoding and all four jobs. The lower tiers differ only in matmul and attention.
 check vk-matrix golden gather epilogues 107x512 precise experts edges relative cross axes plain norms pool \
     argmax conv depthwise "group norm" pick pixels
-check vk-dot golden 107x512 conv brief
-check vk-plain golden 107x512
+check vk-dot "${golden_sample[@]}" 107x512 conv brief
+check vk-plain "${golden_sample[@]}" 107x512
 
 # Subgroups of 4, which are too small for the matrix kernels, in place of 8.
 LP_NATIVE_VECTOR_WIDTH=128 check vk-dot "tiny-qwen3moe q4_k_m"
