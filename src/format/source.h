@@ -4,6 +4,8 @@
 
 #include "quant/matrix.h"
 
+#include <string.h>
+
 /* GGUF's numbering. */
 typedef enum sb_value_type {
     SB_VALUE_U8 = 0,
@@ -25,6 +27,10 @@ typedef struct sb_text {
     const char *bytes;
     size_t length;
 } sb_text;
+
+static inline sb_text sb_text_of(const char *terminated) {
+    return (sb_text){terminated, strlen(terminated)};
+}
 
 typedef struct sb_value {
     const char *key;

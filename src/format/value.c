@@ -59,10 +59,6 @@ static bool read_real(const sb_value *value, size_t index, double *result) {
     return true;
 }
 
-sb_text sb_text_of(const char *terminated) {
-    return (sb_text){terminated, strlen(terminated)};
-}
-
 bool sb_text_equals(sb_text text, const char *other) {
     return strlen(other) == text.length && (!text.length || memcmp(text.bytes, other, text.length) == 0);
 }

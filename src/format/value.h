@@ -13,7 +13,6 @@ bool sb_value_integer(const sb_value *value, size_t index, int64_t *result);
 /* One line of text, with long arrays shortened. Returns the length that it needs, as snprintf does. */
 size_t sb_value_describe(const sb_value *value, char *text, size_t capacity);
 
-sb_text sb_text_of(const char *terminated);
 bool sb_text_equals(sb_text text, const char *other);
 
 #endif

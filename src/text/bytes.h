@@ -30,10 +30,6 @@ sb_status sb_ids_append(sb_ids *ids, int32_t id, sb_error *error);
 /* Appends an id that is neither negative nor in the list already. */
 sb_status sb_ids_include(sb_ids *ids, int32_t id, sb_error *error);
 
-static inline sb_text sb_text_of(const char *terminated) {
-    return (sb_text){terminated, strlen(terminated)};
-}
-
 static inline sb_text sb_bytes_text(const sb_bytes *bytes) {
     return (sb_text){bytes->items ? bytes->items : "", bytes->count};
 }
