@@ -72,6 +72,11 @@ def disturb(server, number):
             assert connection.getresponse().read(10).startswith(b"data: ")
     else:
         assert server.metric("cache_tokens") == 1024
+        # Its choices outgrow the cache together, so pages are evicted however slowly the clients ask.
+        # They differ, so that they share no page, and hold only letters, so that none ends early.
+        letters = {str(letter): 100 for letter in range(97, 123)}
+        hog = {"prompt": "abc", "n": 8, "max_tokens": 140, "temperature": 2, "logit_bias": letters}
+        assert server.call("/v1/completions", hog | {"seed": number})["usage"]["completion_tokens"] == 8 * 140
 
 
 def crowd(server, alone):
