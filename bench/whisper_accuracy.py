@@ -79,16 +79,26 @@ def report(label: str, clips: list[Clip], ours: list[Any], theirs: list[Any]) ->
     return equal >= LEAST_EQUAL * len(clips) and gap <= MOST_POINTS
 
 
+def download(name: str) -> Path:
+    hub = importlib.import_module("huggingface_hub")
+    return Path(hub.snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+
+
+def in_type(folder: Path, stem: str, kind: str, options: argparse.Namespace) -> Path:
+    if kind == "folder":
+        return folder
+    model: Path = options.cache / f"{stem}-{kind}.gguf"
+    output_of(options.binary, "convert", folder, "-o", model, "--type", kind)
+    return model
+
+
 def compare(name: str, clips: list[Clip], options: argparse.Namespace) -> bool:
-    download = importlib.import_module("huggingface_hub").snapshot_download
-    folder = Path(download(name, allow_patterns=["*.json", "model.safetensors"]))
+    folder = download(name)
     stem = name.rpartition("/")[2]
     theirs = references(folder, clips, options.cache / f"{stem}.jsonl", options.python)
     passed = True
     for kind in options.types:
-        model = folder if kind == "folder" else options.cache / f"{stem}-{kind}.gguf"
-        if kind != "folder":
-            output_of(options.binary, "convert", folder, "-o", model, "--type", kind)
+        model = in_type(folder, stem, kind, options)
         for timestamps in (False, True):
             label = f"{stem} | {kind} | {'yes' if timestamps else 'no'}"
             close = report(label, clips, transcribe(model, clips, timestamps, options), theirs[timestamps::2])
@@ -96,9 +106,10 @@ def compare(name: str, clips: list[Clip], options: argparse.Namespace) -> bool:
     return passed
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["openai/whisper-tiny", "openai/whisper-base"])
+def prepare(description: str | None, models: list[str]) -> tuple[argparse.Namespace, list[Clip]]:
+    """Reads the flags, and makes the clips."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("models", nargs="*", default=models)
     parser.add_argument("--types", nargs="+", default=["folder"], help="the gates hold for the folder")
     parser.add_argument("--binary", type=Path, default=BUILD / "samebits")
     parser.add_argument("--python", type=Path, default=BENCH.parent / ".venv/transformers/bin/python")
@@ -107,7 +118,11 @@ def main() -> None:
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     synthetic, read = speech_clips.synthetic_clips(options.cache), speech_clips.readings(options.cache)
-    clips = synthetic + read + speech_clips.prompts(options.cache, len(synthetic) - len(read))
+    return options, synthetic + read + speech_clips.prompts(options.cache, len(synthetic) - len(read))
+
+
+def main() -> None:
+    options, clips = prepare(__doc__, ["openai/whisper-tiny", "openai/whisper-base"])
     print("| model | weights | timestamps | equal tokens | word errors, synthetic | word errors, real |")
     print("|---|---|---|---|---|---|")
     outcomes = [compare(name, clips, options) for name in options.models]
