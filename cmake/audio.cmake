@@ -8,9 +8,3 @@ if(NOT SAMEBITS_PORTABLE)
   set_source_files_properties(src/audio/audio.c src/audio/mp3.c src/audio/sndfile.c
     PROPERTIES COMPILE_DEFINITIONS SB_SNDFILE)
 endif()
-
-if(SAMEBITS_TESTS)
-  add_executable(dump_audio tests/dump_audio.c)
-  target_include_directories(dump_audio PRIVATE src)
-  target_link_libraries(dump_audio PRIVATE samebits_static)
-endif()

@@ -14,6 +14,8 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+samebits_test_program(dump_audio tests/dump_audio.c)
+
 add_library(test_jobs OBJECT tests/robustness/jobs.c)
 target_include_directories(test_jobs PRIVATE include)
 
