@@ -28,6 +28,8 @@ BELOW = {
     "check": ["task"],
     "api": ["task", "check", "backend/*"],
 }
+# The apps share the library's reader of JSON, which reports a failed allocation, through this one include.
+EXCEPTIONS = {(Path("apps/common/json.c"), Path("src/format/json_text.h"))}
 SUFFIXES = {".c", ".h", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -59,6 +61,8 @@ def faults_in(root: Path, source: Path) -> Iterator[str]:
     for number, line in enumerate((root / source).read_text(encoding="utf-8").splitlines(), 1):
         match = INCLUDE.match(line)
         target = resolve(root, source, match[1]) if match else None
+        if (source, target) in EXCEPTIONS:
+            continue
         if target and not any(fnmatch.fnmatch(layer_of(target), allowed) for allowed in visible):
             yield f"{source}:{number}: {layer} may not include {target}"
 

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define MOST_OPTION_BYTES 4096
+
 static void *exhausted(double bytes, sb_error *error) {
     sb_error_set(error, SAMEBITS_ERROR_MEMORY,
                  "out of memory asking for %.1f MiB; use a smaller model, context or batch",
@@ -69,7 +71,8 @@ sb_status sb_read_options(void *ours, size_t our_size, const void *theirs, sb_er
         return SAMEBITS_OK;
     size_t their_size;
     memcpy(&their_size, theirs, sizeof their_size);
-    if (their_size < sizeof their_size)
+    /* Every struct has a field after its size, so this also catches the size of a pointer. */
+    if (their_size <= sizeof their_size || their_size % sizeof their_size || their_size > MOST_OPTION_BYTES)
         return SB_FAIL(error, ARGUMENT, "the size field of an options struct must be set to its sizeof");
     for (size_t i = our_size; i < their_size; i++)
         if (((const uint8_t *)theirs)[i])
