@@ -2,9 +2,13 @@
  *
  * Conventions
  * - A function that can fail returns a status and describes the failure in `error`, which may be NULL.
+ *   A call that fails makes no handle.
  * - A struct that starts with `size` needs it set to its sizeof. Zero in any other field asks for the
- *   default, and a NULL pointer to options asks for all defaults.
- * - A handle must outlive the handles made from it. Freeing NULL does nothing.
+ *   default, and a NULL pointer to options asks for all defaults. Such structs, and those that callbacks
+ *   get, may gain fields at the end. Enums may gain values.
+ * - A handle must outlive the handles made from it. Freeing or closing NULL does nothing.
+ * - Unless a comment says otherwise: what a call is given, it needs only until it returns; a pointer that it
+ *   gives holds as long as its handle; and what a callback gets holds until the callback returns.
  * - Files, tokenizers, chat templates and grammars may be shared between threads. A device, with its models
  *   and sessions, belongs to one thread at a time.
  */
@@ -49,6 +53,9 @@ SAMEBITS_API const char *samebits_version(void);
 /* Results have the same bits wherever this number is the same. */
 SAMEBITS_API uint32_t samebits_numerics_version(void);
 
+/* For results whose comment says to release them with this. */
+SAMEBITS_API void samebits_free(void *memory);
+
 /* Returning false cancels the work. */
 typedef bool (*samebits_progress)(void *context, uint64_t done, uint64_t total);
 
@@ -61,8 +68,8 @@ typedef struct samebits_device_options {
     const char *name; /* "auto" (the default) or a name from samebits_device_name */
     const char *isa;  /* the newest instruction set that the device may use */
     uint32_t threads; /* default: the cores that this process may use */
-    const char
-        *cache_folder; /* where a device may keep compiled kernels, made if missing; default: nowhere */
+    /* Where a device may keep compiled kernels. It is made if missing. Default: nowhere. */
+    const char *cache_folder;
 } samebits_device_options;
 
 /* The back ends in this build, present on this machine or not. NULL past the last. */
@@ -103,8 +110,9 @@ SAMEBITS_API samebits_status samebits_device_check(samebits_device *device,
 
 typedef struct samebits_file samebits_file;
 
-/* Maps a GGUF file, the first shard of one, or a Hugging Face folder. A folder is shown with the keys
- * and tensor names that it would have as GGUF. */
+/* Maps a GGUF file or its first shard, a whisper.cpp file, a Hugging Face folder, or a part of an image
+ * pipeline. A model's folder is shown with the keys and tensor names that it would have as GGUF, and a
+ * pipeline's as its transformer. */
 SAMEBITS_API samebits_status samebits_file_open(const char *path, samebits_file **file,
                                                 samebits_error *error);
 
@@ -112,6 +120,19 @@ SAMEBITS_API samebits_status samebits_file_open(const char *path, samebits_file 
 SAMEBITS_API samebits_status samebits_file_synthesize(const char *shape, const char *type, uint64_t seed,
                                                       samebits_file **file, samebits_error *error);
 SAMEBITS_API void samebits_file_close(samebits_file *file);
+
+typedef enum samebits_kind {
+    SAMEBITS_KIND_UNKNOWN = 0,           /* loading it says why */
+    SAMEBITS_KIND_TEXT = 1,              /* for a session */
+    SAMEBITS_KIND_EMBEDDING = 2,         /* for an embedder */
+    SAMEBITS_KIND_RERANKING = 3,         /* likewise; a cross-encoder */
+    SAMEBITS_KIND_SPEECH = 4,            /* for a transcriber */
+    SAMEBITS_KIND_IMAGE_TRANSFORMER = 5, /* these two are parts for a diffuser */
+    SAMEBITS_KIND_IMAGE_VAE = 6
+} samebits_kind;
+
+/* The job that the file is made for. Whether it is sound shows only when it is loaded. */
+SAMEBITS_API samebits_kind samebits_file_kind(const samebits_file *file);
 
 /* NULL past the last key. */
 SAMEBITS_API const char *samebits_file_key(const samebits_file *file, size_t index);
@@ -176,12 +197,12 @@ SAMEBITS_API samebits_status samebits_tokenizer_encode(const samebits_tokenizer 
                                                        size_t length, uint32_t flags, int32_t **tokens,
                                                        size_t *count, samebits_error *error);
 
-/* The bytes that a token adds to a text, which may end inside a UTF-8 character. They are empty for a
- * control token, and NULL for an unknown id. */
+/* The bytes that a token adds to a text, which may end inside a UTF-8 character and are not terminated. They
+ * are empty for a control token, and NULL for an unknown id. */
 SAMEBITS_API const char *samebits_tokenizer_piece(const samebits_tokenizer *tokenizer, int32_t token,
                                                   size_t *length);
 
-/* The same, but a control token gives its spelling, such as <|im_end|>. The bytes are not terminated. */
+/* The same, but a control token gives its spelling, such as <|im_end|>. */
 SAMEBITS_API const char *samebits_tokenizer_spelling(const samebits_tokenizer *tokenizer, int32_t token,
                                                      size_t *length);
 
@@ -190,8 +211,6 @@ SAMEBITS_API int32_t samebits_tokenizer_start_token(const samebits_tokenizer *to
 
 /* The tokens that end a generation. */
 SAMEBITS_API const int32_t *samebits_tokenizer_end_tokens(const samebits_tokenizer *tokenizer, size_t *count);
-
-SAMEBITS_API void samebits_free(void *memory);
 
 /* ---- Chat templates ---- */
 
@@ -533,10 +552,9 @@ typedef struct samebits_embed_text {
     size_t length;
     const char *second; /* the other text of a pair */
     size_t second_length;
-    const char
-        *prompt_name;   /* one of the model's prompts, to go before the text; default: the model's choice */
-    const char *prefix; /* a terminated text to go there instead */
-    uint32_t flags;     /* those of samebits_tokenizer_encode */
+    const char *prompt_name; /* of the model's prompt to go before the text; default: the model's choice */
+    const char *prefix;      /* a terminated text to go there instead */
+    uint32_t flags;          /* those of samebits_tokenizer_encode */
 } samebits_embed_text;
 
 /* It is passed in arrays, so it has no size and will never grow. */

@@ -195,7 +195,7 @@ def test_a_folder_that_would_give_other_vectors_is_refused(fails, tmp_path, file
 def test_the_wrong_model_or_flag_is_named(fails, references, tmp_path):
     encoder, cross = write_tiny_bert(tmp_path), references["xlm-roberta-pairs"][0]
     assert "embed" in fails("run", "-m", encoder, "-p", "a", "-s", 1)
-    assert "no logits" in fails("logits", "-m", references["qwen3"][0], "-p", "a")
+    assert "an embedding model" in fails("logits", "-m", references["qwen3"][0], "-p", "a")
     assert "rerank" in fails("embed", "-m", cross, "-p", "a")
     assert "no cross-encoder" in fails("rerank", "-m", encoder, "-p", "a", "-f", "-")
     assert "pooling" in fails("embed", "-m", small().write_gguf(tmp_path / "llama.gguf"), "-p", "a")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from headers import FUNCTIONS, HEADERS
-from samebits import _embedding, _errors, _library, _linear, _sequence, _speech, _structs, _tokenizer
+from samebits import _embedding, _errors, _library, _linear, _model, _sequence, _speech, _structs, _tokenizer
 
 STRUCTS = [kind for kind in vars(_structs).values() if hasattr(kind, "_fields_")]
 SCALARS = {
@@ -95,6 +95,7 @@ def test_constants():
     lists = {
         "ERROR": _errors.STATUSES,
         "FINISH": _sequence.FINISHES,
+        "KIND": _model.KINDS,
         "CHAT": _tokenizer.CHAT_ENDINGS,
         "POOLING": _embedding.POOLINGS,
         "ACTIVATION": _linear.ACTIVATIONS,

@@ -184,7 +184,7 @@ def test_ctrl_c_while_drawing(painter, monkeypatch):
 def test_closed_models(random_whisper, pipeline):
     with samebits.load(random_whisper, threads=1) as speech, samebits.load(pipeline, threads=1) as image:
         assert (speech.kind, image.kind) == ("speech", "image")
-        with pytest.raises(samebits.Error, match="model of speech, and cannot generate"):
+        with pytest.raises(samebits.Error, match="model for speech, and cannot generate"):
             speech.generate("a")
     for use in (lambda: speech.transcribe(np.zeros(9)), lambda: image.image("a")):
         with pytest.raises(samebits.Error, match="closed"):

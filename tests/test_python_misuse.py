@@ -62,7 +62,7 @@ ENDLESS = {"max_tokens": 8000, "ignore_eos": True}
         (lambda m: m.embed(7), "list of strings"),
         (lambda m: m.embed(["a"], pooling="mean", prefix="a\0b"), "prefix holds a zero byte"),
         (lambda m: m.rerank("a", "b"), "list of strings"),
-        (lambda m: m.transcribe("a.wav"), "is a model of text, and cannot transcribe"),
+        (lambda m: m.transcribe("a.wav"), "is a model for text, and cannot transcribe"),
         (lambda m: m.image("a"), "cannot make pictures"),
         (lambda m: samebits.load(None), "model must be a path"),
         (lambda m: samebits.load(m.path + "x"), "model.ggufx"),
@@ -287,7 +287,7 @@ def test_a_dropped_handle_is_refused(model):
     )
     handle.drop()
     with pytest.raises(ctypes.ArgumentError):
-        model._device.run(library.file_transcribes, handle)
+        model._device.run(library.file_kind, handle)
 
 
 def test_a_signal_handler_cannot_enter_a_step(path, monkeypatch):

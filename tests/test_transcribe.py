@@ -142,7 +142,7 @@ def test_files_that_are_not_audio_are_named_and_the_others_are_transcribed(cli, 
     assert "7 of 14 files" in summary
 
 
-@pytest.mark.parametrize("program", ["", "/no/such/ffmpeg"])
+@pytest.mark.parametrize("program", ["", "none", "/no/such/ffmpeg"])
 def test_a_format_that_needs_ffmpeg_says_so(fails, model, files, program):
     assert "needs the ffmpeg program" in fails(
         "transcribe", "-m", model, "--ffmpeg", program, files / "a.m4a"

@@ -230,7 +230,7 @@ static bool prepare_encoder(bench *state, size_t most_texts) {
 
 static bool run_settings(cli_engine *engine) {
     const cli_options *options = engine->options;
-    if (samebits_file_transcribes(engine->file))
+    if (samebits_file_kind(engine->file) == SAMEBITS_KIND_SPEECH)
         return bench_speech(engine);
     if (!engine_load_model(engine))
         return false;

@@ -199,3 +199,7 @@ void options_free(cli_options *options) {
     free(options->files);
     free(options->own);
 }
+
+const char *program_or_none(const char *name) {
+    return *name && strcmp(name, "none") != 0 ? name : NULL;
+}

@@ -116,6 +116,9 @@ const cli_flag *next_flag(const cli_command *command, const cli_flag *flag);
 bool options_parse(const cli_command *command, char **arguments, cli_options *options, samebits_error *error);
 void options_free(cli_options *options);
 
+/* NULL for "none" and for an empty name. */
+const char *program_or_none(const char *name);
+
 void help_overview(void);
 void help_command(const cli_command *command);
 

@@ -52,7 +52,7 @@ static const cli_flag flags[] = {
      .help = "variables for the template, unless a request sets them"},
     {"--time", "SECONDS", FIELD(INTEGER, time),
      .help = "the time since 1970, for templates that print the date; 0 is now", RANGE("0", 0, 9999999999)},
-    {"--ffmpeg", "PROGRAM", FIELD(TEXT, ffmpeg), .help = "decodes M4A and WebM; none refuses them", .preset = "ffmpeg"},
+    {"--ffmpeg", "PROGRAM", FIELD(TEXT, ffmpeg), .help = "decodes M4A, WebM and the like; none runs no program", .preset = "ffmpeg"},
 
     {"--queue", "N", FIELD(INTEGER, queue),
      .help = "most requests for one model beyond -np; the next gets 429", RANGE("256", 0, 1000000)},
@@ -209,7 +209,7 @@ static bool serve(const cli_options *options, samebits_error *error) {
         .shares_cache = !own->no_prefix_cache,
         .template_variables = own->template_variables,
         .time = own->time,
-        .ffmpeg = strcmp(own->ffmpeg, "none") != 0 ? own->ffmpeg : NULL,
+        .ffmpeg = program_or_none(own->ffmpeg),
         .host = own->host,
         .port = (uint16_t)own->port,
         .origins = own->origins.items,

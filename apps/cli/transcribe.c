@@ -66,7 +66,7 @@ static bool start_next(file_queue *queue) {
     const bool piped = !strcmp(job->path, "-");
     const samebits_audio_options decoding = {.size = sizeof decoding,
                                              .name = piped ? "standard input" : NULL,
-                                             .ffmpeg = *flags->ffmpeg ? flags->ffmpeg : NULL};
+                                             .ffmpeg = program_or_none(flags->ffmpeg)};
     if (piped ? samebits_audio_open_descriptor(STDIN_FILENO, &decoding, &job->audio, &job->error)
               : samebits_audio_open(job->path, &decoding, &job->audio, &job->error))
         return true;

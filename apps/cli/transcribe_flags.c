@@ -24,7 +24,7 @@ static const cli_flag flags[] = {
     {"-d, --duration", "MS", FIELD(INTEGER, duration_ms),
      .help = "transcribe this much; 0 is all", RANGE("0", 0, INT32_MAX)},
     {"--ffmpeg", "PROGRAM", FIELD(TEXT, ffmpeg),
-     .help = "decodes M4A, WebM and the like; an empty name runs none", .preset = "ffmpeg"},
+     .help = "decodes M4A, WebM and the like; none runs no program", .preset = "ffmpeg"},
     {"--hash", NULL, FIELD(SWITCH, hash), .help = "put the hash of the encoder's output into JSON"},
     {"-np, --no-prints", NULL, FIELD(SWITCH, quiet), .help = "log only errors and warnings"},
 

@@ -76,18 +76,6 @@ static bool open_embedder(served_model *model, samebits_error *error) {
     return vector_batch_create(model, error);
 }
 
-/* That is how a decoder such as Qwen3-Embedding says that it is for embedding. */
-static bool names_a_pooling(const samebits_file *file) {
-    const char *key;
-    for (size_t i = 0; (key = samebits_file_key(file, i)) != NULL; i++) {
-        const char *ending = strrchr(key, '.');
-        char value[8];
-        if (ending && !strcmp(ending, ".pooling_type") && samebits_file_value(file, i, value, sizeof value))
-            return value[0] >= '1' && value[0] <= '9';
-    }
-    return false;
-}
-
 static bool open_diffuser(served_model *model, const model_source *source, samebits_error *error) {
     const samebits_diffuser_options options = {.size = sizeof options,
                                                .folder = source->path,
@@ -110,7 +98,11 @@ static bool open_model(served_model *model, const model_source *source, samebits
     if (source->path ? samebits_file_open(source->path, &model->file, error)
                      : samebits_file_synthesize(source->shape, source->type, 1, &model->file, error))
         return false;
-    if (samebits_file_transcribes(model->file)) {
+    const samebits_kind kind = samebits_file_kind(model->file);
+    if (kind == SAMEBITS_KIND_IMAGE_TRANSFORMER || kind == SAMEBITS_KIND_IMAGE_VAE)
+        return FAIL(error, ARGUMENT, "%s is one part of a pipeline; give --diffusion-model, --llm and --vae",
+                    source->name);
+    if (kind == SAMEBITS_KIND_SPEECH) {
         model->kind = KIND_SPEECH;
         return !samebits_transcriber_create(model->file, device, NULL, &model->transcriber, error);
     }
@@ -118,8 +110,7 @@ static bool open_model(served_model *model, const model_source *source, samebits
         return false;
     model->info.size = sizeof model->info;
     samebits_model_get_info(model->weights, &model->info);
-    return model->info.is_encoder || names_a_pooling(model->file) ? open_embedder(model, error)
-                                                                  : open_text(model, error);
+    return kind == SAMEBITS_KIND_TEXT ? open_text(model, error) : open_embedder(model, error);
 }
 
 bool models_open(service *self, samebits_error *error) {

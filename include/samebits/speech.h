@@ -65,9 +65,6 @@ typedef struct samebits_transcriber_options {
     uint32_t batch_windows; /* most windows in one step; default 4, or 16 on a GPU */
 } samebits_transcriber_options;
 
-/* Whether the file is of a family that transcribes. */
-SAMEBITS_API bool samebits_file_transcribes(const samebits_file *file);
-
 /* Puts a speech model's weights on a device. */
 SAMEBITS_API samebits_status samebits_transcriber_create(const samebits_file *file, samebits_device *device,
                                                          const samebits_transcriber_options *options,
@@ -117,7 +114,8 @@ typedef struct samebits_recording_options {
     samebits_progress progress;
     void *context;
 
-    /* docs/whisper.md defines the rest. A model refuses a task or a prompt that it cannot follow. */
+    /* docs/whisper.md defines the rest. A model refuses a task or a prompt that it cannot follow. For a
+     * threshold of zero, give FLT_MIN. */
     const char *language; /* a code such as "de", or "auto" (the default) */
     const char *prompt;   /* text that each window is taken to follow */
     bool translate;       /* into English */

@@ -31,7 +31,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "file_open": [STATUS, c_char_p, _NEW],
     "file_close": [None, _POINTER],
     "file_hash": [STATUS, _POINTER, c_uint32, structs.Hash],
-    "file_transcribes": [c_bool, _POINTER],
+    "file_kind": [ctypes.c_uint, _POINTER],
     "tokenizer_open": [STATUS, _POINTER, _NEW],
     "tokenizer_close": [None, _POINTER],
     "tokenizer_encode": [STATUS, _POINTER, c_char_p, c_size_t, c_uint32, POINTER(POINTER(c_int32)), _COUNT],

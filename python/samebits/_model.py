@@ -31,6 +31,8 @@ Prompts = list[str] | list[list[int]] | list[Prompt] | tuple[str, ...]
 Audios = list[str] | list[bytes] | list[Any] | tuple[Audio, ...]
 Part = TypeVar("Part")
 
+KINDS = ("unknown", "text", "embedding", "reranking", "speech", "image_transformer", "image_vae")
+
 
 def _is_batch(prompt: object) -> bool:
     """A list of integers is one prompt."""
@@ -82,10 +84,13 @@ class Model(Closing):
                 self._add("image", Diffuser(self._device, options))
                 return
             self._file = self._device.create(library.file_open, library.file_close, path)
-            if library.file_transcribes(self._file):
-                self._add("speech", Transcriber(self._device, self._file, batch_windows))
+            kind = KINDS[library.file_kind(self._file)]
+            if kind.startswith("image"):
+                raise Error(f"{self.path} is one part of a pipeline; load its folder, or all three parts")
+            if kind == "speech":
+                self._add(kind, Transcriber(self._device, self._file, batch_windows))
             else:
-                self._load_text(chat_template)
+                self._load_text(kind, chat_template)
 
         try:
             self._device.run_aside(load)
@@ -93,13 +98,13 @@ class Model(Closing):
             self.close()
             raise
 
-    def _load_text(self, chat_template: str | None) -> None:
+    def _load_text(self, kind: str, chat_template: str | None) -> None:
         device = self._device
         tokenizer = Tokenizer(device, self._file, chat_template)
         self._weights = device.create(library.model_load, library.model_free, self._file, device.handle)
         generator = Generator(device, self._weights, tokenizer, self._settings)
         embedder = Embedder(device, self._weights, tokenizer, self._settings.batch_rows)
-        self._add("text", tokenizer, generator, embedder)
+        self._add(kind, tokenizer, generator, embedder)
 
     def _add(self, kind: str, *parts: object) -> None:
         self.kind = kind
@@ -108,7 +113,7 @@ class Model(Closing):
     def _part(self, kind: type[Part], action: str) -> Part:
         part: Part | None = self._parts.get(kind)
         if part is None:
-            raise Error(f"{self.path} is a model of {self.kind}, and cannot {action}", "unsupported")
+            raise Error(f"{self.path} is a model for {self.kind}, and cannot {action}", "unsupported")
         return part
 
     def __repr__(self) -> str:

@@ -28,8 +28,7 @@ void samebits_chat_template_close(samebits_chat_template *chat) {
 samebits_status samebits_chat_template_apply(const samebits_chat_template *chat,
                                              const samebits_chat_request *request,
                                              samebits_chat_prompt *prompt, samebits_error *error) {
-    if (!prompt || prompt->size < offsetof(samebits_chat_prompt, token_count) + sizeof prompt->token_count)
-        return SB_FAIL(error, ARGUMENT, "the size field of samebits_chat_prompt must be set to its sizeof");
+    SB_TRY(SB_CHECK_SIZE(prompt, samebits_chat_prompt, token_count, error));
     sb_write_sized(prompt, &(samebits_chat_prompt){0}, sizeof *prompt);
     samebits_chat_request ours;
     SB_TRY(sb_read_options(&ours, sizeof ours, request, error));

@@ -27,6 +27,8 @@ static void run_cases(sb_checker *checker) {
 
 samebits_status samebits_device_check(samebits_device *device, const samebits_check_options *options,
                                       samebits_error *error) {
+    if (!device)
+        return SB_FAIL(error, ARGUMENT, "samebits_device_check needs a device");
     sb_checker checker = {.device = device};
     SB_TRY(sb_read_options(&checker.options, sizeof checker.options, options, error));
     const samebits_device_options scalar = {.size = sizeof scalar, .name = "scalar"};

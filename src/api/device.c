@@ -65,6 +65,8 @@ static sb_status open_fastest(const samebits_device_options *options, sb_device 
 
 sb_status samebits_device_open(const samebits_device_options *given, samebits_device **device,
                                sb_error *error) {
+    if (!device)
+        return SB_FAIL(error, ARGUMENT, "samebits_device_open needs a place for the result");
     samebits_device_options options;
     *device = NULL;
     SB_TRY(sb_read_options(&options, sizeof options, given, error));

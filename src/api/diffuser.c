@@ -62,6 +62,8 @@ bool samebits_diffuser_busy(const samebits_diffuser *diffuser) {
 }
 
 samebits_status samebits_diffuser_step(samebits_diffuser *diffuser, samebits_error *error) {
+    if (!diffuser)
+        return SB_FAIL(error, ARGUMENT, "samebits_diffuser_step needs a diffuser");
     const fenv_t saved = sb_fpu_enter();
     const sb_status status = sb_diffuser_step(diffuser, error);
     sb_fpu_leave(&saved);
@@ -70,6 +72,9 @@ samebits_status samebits_diffuser_step(samebits_diffuser *diffuser, samebits_err
 
 samebits_status samebits_picture_read(const samebits_picture *picture, samebits_picture_output *output,
                                       samebits_error *error) {
+    if (!picture)
+        return SB_FAIL(error, ARGUMENT, "samebits_picture_read needs a picture");
+    SB_TRY(SB_CHECK_SIZE(output, samebits_picture_output, pixels, error));
     const samebits_picture_output ours = {.finish = picture->finish,
                                           .done = picture->done,
                                           .total = picture->request.steps + 2,

@@ -1,5 +1,5 @@
+#include "api/sized.h"
 #include "base/fpu.h"
-#include "base/sizes.h"
 #include "format/mapping.h"
 #include "format/value.h"
 #include "model/import.h"
@@ -49,7 +49,6 @@ bool samebits_file_tensor(const samebits_file *file, size_t index, samebits_tens
     const sb_matrix *matrix = &tensor->matrix;
     const size_t scale_bytes = matrix->row_scales ? sizeof(uint16_t) : 0;
     samebits_tensor_info full = {
-        .size = info->size,
         .name = tensor->name,
         .encoding = matrix->encoding->name,
         .rank = tensor->rank,
@@ -57,6 +56,6 @@ bool samebits_file_tensor(const samebits_file *file, size_t index, samebits_tens
                  (matrix->column_scales ? matrix->columns * sizeof(uint16_t) : 0),
     };
     memcpy(full.shape, tensor->shape, sizeof full.shape);
-    memcpy(info, &full, SB_MIN(info->size, sizeof full));
+    sb_write_sized(info, &full, sizeof full);
     return true;
 }

@@ -21,6 +21,8 @@ static sb_status import_more_keys(const sb_source *source, sb_source **keys, sb_
 
 samebits_status samebits_file_hash(const samebits_file *file, uint32_t threads, samebits_hash *hash,
                                    samebits_error *error) {
+    if (!file || !hash)
+        return SB_FAIL(error, ARGUMENT, "samebits_file_hash needs a file and a place for the result");
     sb_source *keys = NULL;
     const fenv_t saved = sb_fpu_enter();
     sb_status status = import_more_keys(file, &keys, error);
@@ -32,6 +34,8 @@ samebits_status samebits_file_hash(const samebits_file *file, uint32_t threads, 
 }
 
 samebits_status samebits_model_hash(samebits_model *model, samebits_hash *hash, samebits_error *error) {
+    if (!model || !hash)
+        return SB_FAIL(error, ARGUMENT, "samebits_model_hash needs a model and a place for the result");
     if (!model->hash.hex[0])
         SB_TRY(samebits_file_hash(model->source, model->device->threads, &model->hash, error));
     *hash = model->hash;

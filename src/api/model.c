@@ -12,6 +12,9 @@ static sb_status load(sb_model *model, sb_error *error) {
 
 samebits_status samebits_model_load(const samebits_file *file, samebits_device *device,
                                     samebits_model **model, samebits_error *error) {
+    if (!file || !device || !model)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_model_load needs a file, a device and a place for the result");
     *model = sb_allocate(1, sizeof **model, error);
     if (!*model)
         return SAMEBITS_ERROR_MEMORY;

@@ -5,6 +5,9 @@
 
 samebits_status samebits_sequence_receipt(const samebits_sequence *sequence, size_t token_count,
                                           char **receipt, samebits_error *error) {
+    if (!sequence || !receipt)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_sequence_receipt needs a sequence and a place for the result");
     *receipt = NULL;
     if (!sequence->digests)
         return SB_FAIL(error, ARGUMENT, "this sequence has no receipt; set `receipt` in its request");
@@ -53,9 +56,8 @@ samebits_status samebits_receipt_verify(samebits_model *model, const char *recei
                                         samebits_error *error) {
     if (!model || (!receipt && length))
         return SB_FAIL(error, ARGUMENT, "samebits_receipt_verify needs a model and a receipt");
-    if (verdict &&
-        verdict->size < offsetof(samebits_verdict, matching_tokens) + sizeof verdict->matching_tokens)
-        return SB_FAIL(error, ARGUMENT, "the size field of samebits_verdict must be set to its sizeof");
+    if (verdict)
+        SB_TRY(SB_CHECK_SIZE(verdict, samebits_verdict, matching_tokens, error));
     sb_receipt claims = {0};
     samebits_verdict ours = {0};
     const fenv_t saved = sb_fpu_enter();

@@ -8,6 +8,8 @@
 
 samebits_status samebits_session_create(samebits_model *model, const samebits_session_options *options,
                                         samebits_session **session, samebits_error *error) {
+    if (!model || !session)
+        return SB_FAIL(error, ARGUMENT, "samebits_session_create needs a model and a place for the result");
     *session = NULL;
     samebits_session_options ours;
     SB_TRY(sb_read_options(&ours, sizeof ours, options, error));
@@ -32,6 +34,9 @@ void samebits_session_free(samebits_session *session) {
 
 samebits_status samebits_session_submit(samebits_session *session, const samebits_request *request,
                                         samebits_sequence **sequence, samebits_error *error) {
+    if (!session || !sequence)
+        return SB_FAIL(error, ARGUMENT,
+                       "samebits_session_submit needs a session and a place for the sequence");
     *sequence = NULL;
     samebits_request ours;
     SB_TRY(sb_read_options(&ours, sizeof ours, request, error));
@@ -49,6 +54,8 @@ bool samebits_session_busy(const samebits_session *session) {
 }
 
 samebits_status samebits_session_step(samebits_session *session, samebits_error *error) {
+    if (!session)
+        return SB_FAIL(error, ARGUMENT, "samebits_session_step needs a session");
     const fenv_t saved = sb_fpu_enter();
     const sb_status status = sb_session_step(session, error);
     sb_fpu_leave(&saved);
@@ -68,8 +75,9 @@ void samebits_session_get_stats(const samebits_session *session, samebits_sessio
 
 samebits_status samebits_sequence_read(samebits_sequence *sequence, samebits_output *output,
                                        samebits_error *error) {
-    if (output->size < offsetof(samebits_output, finish) + sizeof output->finish)
-        return SB_FAIL(error, ARGUMENT, "the size field of samebits_output must be set to its sizeof");
+    if (!sequence)
+        return SB_FAIL(error, ARGUMENT, "samebits_sequence_read needs a sequence");
+    SB_TRY(SB_CHECK_SIZE(output, samebits_output, score_width, error));
     samebits_output ours = {.tokens = sequence->tokens + sequence->delivered,
                             .token_count = sequence->length - sequence->delivered,
                             .computed = sequence->reached,

@@ -5,10 +5,6 @@
 
 #include <stdlib.h>
 
-bool samebits_file_transcribes(const samebits_file *file) {
-    return file && sb_speech_family_of(file);
-}
-
 samebits_status samebits_transcriber_create(const samebits_file *file, samebits_device *device,
                                             const samebits_transcriber_options *options,
                                             samebits_transcriber **transcriber, samebits_error *error) {
@@ -97,8 +93,9 @@ samebits_status samebits_transcriber_step(samebits_transcriber *transcriber, sam
 
 samebits_status samebits_recording_read(samebits_recording *recording, samebits_transcript *transcript,
                                         samebits_error *error) {
-    if (!recording || !transcript)
-        return SB_FAIL(error, ARGUMENT, "samebits_recording_read needs a recording and a transcript");
+    if (!recording)
+        return SB_FAIL(error, ARGUMENT, "samebits_recording_read needs a recording");
+    SB_TRY(SB_CHECK_SIZE(transcript, samebits_transcript, finished, error));
     samebits_transcript ours = {.done_ms = recording->done_ms, .finished = recording->finished};
     sb_transcript_read(&recording->transcript, &ours);
     sb_write_sized(transcript, &ours, sizeof ours);
