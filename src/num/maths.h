@@ -4,7 +4,7 @@
 
 #include "num/lane.h"
 
-#define SB_NUMERICS_VERSION 0
+#define SB_NUMERICS_VERSION 1
 
 /* Adding this leaves the nearest integer in the low bits of a float below 2^22. */
 #define SB_ROUNDER 0x1.8p23f
