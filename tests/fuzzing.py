@@ -4,12 +4,16 @@ import argparse
 import io
 import json
 import os
+import re
 import shutil
+import signal
 import struct
 import subprocess
 import sys
 import tempfile
+import time
 import wave
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,63 +81,131 @@ def array(shape):
     return data.getvalue()
 
 
-def targets(root):
-    """`root` holds the small models, which a run may spoil."""
+def requests():
+    sampling = {"seed": 1, "n": 2, "temperature": 0.5, "top_p": 0.9, "top_k": 9, "min_p": 0.1, "stop": ["a"]}
+    sampling |= {"logit_bias": {"5": 1}, "repeat_penalty": 1.1, "repeat_last_n": 8, "presence_penalty": 1}
+    stream = {"stream": True, "stream_options": {"include_usage": True}}
+    schema = {"type": "object", "properties": {"a": {"enum": [1, "b"]}}, "required": ["a"]}
+    tools = {"tools": [{"type": "function", "function": {"name": "now", "parameters": schema}}]}
+    chat = {"model": "text", "messages": MESSAGES[1:2], "max_tokens": 3, "seed": 2}
+    bodies = {
+        "/v1/completions": [
+            {"prompt": ["an", [1, 2]], "max_tokens": 2, "echo": True, "logprobs": 2} | sampling,
+            {"prompt": "é", "max_tokens": 2, "receipt": True, "return_token_ids": True, "seed": 3} | stream,
+        ],
+        "/v1/chat/completions": [
+            chat | {"logprobs": True, "top_logprobs": 2, "chat_template_kwargs": {"enable_thinking": False}},
+            chat | stream | {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
+            chat | tools | {"tool_choice": {"type": "function", "function": {"name": "now"}}},
+            chat | tools | stream | {"tool_choice": "required", "parallel_tool_calls": False},
+        ],
+        "/apply-template": [{"messages": MESSAGES, "add_generation_prompt": False} | tools],
+        "/tokenize": [{"content": "an<|im_end|>", "add_special": True, "parse_special": False}],
+        "/detokenize": [{"tokens": [1, 200, 257]}],
+        "/v1/embeddings": [{"input": ["a", [1, 2]], "encoding_format": "base64", "dimensions": 4}],
+        "/v1/rerank": [
+            {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "return_documents": True}
+        ],
+        "/v1/images/generations": [{"prompt": "a", "size": "16x32", "n": 2, "steps": 1, "cfg_scale": 2}],
+    }
+    form = b"language=en&prompt=a&b&temperature=0.5&seed=1&stream=false&response_format=srt&file="
+    return [
+        *(f"{path}\n{json.dumps(body)}".encode() for path in bodies for body in bodies[path]),
+        b"/v1/audio/transcriptions\n" + form + sound(1, 1)[:64],
+        b"/v1/models/text",
+        b"/metrics",
+    ]
+
+
+def kept_seeds(name):
+    return [path.read_bytes() for path in sorted((FOUND.parent / name).iterdir())]
+
+
+def parsers(root):
+    """Each parser's targets. `root` holds the small models, which a run may spoil."""
     llama, bert, pipeline, whisper = root / "llama", root / "bert", root / "pipeline", root / "whisper.bin"
-    tensors_start = whisper.read_bytes().index(b"decoder.") - 16
+    tensors = whisper.read_bytes().index(b"decoder.") - 16
     templates = [path.read_bytes() for path in sorted((ROOT / "tests/templates").iterdir())]
+    chats = [template + b"\0" + json.dumps(MESSAGES).encode() for template in templates]
     text = "It's 12.5 Äpfel,  你好 🎉\r\n<|im_end|> ﬁ\t".encode()
+    arrays = [array((2, 2, 2)), array((1, 1, 2, 3))]
+    served = {
+        "text": llama,
+        "embedding": bert,
+        "reranking": root / "cross",
+        "image": pipeline,
+        "speech": whisper,
+    }
     return {
-        "gguf": gguf_header("generate", root / "llama.gguf"),
-        "gguf_encoder": gguf_header("embed", root / "bert.gguf"),
-        "safetensors": safetensors_header("generate", llama, "model.safetensors"),
-        "config": whole_file("generate", llama, "config.json"),
-        "config_encoder": whole_file("embed", bert, "config.json"),
-        "config_transformer": whole_file("draw", pipeline, "transformer/config.json"),
-        "config_vae": whole_file("draw", pipeline, "vae/config.json"),
-        "whisper_header": part_of_file("transcribe", whisper, whisper, 0, 56),
-        "whisper_tensors": part_of_file("transcribe", whisper, whisper, tensors_start, tensors_start + 2048),
-        "chat": Target(
-            "chat",
-            {"model": llama},
-            [template + b"\0" + json.dumps(MESSAGES).encode() for template in templates],
-        ),
-        **{
-            name: Target(name, {}, [path.read_bytes() for path in sorted((FOUND.parent / name).iterdir())])
-            for name in ("schema", "pattern", "receipt")
+        "gguf": {
+            "gguf": gguf_header("generate", root / "llama.gguf"),
+            "gguf_encoder": gguf_header("embed", root / "bert.gguf"),
         },
-        "audio": Target("audio", {}, [sound(1, 1), sound(2, 2), sound(3, 1), sound(4, 3)]),
-        "npy": Target("latents", {"file": root / "latents.npy"}, [array((2, 2, 2)), array((1, 1, 2, 3))]),
-        **{
+        "safetensors": {"safetensors": safetensors_header("generate", llama, "model.safetensors")},
+        "whisper": {
+            "whisper_header": part_of_file("transcribe", whisper, whisper, 0, 56),
+            "whisper_tensors": part_of_file("transcribe", whisper, whisper, tensors, tensors + 2048),
+        },
+        "config": {
+            "config": whole_file("generate", llama, "config.json"),
+            "config_encoder": whole_file("embed", bert, "config.json"),
+            "config_transformer": whole_file("draw", pipeline, "transformer/config.json"),
+            "config_vae": whole_file("draw", pipeline, "vae/config.json"),
+        },
+        "tokenizer": {
             f"{kind}_data": whole_file("tokenize", root / kind, "tokenizer.json")
             for kind in small_models.TOKENIZERS
-        },
-        **{
+        }
+        | {"tokenizer_config": whole_file("chat", llama, "tokenizer_config.json")},
+        "text": {
             f"{kind}_text": Target("text", {"model": root / kind}, [text]) for kind in small_models.TOKENIZERS
         },
+        "chat": {"chat": Target("chat", {"model": llama}, chats)},
+        "schema": {name: Target(name, {}, kept_seeds(name)) for name in ("schema", "pattern")},
+        "request": {"request": Target("request", served, requests())},
+        "receipt": {"receipt": Target("receipt", {}, kept_seeds("receipt"))},
+        "audio": {"audio": Target("audio", {}, [sound(1, 1), sound(2, 2), sound(3, 1), sound(4, 3)])},
+        "npy": {"npy": Target("latents", {"file": root / "latents.npy"}, arrays)},
     }
+
+
+def targets(root):
+    return {name: target for group in parsers(root).values() for name, target in group.items()}
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def run_for(seconds, command, **options):
+    """Gives the exit status and the CPU time used. libFuzzer's own limit is one of wall time."""
+    used = 0
+    with subprocess.Popen(command, **options) as process:
+        while process.poll() is None and (used := cpu_seconds(process)) < seconds:
+            time.sleep(0.5)
+        process.send_signal(signal.SIGUSR1)
+    return process.returncode, used
 
 
 def fuzz(name, seconds, pristine):
     root = shutil.copytree(pristine, pristine.with_name(name))
     target = targets(root)[name]
-    corpus = BUILD / "corpus" / name
+    corpus, log = BUILD / "corpus" / name, BUILD / f"{name}.log"
     target.write_seeds(corpus)
-    command = [BUILD / f"fuzz_{target.harness}", corpus, f"-max_total_time={seconds}", "-timeout=30"]
+    command = [BUILD / f"fuzz_{target.harness}", corpus, "-timeout=300", "-print_final_stats=1"]
     # A file may ask for any amount of memory, and is refused if it cannot be had.
     command += ["-malloc_limit_mb=100000000", "-rss_limit_mb=4096", f"-artifact_prefix={BUILD}/{name}-"]
     sanitizer = {"ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=1024"}
-    with (BUILD / f"{name}.log").open("w") as log:
-        status = subprocess.call(command, env=target.environment() | sanitizer, stderr=log)
-    print(f"{name}: {(BUILD / f'{name}.log').read_text(errors='replace').splitlines()[-1]}", flush=True)
+    with log.open("w") as errors:
+        status, used = run_for(seconds, command, env=target.environment() | sanitizer, stderr=errors)
+    inputs = re.search(rb"number_of_executed_units: (\d+)", log.read_bytes())
+    outcome = f"FAILED, see {log}" if status else "no fault"
+    print(f"{name}: {int(inputs[1]) if inputs else 0} inputs in {used:.0f} s, {outcome}", flush=True)
     return status == 0
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="default: all targets")
-    parser.add_argument("--seconds", type=int, default=600, help="for each target")
-    arguments = parser.parse_args()
+def build():
     sets = subprocess.check_output([ROOT / "scripts/instruction_sets.sh"], text=True).strip()
     options = [
         "-DSAMEBITS_CUDA=OFF",
@@ -144,10 +216,28 @@ def main():
     options += ["-DCMAKE_C_COMPILER=clang", f"-DCMAKE_C_FLAGS={FLAGS}", f"-DSAMEBITS_OPTIMISED_SETS={sets}"]
     subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, "--log-level=NOTICE", *options], check=True)
     subprocess.run(["cmake", "--build", BUILD, "--target", "fuzzers"], check=True, stdout=subprocess.DEVNULL)
-    with tempfile.TemporaryDirectory() as scratch:
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="parsers; default: all")
+    parser.add_argument(
+        "--seconds", type=int, default=600, help="of CPU time for each, which its targets share"
+    )
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="targets that run at once")
+    arguments = parser.parse_args()
+    build()
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
         pristine = small_models.write_all(Path(scratch) / "pristine")
-        passed = [fuzz(name, arguments.seconds, pristine) for name in arguments.names or targets(pristine)]
-    sys.exit(not all(passed))
+        known = parsers(pristine)
+        if not set(arguments.names) <= known.keys():
+            parser.error(f"the parsers are {', '.join(known)}")
+        runs = [
+            pool.submit(fuzz, target, arguments.seconds / len(known[name]), pristine)
+            for name in arguments.names or known
+            for target in known[name]
+        ]
+    sys.exit(not all(run.result() for run in runs))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import embedding
+import numpy as np
 import pipelines
+import safetensors.numpy
 import tokenizing
 import whisper_models
 from conftest import BINARY, ROOT
@@ -77,6 +79,15 @@ def write_whisper(path):
     path.write_bytes(b"".join(parts))
 
 
+def write_cross_encoder(folder):
+    embedding.write_tiny_bert(folder, architectures=["BertForSequenceClassification"])
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    for name, rows in {"bert.pooler.dense": embedding.WIDTH, "classifier": 1}.items():
+        tensors[f"{name}.weight"] = np.eye(rows, embedding.WIDTH, dtype=np.float32)
+        tensors[f"{name}.bias"] = np.zeros(rows, np.float32)
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+
+
 def convert(source, output):
     subprocess.run(
         [BINARY, "convert", source, "-o", output, "--type", "q8_0"], check=True, capture_output=True
@@ -90,6 +101,7 @@ def write_all(root):
     (llama / "chat_template.jinja").write_bytes((ROOT / "tests/templates/thinking.jinja").read_bytes())
     convert(llama, root / "llama.gguf")
     convert(embedding.write_tiny_bert(root / "bert"), root / "bert.gguf")
+    write_cross_encoder(root / "cross")
     sizes = {"width": 32, "layers": 1, "text_width": 32, "text_hidden": 32, "text_heads": (1, 1, 32)}
     pipelines.write_pipeline(root / "pipeline", text_layers=2, vae_widths=(4, 4, 4, 4), **sizes)
     write_whisper(root / "whisper.bin")
