@@ -141,6 +141,16 @@ static sb_status read_value(reader *in, sb_source *metadata) {
     return sb_source_adopt(metadata, &value, in->error);
 }
 
+static sb_status check_format_version(const reader *in, const sb_source *metadata) {
+    uint32_t version = SB_FORMAT_VERSION;
+    SB_TRY(sb_source_u32(metadata, SB_FORMAT_VERSION_KEY, SB_OPTIONAL, &version, in->error));
+    if (version > SB_FORMAT_VERSION)
+        return SB_FAIL(in->error, UNSUPPORTED,
+                       "%s has %s %u, but this library reads up to %d; use a newer samebits", in->path,
+                       SB_FORMAT_VERSION_KEY, version, SB_FORMAT_VERSION);
+    return SAMEBITS_OK;
+}
+
 static sb_status read_alignment(const reader *in, const sb_source *metadata, uint32_t *alignment) {
     *alignment = SB_GGUF_ALIGNMENT;
     SB_TRY(sb_source_u32(metadata, "general.alignment", SB_OPTIONAL, alignment, in->error));
@@ -251,6 +261,7 @@ static sb_status read_file(reader *in, sb_source *metadata) {
     SB_TRY(read_number(in, &value_count, sizeof value_count));
     for (uint64_t i = 0; i < value_count; i++)
         SB_TRY(read_value(in, metadata));
+    SB_TRY(check_format_version(in, metadata));
     for (uint64_t i = 0; i < tensor_count; i++)
         SB_TRY(read_tensor(in));
     SB_TRY(choose_alignment(in, metadata, first, &alignment));

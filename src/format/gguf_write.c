@@ -63,12 +63,23 @@ static sb_status write_side_entry(sb_output *output, const sb_source *layout, co
     return SAMEBITS_OK;
 }
 
+/* The format's version comes first, in place of any that the layout has. */
+static void write_values(sb_output *output, const sb_source *layout) {
+    static const uint32_t version = SB_FORMAT_VERSION;
+    const sb_value *replaced = sb_source_value(layout, SB_FORMAT_VERSION_KEY);
+    size_t count = 0;
+    while (sb_source_value_at(layout, count))
+        count++;
+    write_u64(output, count + !replaced);
+    write_value(output, &(sb_value){SB_FORMAT_VERSION_KEY, SB_VALUE_U32, false, 1, &version});
+    for (size_t i = 0; i < count; i++)
+        if (sb_source_value_at(layout, i) != replaced)
+            write_value(output, sb_source_value_at(layout, i));
+}
+
 sb_status sb_gguf_write_header(sb_output *output, const sb_source *layout, sb_error *error) {
-    size_t values = 0;
     size_t tensors = 0;
     size_t sides = 0;
-    while (sb_source_value_at(layout, values))
-        values++;
     for (; sb_source_tensor_at(layout, tensors); tensors++) {
         const sb_matrix *matrix = &sb_source_tensor_at(layout, tensors)->matrix;
         sides += (size_t)has_row_scales(matrix) + matrix->encoding->has_column_scales;
@@ -77,9 +88,7 @@ sb_status sb_gguf_write_header(sb_output *output, const sb_source *layout, sb_er
     sb_output_write(output, SB_GGUF_MAGIC, sizeof SB_GGUF_MAGIC - 1);
     write_u32(output, SB_GGUF_VERSION);
     write_u64(output, tensors + sides);
-    write_u64(output, values);
-    for (size_t i = 0; i < values; i++)
-        write_value(output, sb_source_value_at(layout, i));
+    write_values(output, layout);
     uint64_t offset = 0;
     for (size_t i = 0; i < tensors; i++) {
         const sb_tensor *tensor = sb_source_tensor_at(layout, i);
