@@ -135,10 +135,19 @@ static bool answer(exchange *call) {
     if ((call->route->parse && !call->route->parse(call)) || !call->route->handle(call))
         return false;
     call->is_stream = call->produce != NULL;
-    while (call->produce)
-        if (!call->produce(call))
-            return false;
-    return true;
+    if (!call->is_stream)
+        return true;
+    /* A stream makes its next piece only once the last has been taken. */
+    buffer events = {0};
+    bool healthy = true;
+    while (healthy && call->produce) {
+        healthy = call->produce(call);
+        buffer_add(&events, call->reply.bytes, call->reply.length);
+        call->reply.length = 0;
+    }
+    buffer_free(&call->reply);
+    call->reply = events;
+    return healthy;
 }
 
 static void check_exchange(exchange *call) {
