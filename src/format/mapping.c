@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -67,54 +66,4 @@ bool sb_folder_has(const char *folder, const char *name) {
 bool sb_path_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static bool holds(const sb_mapping *mapping, size_t offset, const char *text) {
-    const size_t length = strlen(text);
-    return offset + length <= mapping->size &&
-           strncasecmp((const char *)mapping->bytes + offset, text, length) == 0;
-}
-
-static const char *recognise(const sb_mapping *mapping) {
-    static const char web_page[] = "an HTML page, not a model file; download the file itself, not its page";
-    static const char old_ggml[] = "in a ggml format older than GGUF; get the model as GGUF";
-    static const struct {
-        const char *start;
-        const char *kind;
-    } signatures[] = {
-        {"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"},
-        {"<!doctype", web_page},
-        {"<html", web_page},
-        {"<head", web_page},
-        {"<?xml", "an XML error page, not a model file; download it again"},
-        {"PK\3\4", "a zip archive or PyTorch checkpoint; use a GGUF file or a folder with safetensors"},
-        {"lmgg", old_ggml},
-        {"fmgg", old_ggml},
-        {"tjgg", old_ggml},
-    };
-    size_t start = holds(mapping, 0, "\xef\xbb\xbf") ? 3 : 0;
-    while (start < mapping->size && start < 256 && mapping->bytes[start] <= ' ')
-        start++;
-    for (size_t i = 0; i < SB_COUNT(signatures); i++)
-        if (holds(mapping, start, signatures[i].start))
-            return signatures[i].kind;
-    /* Safetensors: a 64-bit length whose top byte is zero, then JSON. */
-    if (holds(mapping, 8, "{") && mapping->bytes[7] == 0)
-        return "a bare safetensors file; pass the folder that holds it and its config.json";
-    return NULL;
-}
-
-sb_status sb_fail_wrong_kind(const char *path, const sb_mapping *mapping, const char *expected,
-                             sb_error *error) {
-    const char *kind = recognise(mapping);
-    if (kind)
-        return SB_FAIL(error, FILE, "%s is %s", path, kind);
-    return SB_FAIL(error, FILE, "%s is not %s; check the path, or download it again", path, expected);
-}
-
-sb_status sb_fail_truncated(const char *path, const sb_mapping *mapping, const char *part, sb_error *error) {
-    return SB_FAIL(error, FILE,
-                   "%s is truncated: it ends at byte %zu, before the end of %s; if the download was "
-                   "incomplete, download it again",
-                   path, mapping->size, part);
 }

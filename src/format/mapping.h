@@ -21,7 +21,7 @@ bool sb_folder_has(const char *folder, const char *name);
 
 bool sb_path_is_folder(const char *path);
 
-/* These always fail. The first names what the file is instead, where its first bytes tell. */
+/* wrong_file.c. These always fail. The first names what the file is instead, where its first bytes tell. */
 sb_status sb_fail_wrong_kind(const char *path, const sb_mapping *mapping, const char *expected,
                              sb_error *error);
 sb_status sb_fail_truncated(const char *path, const sb_mapping *mapping, const char *part, sb_error *error);

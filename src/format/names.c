@@ -2,22 +2,15 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* FNV-1a, folded so that the low bits depend on all of them. */
-static size_t hash(const char *name) {
-    uint64_t state = 0xcbf29ce484222325U;
-    for (; *name; name++)
-        state = (state ^ (uint8_t)*name) * 0x100000001b3U;
-    return (size_t)(state ^ state >> 32);
-}
-
 /* The slot that holds the name, or the empty one where it belongs. */
 static size_t *slot_of(const sb_names *names, const char *name) {
     const size_t mask = names->slot_count - 1;
-    size_t at = hash(name) & mask;
+    size_t at = sb_text_hash(sb_text_of(name)) & mask;
     while (names->slots[at] && strcmp(names->entries[names->slots[at] - 1].name, name) != 0)
         at = (at + 1) & mask;
     return &names->slots[at];

@@ -2,9 +2,8 @@
 #ifndef SB_FORMAT_SOURCE_H
 #define SB_FORMAT_SOURCE_H
 
+#include "base/text.h"
 #include "quant/matrix.h"
-
-#include <string.h>
 
 /* GGUF's numbering. */
 typedef enum sb_value_type {
@@ -21,16 +20,6 @@ typedef enum sb_value_type {
     SB_VALUE_I64 = 11,
     SB_VALUE_F64 = 12
 } sb_value_type;
-
-/* Not terminated. */
-typedef struct sb_text {
-    const char *bytes;
-    size_t length;
-} sb_text;
-
-static inline sb_text sb_text_of(const char *terminated) {
-    return (sb_text){terminated, strlen(terminated)};
-}
 
 typedef struct sb_value {
     const char *key;

@@ -2,7 +2,6 @@
 
 #include "base/sizes.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,7 +45,7 @@ bool sb_value_integer(const sb_value *value, size_t index, int64_t *result) {
     }
 }
 
-static bool read_real(const sb_value *value, size_t index, double *result) {
+bool sb_value_real(const sb_value *value, size_t index, double *result) {
     float single;
     if (value->type == SB_VALUE_F64) {
         memcpy(result, (const uint8_t *)value->items + index * sizeof *result, sizeof *result);
@@ -57,80 +56,6 @@ static bool read_real(const sb_value *value, size_t index, double *result) {
         return false;
     }
     return true;
-}
-
-bool sb_text_equals(sb_text text, const char *other) {
-    return strlen(other) == text.length && (!text.length || memcmp(text.bytes, other, text.length) == 0);
-}
-
-/* ---- Typed look-ups ---- */
-
-/* Gives NULL for a missing optional key. */
-static sb_status find(const sb_source *source, const char *key, sb_need need, const sb_value **value,
-                      sb_error *error) {
-    *value = sb_source_value(source, key);
-    if (!*value && need == SB_REQUIRED)
-        return SB_FAIL(error, FILE, "%s lacks the key %s; convert the model again", sb_source_path(source),
-                       key);
-    return SAMEBITS_OK;
-}
-
-static sb_status mismatch(const sb_source *source, const sb_value *value, const char *expected,
-                          sb_error *error) {
-    char found[80];
-    sb_value_describe(value, found, sizeof found);
-    return SB_FAIL(error, FILE, "%s: the key %s must be %s, not %s", sb_source_path(source), value->key,
-                   expected, found);
-}
-
-sb_status sb_source_u32(const sb_source *source, const char *key, sb_need need, uint32_t *result,
-                        sb_error *error) {
-    const sb_value *value;
-    SB_TRY(find(source, key, need, &value, error));
-    if (!value)
-        return SAMEBITS_OK;
-    int64_t number;
-    if (value->is_array || !sb_value_integer(value, 0, &number) || number < 0 || number > UINT32_MAX)
-        return mismatch(source, value, "an integer from 0 to 4294967295", error);
-    *result = (uint32_t)number;
-    return SAMEBITS_OK;
-}
-
-sb_status sb_source_f32(const sb_source *source, const char *key, sb_need need, float *result,
-                        sb_error *error) {
-    const sb_value *value;
-    SB_TRY(find(source, key, need, &value, error));
-    if (!value)
-        return SAMEBITS_OK;
-    double number;
-    if (value->is_array || !read_real(value, 0, &number) || !(number >= -FLT_MAX && number <= FLT_MAX))
-        return mismatch(source, value, "a finite float", error);
-    *result = (float)number;
-    return SAMEBITS_OK;
-}
-
-sb_status sb_source_bool(const sb_source *source, const char *key, sb_need need, bool *result,
-                         sb_error *error) {
-    const sb_value *value;
-    SB_TRY(find(source, key, need, &value, error));
-    if (!value)
-        return SAMEBITS_OK;
-    if (value->is_array || value->type != SB_VALUE_BOOL)
-        return mismatch(source, value, "true or false", error);
-    *result = item_bits(value, 0) != 0;
-    return SAMEBITS_OK;
-}
-
-sb_status sb_source_text(const sb_source *source, const char *key, sb_need need, sb_text *result,
-                         sb_error *error) {
-    const sb_value *value;
-    SB_TRY(find(source, key, need, &value, error));
-    if (!value)
-        return SAMEBITS_OK;
-    if (value->is_array || value->type != SB_VALUE_TEXT)
-        return mismatch(source, value, "a string", error);
-    *result = *(const sb_text *)value->items;
-    return SAMEBITS_OK;
 }
 
 /* ---- Description ---- */
@@ -171,7 +96,7 @@ static void put_item(line *out, const sb_value *value, size_t index) {
         put_text(out, ((const sb_text *)value->items)[index], value->is_array);
     else if (value->type == SB_VALUE_BOOL)
         put(out, item_bits(value, index) ? "true" : "false");
-    else if (read_real(value, index, &real))
+    else if (sb_value_real(value, index, &real))
         snprintf(piece, sizeof piece, "%.*g", value->type == SB_VALUE_F32 ? 7 : 15, real);
     else if (sb_value_integer(value, index, &integer))
         snprintf(piece, sizeof piece, "%" PRId64, integer);

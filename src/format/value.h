@@ -10,9 +10,10 @@ size_t sb_value_item_size(uint32_t type);
 /* False if the value holds no integers, or this one is beyond int64_t. */
 bool sb_value_integer(const sb_value *value, size_t index, int64_t *result);
 
+/* False if the value holds no floats. */
+bool sb_value_real(const sb_value *value, size_t index, double *result);
+
 /* One line of text, with long arrays shortened. Returns the length that it needs, as snprintf does. */
 size_t sb_value_describe(const sb_value *value, char *text, size_t capacity);
-
-bool sb_text_equals(sb_text text, const char *other);
 
 #endif

@@ -34,18 +34,6 @@ static inline sb_text sb_bytes_text(const sb_bytes *bytes) {
     return (sb_text){bytes->items ? bytes->items : "", bytes->count};
 }
 
-static inline sb_text sb_text_slice(sb_text text, size_t start, size_t end) {
-    return (sb_text){text.bytes + start, end - start};
-}
-
-static inline bool sb_text_starts_with(sb_text text, sb_text head) {
-    return text.length >= head.length && (!head.length || memcmp(text.bytes, head.bytes, head.length) == 0);
-}
-
-static inline bool sb_text_same(sb_text a, sb_text b) {
-    return a.length == b.length && sb_text_starts_with(a, b);
-}
-
 typedef struct sb_character {
     int32_t code; /* -1 for a byte that starts no valid character, and outside the text */
     size_t length;

@@ -36,7 +36,7 @@ static sbj_value read_content(sbj_job *job, sbj_value content, size_t index, boo
     for (size_t i = 0; i < content.list->count; i++) {
         const sbj_value type = field(job, content.list->items[i], "type"),
                         text = field(job, content.list->items[i], "text");
-        if (type.kind == SBJ_STRING && !sbj_says(type.string->text, "text"))
+        if (type.kind == SBJ_STRING && !sb_text_equals(type.string->text, "text"))
             SBJ_REFUSE(job, "messages[%zu].content[%zu] has the type \"%.*s\"; only text is supported", index,
                        i, SB_QUOTED(type.string->text));
         if (type.kind != SBJ_STRING || text.kind != SBJ_STRING)
@@ -77,7 +77,7 @@ static void read_message(sbj_job *job, sbj_value message, size_t index, sb_messa
         SBJ_FAIL(job, "messages[%zu] must be an object whose role is a string", index);
     if (sbj_word_index(KNOWN_ROLES, role.string->text) >= 0)
         sbj_put(job, message.dict, own_text(job, "role"), sbj_text(job, role.string->text, false));
-    const bool keeps_parts = form.text_parts && sbj_says(role.string->text, "user");
+    const bool keeps_parts = form.text_parts && sb_text_equals(role.string->text, "user");
     sbj_put(job, message.dict, own_text(job, "content"),
             read_content(job, field(job, message, "content"), index, keeps_parts));
     if (!form.string_arguments)

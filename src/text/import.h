@@ -66,7 +66,7 @@ static inline sb_text sb_json_text(const json_t *string) {
 }
 
 static inline bool sb_json_says(const json_t *object, const char *key, const char *value) {
-    return sb_text_same(sb_json_text(json_object_get(object, key)), sb_text_of(value));
+    return sb_text_equals(sb_json_text(json_object_get(object, key)), value);
 }
 
 static inline bool sb_json_flag(const json_t *object, const char *key) {

@@ -202,8 +202,7 @@ static sb_status set_keys(const pipeline *steps, const json_t *model) {
         SB_TRY(sb_source_set(import->keys,
                              &(sb_value){SB_KEY_PREPEND_SCHEME, SB_VALUE_TEXT, false, 1, &steps->scheme},
                              import->error));
-    const bool prefixed =
-        import->prepends || (steps->metaspace && !sb_text_same(steps->scheme, sb_text_of("never")));
+    const bool prefixed = import->prepends || (steps->metaspace && !sb_text_equals(steps->scheme, "never"));
     return sb_source_set_bool(import->keys, SB_KEY_ADD_SPACE, prefixed, import->error);
 }
 

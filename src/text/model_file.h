@@ -1,5 +1,4 @@
-/* A model that is one file: GGUF, or whisper.cpp's, whose bare list of tokens becomes the keys of a
- * tokenizer. */
+/* A model that is one file: GGUF, or whisper.cpp's. */
 #ifndef SB_TEXT_MODEL_FILE_H
 #define SB_TEXT_MODEL_FILE_H
 

@@ -54,7 +54,7 @@ static sb_status assume_bpe(sb_pipeline *pipeline, const sb_source *source, bool
 
 static sb_status read_rewrite(const sb_source *source, sb_text name, sb_rewrites *rewrites, sb_error *error) {
     for (sb_rewrite rewrite = 0; rewrite < SB_REWRITE_KINDS; rewrite++)
-        if (sb_text_same(name, sb_text_of(sb_rewrite_name(rewrite)))) {
+        if (sb_text_equals(name, sb_rewrite_name(rewrite))) {
             sb_rewrites_add(rewrites, rewrite);
             return SAMEBITS_OK;
         }
@@ -86,11 +86,11 @@ static sb_status read_scheme(sb_pipeline *pipeline, const sb_source *source, boo
     pipeline->normalizer.prefix = SB_PREFIX_NEVER;
     pipeline->normalizer.marks_spaces = false;
     pipeline->spacer = (sb_normalizer){.marks_spaces = marks_spaces};
-    if (sb_text_same(scheme, sb_text_of("always")))
+    if (sb_text_equals(scheme, "always"))
         pipeline->spacer.prefix = SB_PREFIX_ALWAYS;
-    else if (sb_text_same(scheme, sb_text_of("first")))
+    else if (sb_text_equals(scheme, "first"))
         pipeline->spacer.prefix = SB_PREFIX_FIRST;
-    else if (!sb_text_same(scheme, sb_text_of("never")))
+    else if (!sb_text_equals(scheme, "never"))
         return SB_FAIL(error, UNSUPPORTED,
                        "%s: the prepend scheme \"%.*s\" is not supported; these are: always, first, never",
                        sb_source_path(source), SB_QUOTED(scheme));

@@ -50,13 +50,12 @@ sb_status sb_preset_choose(const sb_source *source, const sb_preset **preset, sb
     sb_text name = {"", 0};
     SB_TRY(sb_source_text(source, SB_KEY_PRE_TOKENIZER, SB_OPTIONAL, &name, error));
     *preset = &PRESETS[0];
-    if (!name.length ||
-        (sb_text_same(name, sb_text_of(SB_PRESET_CUSTOM)) && sb_source_value(source, SB_KEY_PATTERNS)))
+    if (!name.length || (sb_text_equals(name, SB_PRESET_CUSTOM) && sb_source_value(source, SB_KEY_PATTERNS)))
         return SAMEBITS_OK;
     char supported[400] = "";
     for (size_t i = 0; i < SB_COUNT(PRESETS); i++) {
         *preset = &PRESETS[i];
-        if (sb_text_same(name, sb_text_of(PRESETS[i].name)))
+        if (sb_text_equals(name, PRESETS[i].name))
             return SAMEBITS_OK;
         sb_list_append(supported, sizeof supported, PRESETS[i].name);
     }

@@ -45,9 +45,9 @@ static sb_status translate(sb_text pattern, sb_bytes *translated, sb_error *erro
                            "a pre-tokenizer pattern combines character classes, which is not supported");
         if (item.bytes[0] == '[' || item.bytes[0] == ']')
             in_class = item.bytes[0] == '[';
-        else if (sb_text_same(item, sb_text_of("\\s")))
+        else if (sb_text_equals(item, "\\s"))
             item = sb_text_of(in_class ? WHITE_SPACE : "[" WHITE_SPACE "]");
-        else if (sb_text_same(item, sb_text_of("\\S")) && !in_class)
+        else if (sb_text_equals(item, "\\S") && !in_class)
             item = sb_text_of("[^" WHITE_SPACE "]");
         SB_TRY(sb_bytes_append(translated, item, error));
     }

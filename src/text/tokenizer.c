@@ -16,13 +16,13 @@ static const sb_token_model *const MODELS[] = {&sb_byte_level_model, &sb_sentenc
 static sb_status choose_model(const sb_source *source, const sb_token_model **model, sb_error *error) {
     sb_text name = sb_text_of("none");
     SB_TRY(sb_source_text(source, SB_KEY_TOKEN_MODEL, SB_OPTIONAL, &name, error));
-    if (sb_text_same(name, sb_text_of("none")) || sb_text_same(name, sb_text_of("no_vocab")))
+    if (sb_text_equals(name, "none") || sb_text_equals(name, "no_vocab"))
         return SB_FAIL(error, UNSUPPORTED, "%s: there is no tokenizer (%s); give token ids instead of text",
                        sb_source_path(source), SB_KEY_TOKEN_MODEL);
     char supported[100] = "";
     for (size_t i = 0; i < SB_COUNT(MODELS); i++) {
         *model = MODELS[i];
-        if (sb_text_same(name, sb_text_of(MODELS[i]->name)))
+        if (sb_text_equals(name, MODELS[i]->name))
             return SAMEBITS_OK;
         sb_list_append(supported, sizeof supported, MODELS[i]->name);
     }

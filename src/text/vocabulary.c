@@ -43,10 +43,7 @@ int sb_spelled_byte(sb_text spelling) {
 
 /* The slot that holds the spelling, or the empty one where it would go. */
 static int32_t *slot_of(const sb_vocabulary *vocabulary, sb_text spelling) {
-    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-    for (size_t i = 0; i < spelling.length; i++)
-        hash = (hash ^ (uint8_t)spelling.bytes[i]) * 0x100000001b3;
-    for (size_t at = hash ^ (hash >> 32);; at++) {
+    for (size_t at = sb_text_hash(spelling);; at++) {
         int32_t *slot = &vocabulary->slots[at & vocabulary->slot_mask];
         if (*slot == SB_NO_TOKEN || sb_text_same(vocabulary->tokens[*slot].spelling, spelling))
             return slot;
@@ -188,14 +185,14 @@ static void assume_phi3_rules(sb_vocabulary *vocabulary, const sb_source *source
     sb_text architecture = {"", 0}, model = {"", 0};
     sb_source_text(source, "general.architecture", SB_OPTIONAL, &architecture, NULL);
     sb_source_text(source, SB_KEY_TOKEN_MODEL, SB_OPTIONAL, &model, NULL);
-    if (!sb_text_same(architecture, sb_text_of("phi3")) || !sb_text_same(model, sb_text_of("llama")) ||
+    if (!sb_text_equals(architecture, "phi3") || !sb_text_equals(model, "llama") ||
         sb_source_value(source, SB_KEY_RANKED_MERGES))
         return;
     for (int32_t id = 0; id < vocabulary->count; id++) {
         sb_token *token = &vocabulary->tokens[id];
         if ((token->kind == SB_TOKEN_CONTROL || token->kind == SB_TOKEN_ADDED) &&
             id != vocabulary->roles.bos && id != vocabulary->roles.unknown &&
-            !sb_text_same(token->spelling, sb_text_of("<|endoftext|>")))
+            !sb_text_equals(token->spelling, "<|endoftext|>"))
             token->rules |= SB_RULE_STRIP_RIGHT;
     }
 }

@@ -14,13 +14,13 @@ static sbj_value loop_attribute(const sbj_loop *loop, sbj_value name) {
     const int number = sbj_word_index("index index0 revindex revindex0 length depth depth0 ", word);
     if (number >= 0)
         return sbj_integer(numbers[number]);
-    if (sbj_says(word, "first"))
+    if (sb_text_equals(word, "first"))
         return sbj_boolean(index == 0);
-    if (sbj_says(word, "last"))
+    if (sb_text_equals(word, "last"))
         return sbj_boolean(index == count - 1);
-    if (sbj_says(word, "previtem") && index > 0)
+    if (sb_text_equals(word, "previtem") && index > 0)
         return loop->items.items[index - 1];
-    if (sbj_says(word, "nextitem") && index + 1 < count)
+    if (sb_text_equals(word, "nextitem") && index + 1 < count)
         return loop->items.items[index + 1];
     return undefined_named(name);
 }

@@ -6,7 +6,7 @@ enum { LONGEST_RANGE = 100000 };
 
 const sbj_builtin *sbj_builtin_named(const sbj_builtin *table, sb_text name) {
     for (; name.length && table->name; table++)
-        if (table->name[0] == name.bytes[0] && sbj_says(name, table->name))
+        if (table->name[0] == name.bytes[0] && sb_text_equals(name, table->name))
             return table;
     return NULL;
 }

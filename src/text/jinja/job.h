@@ -62,10 +62,6 @@ static inline void sbj_leave(sbj_job *job) {
     job->depth--;
 }
 
-static inline bool sbj_says(sb_text text, const char *word) {
-    return sb_text_same(text, sb_text_of(word));
-}
-
 /* The place of a word in a list that has a space after each, or -1. */
 int sbj_word_index(const char *words, sb_text word);
 

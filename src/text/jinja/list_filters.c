@@ -76,7 +76,7 @@ static sbj_value sort_dict(sbj_job *job, const sbj_call *call) {
     if (call->subject.kind != SBJ_DICT)
         sbj_fail_kind(job, "sort the pairs of", call->subject);
     const bool by_value =
-        sbj_is_given(call->at[1]) && sbj_says(sbj_need_string(job, call->at[1])->text, "value");
+        sbj_is_given(call->at[1]) && sb_text_equals(sbj_need_string(job, call->at[1])->text, "value");
     const sbj_list pairs = *sbj_pairs_of(job, call->subject.dict, SBJ_LIST).list;
     const sbj_list keys = keys_of(job, pairs, sbj_integer(by_value), sbj_is_true(call->at[0]));
     return holding(job, SBJ_LIST, sbj_sorted(job, pairs, keys, sbj_is_true(call->at[2])));

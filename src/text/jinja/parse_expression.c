@@ -6,7 +6,7 @@ enum { DEPTH_OF_BRACKETS = 6 };
 
 bool sbj_sees(const sbj_parser *in, const char *word) {
     return (in->next->kind == SBJ_LEXEME_NAME || in->next->kind == SBJ_LEXEME_SIGN) &&
-           sbj_says(in->next->spelling, word);
+           sb_text_equals(in->next->spelling, word);
 }
 
 static const sbj_lexeme *advance(sbj_parser *in) {
@@ -73,7 +73,7 @@ static sbj_node *parse_argument(sbj_parser *in) {
         return sbj_node_of(in, SBJ_NODE_SPREAD, sbj_parse_expression(in));
     if (sbj_takes(in, "**"))
         return sbj_node_of(in, SBJ_NODE_SPREAD_NAMED, sbj_parse_expression(in));
-    if (in->next->kind != SBJ_LEXEME_NAME || !sbj_says(in->next[1].spelling, "="))
+    if (in->next->kind != SBJ_LEXEME_NAME || !sb_text_equals(in->next[1].spelling, "="))
         return sbj_parse_expression(in);
     sbj_node *keyword = sbj_parse_name(in, SBJ_NODE_KEYWORD, NULL);
     advance(in);
@@ -218,7 +218,7 @@ static const struct {
               {SBJ_POWER, SBJ_POWER}};
 
 static bool takes_operator(sbj_parser *in, size_t level, sbj_operator *operation) {
-    const bool negated = sbj_sees(in, "not") && sbj_says(in->next[1].spelling, "in");
+    const bool negated = sbj_sees(in, "not") && sb_text_equals(in->next[1].spelling, "in");
     const int index = negated ? SBJ_NOT_IN : sbj_word_index(SBJ_OPERATOR_SIGNS, in->next->spelling);
     if (index < (int)LEVELS[level].first || index > (int)LEVELS[level].last)
         return false;

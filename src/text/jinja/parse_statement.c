@@ -113,14 +113,14 @@ static sbj_node *parse_tag(sbj_parser *in) {
     if (sbj_takes(in, "generation"))
         return sbj_node_of(in, SBJ_NODE_PRINT, parse_capture(in, false, "endgeneration"));
     const sb_text name = sbj_parse_name(in, SBJ_NODE_NAME, NULL)->value.string->text;
-    if (!sbj_says(name, "break") && !sbj_says(name, "continue"))
+    if (!sb_text_equals(name, "break") && !sb_text_equals(name, "continue"))
         SBJ_REFUSE(in->job,
                    "the tag \"%.*s\" is not supported; these are: if, for, break, continue, set, macro, "
                    "filter, raw, generation",
                    SB_QUOTED(name));
     if (!in->in_loop)
         SBJ_FAIL(in->job, "%.*s is not directly in a loop", SB_QUOTED(name));
-    return sbj_node_of(in, sbj_says(name, "break") ? SBJ_NODE_BREAK : SBJ_NODE_CONTINUE, NULL);
+    return sbj_node_of(in, sb_text_equals(name, "break") ? SBJ_NODE_BREAK : SBJ_NODE_CONTINUE, NULL);
 }
 
 static bool sees_ending(const sbj_parser *in) {

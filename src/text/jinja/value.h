@@ -157,7 +157,7 @@ size_t sbj_search(sbj_job *job, sb_text text, sb_text needle, size_t from);
 /* As Python's str.isspace. */
 bool sbj_is_space(int32_t code);
 
-/* ---- print.c and json.c ---- */
+/* ---- print.c, number.c and json.c ---- */
 
 /* As Python's str and repr. */
 void sbj_print(sbj_job *job, sbj_buffer *buffer, sbj_value value);

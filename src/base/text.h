@@ -1,0 +1,43 @@
+/* A view of bytes that belong to something else. */
+#ifndef SB_BASE_TEXT_H
+#define SB_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Not terminated. */
+typedef struct sb_text {
+    const char *bytes;
+    size_t length;
+} sb_text;
+
+static inline sb_text sb_text_of(const char *terminated) {
+    return (sb_text){terminated, strlen(terminated)};
+}
+
+static inline sb_text sb_text_slice(sb_text text, size_t start, size_t end) {
+    return (sb_text){text.bytes + start, end - start};
+}
+
+static inline bool sb_text_starts_with(sb_text text, sb_text head) {
+    return text.length >= head.length && (!head.length || memcmp(text.bytes, head.bytes, head.length) == 0);
+}
+
+static inline bool sb_text_same(sb_text a, sb_text b) {
+    return a.length == b.length && sb_text_starts_with(a, b);
+}
+
+static inline bool sb_text_equals(sb_text text, const char *terminated) {
+    return sb_text_same(text, sb_text_of(terminated));
+}
+
+/* For hash tables: FNV-1a, folded so that the low bits depend on all of them. */
+static inline size_t sb_text_hash(sb_text text) {
+    uint64_t state = 0xcbf29ce484222325U;
+    for (size_t i = 0; i < text.length; i++)
+        state = (state ^ (uint8_t)text.bytes[i]) * 0x100000001b3U;
+    return (size_t)(state ^ state >> 32);
+}
+
+#endif
