@@ -25,7 +25,7 @@ int main(int count, char **arguments) {
     if (failed)
         fprintf(stderr, "%s\n", error.message);
 
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     samebits_device_close(device);
     return failed;
 }

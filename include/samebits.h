@@ -97,7 +97,7 @@ typedef struct samebits_check_options {
     const char *filter; /* run only the cases whose name contains this, in either case */
     bool timed;         /* also time the kernels at the sizes of real models */
     void (*report)(void *context, const samebits_check_result *result);
-    void *context;
+    void *report_context;
 } samebits_check_options;
 
 /* Compares each kernel with the scalar back end, and whole runs with the golden hashes.
@@ -167,7 +167,7 @@ typedef struct samebits_convert_options {
     /* "f16" (the default), "bf16", "q8_0", "q8_row", "q8_2f", "q6_k", "q5_k_m", "q4_k_m" or "q4_0" */
     const char *type;
     samebits_progress progress;
-    void *context;
+    void *progress_context;
     uint32_t threads; /* default: the cores that this process may use */
 } samebits_convert_options;
 
@@ -484,7 +484,7 @@ typedef struct samebits_verify_options {
     size_t size;
     uint32_t batch_rows; /* most rows in one step; default 512 */
     samebits_progress progress;
-    void *context;
+    void *progress_context;
 } samebits_verify_options;
 
 typedef struct samebits_verdict {

@@ -108,7 +108,7 @@ bool bench_pictures(const cli_options *options, samebits_error *error) {
         healthy = progress_update(&bar, done, STAGES * state.count) && time_step(&state, finished);
     progress_finish(&bar);
     healthy = healthy && report(&state);
-    samebits_diffuser_free(state.diffuser);
+    samebits_diffuser_close(state.diffuser);
     samebits_device_close(state.device);
     free(state.pictures);
     free(state.seconds);

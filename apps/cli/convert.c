@@ -13,7 +13,7 @@ static bool write_gguf(cli_engine *engine) {
         .size = sizeof options,
         .type = engine->options->type,
         .progress = keep_going,
-        .context = &bar,
+        .progress_context = &bar,
         .threads = engine->options->threads > 0 ? (uint32_t)engine->options->threads : 0};
     interruption_defer();
     const bool done = !samebits_convert(engine->file, engine->options->output, &options, engine->error);

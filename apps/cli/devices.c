@@ -40,7 +40,7 @@ static bool check(samebits_device *device, const cli_options *options, samebits_
                                            .filter = options->filter,
                                            .timed = options->timed,
                                            .report = note_result,
-                                           .context = &tally};
+                                           .report_context = &tally};
     fflush(stdout);
     const bool same = !samebits_device_check(device, &wanted, error);
     progress_finish(&tally.bar);

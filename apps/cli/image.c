@@ -242,7 +242,7 @@ static bool make_pictures(image_run *run, const cli_options *options) {
 static bool run_image(const cli_options *options, samebits_error *error) {
     image_run run = {.settings = options->own, .error = error};
     const bool done = make_pictures(&run, options);
-    samebits_diffuser_free(run.diffuser);
+    samebits_diffuser_close(run.diffuser);
     samebits_device_close(run.device);
     free(run.pictures);
     free(run.latents.values);

@@ -80,7 +80,7 @@ static bool start_next(file_queue *queue) {
         .name = piped ? NULL : job->path,
         .hash_encoder = flags->hash,
         .progress = show_progress,
-        .context = job,
+        .progress_context = job,
         .language = flags->language,
         .prompt = flags->prompt,
         .translate = flags->translate,

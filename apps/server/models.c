@@ -133,7 +133,7 @@ bool models_open(service *self, samebits_error *error) {
 void models_close(service *self) {
     for (size_t i = 0; i < self->model_count; i++) {
         served_model *model = &self->models[i];
-        samebits_diffuser_free(model->diffuser);
+        samebits_diffuser_close(model->diffuser);
         samebits_transcriber_free(model->transcriber);
         vector_batch_free(model->batch);
         samebits_embedder_free(model->embedder);

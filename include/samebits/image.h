@@ -45,7 +45,7 @@ SAMEBITS_API samebits_status samebits_diffuser_synthesize(samebits_device *devic
                                                           samebits_error *error);
 
 /* Also frees the pictures that are left. */
-SAMEBITS_API void samebits_diffuser_free(samebits_diffuser *diffuser);
+SAMEBITS_API void samebits_diffuser_close(samebits_diffuser *diffuser);
 
 typedef struct samebits_diffuser_info {
     size_t size;

@@ -112,7 +112,7 @@ typedef struct samebits_recording_options {
     /* Runs inside steps, with milliseconds of audio; the total is 0 when unknown. It must not call the
      * transcriber or its recordings. */
     samebits_progress progress;
-    void *context;
+    void *progress_context;
 
     /* docs/whisper.md defines the rest. A model refuses a task or a prompt that it cannot follow. For a
      * threshold of zero, give FLT_MIN. */

@@ -33,7 +33,7 @@ class Drawing(TypedDict, total=False):
 class Diffuser:
     def __init__(self, device: Device, options: structs.DiffuserOptions) -> None:
         self._device = device
-        self._handle = device.create(library.diffuser_open, library.diffuser_free, device.handle, options)
+        self._handle = device.create(library.diffuser_open, library.diffuser_close, device.handle, options)
         self._info = structs.DiffuserInfo()
         library.diffuser_get_info(self._handle, self._info)
 

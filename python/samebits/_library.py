@@ -78,7 +78,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "recording_free": [None, _POINTER],
     "is_pipeline": [c_bool, c_char_p],
     "diffuser_open": [STATUS, _POINTER, structs.DiffuserOptions, _NEW],
-    "diffuser_free": [None, _POINTER],
+    "diffuser_close": [None, _POINTER],
     "diffuser_get_info": [None, _POINTER, structs.DiffuserInfo],
     "diffuser_submit": [STATUS, _POINTER, structs.PictureRequest, _NEW],
     "diffuser_step": [STATUS, _POINTER],

@@ -194,7 +194,7 @@ class VerifyOptions(Struct):
     size: Size
     batch_rows: UInt32
     progress: Address
-    context: Address
+    progress_context: Address
 
 
 @_laid_out
@@ -316,7 +316,7 @@ class RecordingOptions(Struct):
     name: Text
     hash_encoder: Bool
     progress: Address
-    context: Address
+    progress_context: Address
     language: Text
     prompt: Text
     translate: Bool

@@ -34,7 +34,7 @@ samebits_status samebits_diffuser_synthesize(samebits_device *device, const char
     return status;
 }
 
-void samebits_diffuser_free(samebits_diffuser *diffuser) {
+void samebits_diffuser_close(samebits_diffuser *diffuser) {
     sb_diffuser_free(diffuser);
 }
 

@@ -11,7 +11,7 @@ void sb_check_report(sb_checker *checker, const samebits_check_result *result) {
     if (result->failure && checker->failures++ == 0)
         snprintf(checker->first_failure, sizeof checker->first_failure, "%s", result->name);
     if (checker->options.report)
-        checker->options.report(checker->options.context, result);
+        checker->options.report(checker->options.report_context, result);
 }
 
 uint64_t sb_check_hash(uint64_t hash, const void *data, size_t bytes) {

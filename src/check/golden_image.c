@@ -48,7 +48,7 @@ static sb_status hash_pipeline(sb_device *device, const sb_golden_hash *golden, 
     samebits_diffuser *diffuser = NULL;
     SB_TRY(samebits_diffuser_synthesize(device, golden->shape, golden->type, 1, NULL, &diffuser, error));
     const sb_status status = hash_picture(diffuser, golden, hash, error);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     return status;
 }
 

@@ -179,7 +179,8 @@ static void encode_row(void *context, size_t index) {
 static sb_status advance(conversion *job, uint64_t weights) {
     const samebits_convert_options *options = &job->options;
     job->weights_done += weights;
-    if (options->progress && !options->progress(options->context, job->weights_done, job->weights_total))
+    if (options->progress &&
+        !options->progress(options->progress_context, job->weights_done, job->weights_total))
         return SB_FAIL(job->error, CANCELLED, "the conversion was cancelled; %s was not written",
                        job->output.path);
     return sb_output_check(&job->output, job->error);

@@ -183,7 +183,7 @@ bool sb_recording_is_wanted(void *context) {
                             : options->audio ? options->audio->frames
                                              : 0;
     if (!recording->finished && options->progress &&
-        !options->progress(options->context, recording->done_ms, milliseconds_of(recording, frames)))
+        !options->progress(options->progress_context, recording->done_ms, milliseconds_of(recording, frames)))
         sb_recording_cancel(recording);
     return !recording->finished;
 }

@@ -22,7 +22,7 @@ static int check(samebits_device *device, const char *expected, char **filters) 
     size_t cases = 0;
     for (; *filters; filters++) {
         const samebits_check_options options = {
-            .size = sizeof options, .filter = *filters, .report = count_case, .context = &cases};
+            .size = sizeof options, .filter = *filters, .report = count_case, .report_context = &cases};
         samebits_error error;
         if (samebits_device_check(device, &options, &error)) {
             fprintf(stderr, "%s\n", error.message);

@@ -63,6 +63,6 @@ sb_status draw_pictures(trial *run) {
     SB_TRY(samebits_diffuser_synthesize(run->device, "tiny-z-image", type, sb_random_next(&run->content),
                                         &options, &diffuser, run->error));
     const sb_status status = draw(run, diffuser);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     return status;
 }

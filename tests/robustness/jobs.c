@@ -42,7 +42,7 @@ typedef struct job {
 
 static void free_handles(job *work) {
     samebits_free(work->png);
-    samebits_diffuser_free(work->diffuser);
+    samebits_diffuser_close(work->diffuser);
     samebits_transcriber_free(work->transcriber);
     samebits_audio_close(work->audio);
     samebits_free(work->input.tokens);

@@ -42,7 +42,7 @@ static int open_all(void **state) {
 
 static int close_all(void **state) {
     (void)state;
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     samebits_transcriber_free(transcriber);
     samebits_session_free(session);
     samebits_model_free(encoder);

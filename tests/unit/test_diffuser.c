@@ -99,7 +99,7 @@ static int paint_each_alone(void **state) {
     for (size_t i = 0; i < PICTURES; i++) {
         samebits_diffuser *diffuser = create(0, false);
         alone[i] = paint(diffuser, requests[i]);
-        samebits_diffuser_free(diffuser);
+        samebits_diffuser_close(diffuser);
     }
     return 0;
 }
@@ -123,7 +123,7 @@ static size_t paint_together(uint32_t batch_rows, bool low_memory, size_t delay)
     steps += take_steps(diffuser, SIZE_MAX);
     for (size_t i = 0; i < PICTURES; i++)
         assert_int_equal(with_pixels(hashes[i], pictures[i]), alone[i]);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     return steps;
 }
 
@@ -163,7 +163,7 @@ static void cancelling_at_any_step_leaves_the_others_as_they_were(void **state) 
         samebits_picture_cancel(kept);
         assert_int_equal(with_pixels(hashes[1], kept), alone[0]);
     }
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 static void a_bad_request_is_named_and_the_diffuser_goes_on(void **state) {
@@ -205,7 +205,7 @@ static void a_bad_request_is_named_and_the_diffuser_goes_on(void **state) {
         assert_false(picture || samebits_diffuser_busy(diffuser));
     }
     assert_int_equal(paint(diffuser, requests[0]), alone[0]);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 static void an_overflow_fails_its_own_picture_only(void **state) {
@@ -225,7 +225,7 @@ static void an_overflow_fails_its_own_picture_only(void **state) {
     assert_true(output.finish == SAMEBITS_FINISH_FAILED && !output.pixels);
     assert_non_null(strstr(error.message, "transformer"));
     assert_int_equal(paint(diffuser, requests[0]), alone[0]);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 static void the_callers_rounding_mode_changes_nothing(void **state) {
@@ -237,7 +237,7 @@ static void the_callers_rounding_mode_changes_nothing(void **state) {
     fesetround(FE_TONEAREST);
     assert_int_equal(mode, FE_UPWARD);
     assert_int_equal(hash, alone[1]);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 /* Each bound is over four standard errors. */

@@ -151,7 +151,8 @@ static bool watch(void *context, uint64_t done, uint64_t total) {
 static void a_conversion_reports_progress_and_can_be_cancelled(void **state) {
     const fixture *test = *state;
     watcher seen = {.stop_at = ROWS * COLUMNS};
-    const samebits_convert_options options = {.size = sizeof options, .progress = watch, .context = &seen};
+    const samebits_convert_options options = {
+        .size = sizeof options, .progress = watch, .progress_context = &seen};
     assert_int_equal(samebits_convert(test->source, test->path, &options, NULL), SAMEBITS_ERROR_CANCELLED);
     assert_true(seen.done < seen.total);
     assert_false(sb_path_is_present(test->path));

@@ -166,7 +166,7 @@ static void all_parts_in_q8_0_fit_a_small_gpu(void **state) {
     assert_int_equal(paint_within(diffuser, 15 * GB, 1024), SAMEBITS_OK);
     assert_int_equal(paint_within(diffuser, 15 * GB, 2048), SAMEBITS_ERROR_MEMORY);
     assert_int_equal(paint_within(diffuser, 80 * GB, 1024), SAMEBITS_OK);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 static void one_part_at_a_time_fits_the_largest_picture(void **state) {
@@ -174,7 +174,7 @@ static void one_part_at_a_time_fits_the_largest_picture(void **state) {
     samebits_diffuser *diffuser = create("z-image", true);
     assert_int_equal(paint_within(diffuser, 9 * GB, 1024), SAMEBITS_OK);
     assert_int_equal(paint_within(diffuser, 15 * GB, 2048), SAMEBITS_OK);
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
 }
 
 static void any_fault_of_the_device_ends_one_picture_and_leaks_nothing(void **state) {
@@ -187,7 +187,7 @@ static void any_fault_of_the_device_ends_one_picture_and_leaks_nothing(void **st
         assert_int_equal(paint(diffuser, 32), SAMEBITS_ERROR_DEVICE);
         assert_int_equal(paint(diffuser, 32), SAMEBITS_OK);
     }
-    samebits_diffuser_free(diffuser);
+    samebits_diffuser_close(diffuser);
     assert_int_equal(counts.bytes, 0);
 }
 

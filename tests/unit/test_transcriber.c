@@ -162,7 +162,7 @@ static void a_recording_that_fails_or_is_cancelled_leaves_the_others_alone(void 
     const samebits_transcript expected = step_and_read(transcriber, alone, SAMEBITS_OK);
     for (int limit = 1; limit < 12; limit += 2) {
         int calls = limit;
-        const samebits_recording_options watched = {.progress = count_down, .context = &calls};
+        const samebits_recording_options watched = {.progress = count_down, .progress_context = &calls};
         samebits_recording *stopped = start_whole(transcriber, watched, FRAMES);
         samebits_recording *sound = start_whole(transcriber, plain, 5 * RATE);
         samebits_recording *damaged = start(transcriber, plain);
