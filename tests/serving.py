@@ -43,10 +43,12 @@ def events_of(data):
 class Server:
     """As a context manager, it also checks that the server ends cleanly."""
 
-    def __init__(self, *flags):
+    def __init__(self, *flags, env=None, binary=SERVER):
         self.errors = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
-        command = [SERVER, "serve", "--port", 0, "-t", 1, *flags]
-        self.process = subprocess.Popen(list(map(str, command)), stderr=self.errors)
+        command = [binary, "serve", "--port", 0, "-t", 1, *flags]
+        self.process = subprocess.Popen(
+            list(map(str, command)), stderr=self.errors, env=os.environ | (env or {})
+        )
         self.port = int(wait_until(self._ready)[1])
 
     def _ready(self):
@@ -70,9 +72,12 @@ class Server:
         self.errors.seek(0)
         return self.errors.read()
 
-    def client(self, key="unused"):
+    def client(self, key="unused", strict=False):
+        """A strict one checks each reply against the package's types."""
         address = f"http://127.0.0.1:{self.port}/v1"
-        return openai.OpenAI(base_url=address, api_key=key, max_retries=0, timeout=PATIENCE)
+        return openai.OpenAI(
+            base_url=address, api_key=key, max_retries=0, timeout=PATIENCE, _strict_response_validation=strict
+        )
 
     def connect(self, receive_bytes=0):
         """A small `receive_bytes` makes the server feel a reader that pauses."""

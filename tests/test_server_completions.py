@@ -250,6 +250,22 @@ def test_templates_and_tokens(server):
     assert closed["prompt"].endswith("Well<|im_end|>\n")
 
 
+def test_openais_newer_spellings(server):
+    def prompt(role, **fields):
+        return server.call("/apply-template", {"messages": [{"role": role, "content": "a"}, *HELLO]} | fields)
+
+    assert prompt("developer") == prompt("system")
+    plain = prompt("system", chat_template_kwargs={"enable_thinking": False})
+    assert prompt("system", reasoning_effort="none") == plain != prompt("system")
+
+
+def test_a_chat_has_the_required_nulls(server):
+    [choice] = server.call("/v1/chat/completions", {"messages": HELLO, "max_tokens": 1, "logprobs": True})[
+        "choices"
+    ]
+    assert choice["message"]["refusal"] is choice["logprobs"]["refusal"] is None
+
+
 def test_the_flags_of_templates(model, tmp_path):
     (tmp_path / "t.jinja").write_text("{{ a }}{{ b }} {{ strftime_now('%Y') }} {{ messages[0].content }}")
     flags = ["--chat-template-file", tmp_path / "t.jinja", "--chat-template-kwargs", '{"a": 1, "b": 2}']

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,14 +140,18 @@ def test_a_ranking_is_that_of_rerank(cli, client, models):
     assert ranking(documents=[]) == []
 
 
-def test_a_transcript_is_that_of_transcribe(cli, client, models, clip):
+def test_a_transcript_is_that_of_transcribe(cli, server, models, clip):
+    client = server.client(strict=True)
     expected = json.loads(
         cli("transcribe", "-m", models["speech"], "-l", "en", "--format", "json", clip).stdout
     )
     request = {"model": "speech", "file": clip, "language": "en"}
     verbose = client.audio.transcriptions.create(**request, response_format="verbose_json")
     assert "window" in verbose.text and verbose.text == expected["text"]
-    assert [segment.to_dict() for segment in verbose.segments] == expected["segments"]
+    for segment, printed in zip(verbose.segments, expected["segments"], strict=True):
+        text = segment.text.encode()
+        ratio = pytest.approx(len(text) / len(zlib.compress(text)), rel=0.1)
+        assert segment.to_dict() == printed | {"seek": round(100 * segment.start), "compression_ratio": ratio}
     *deltas, done = client.audio.transcriptions.create(**request, stream=True)
     assert "".join(event.delta for event in deltas) == done.text == verbose.text.strip()
     assert "window" in client.audio.translations.create(model="speech", file=clip).text
@@ -161,6 +166,27 @@ def test_formats_of_transcripts_in_one_batch(cli, client, models, clip):
     for document, form in zip(documents, ["txt", "srt", "vtt"], strict=True):
         assert document == cli("transcribe", "-m", models["other speech"], "--format", form, clip).stdout
     assert plain.text.split() and "".join(plain.text.split()) == "".join(documents[0].split())
+
+
+def test_times_of_words(clip):
+    with Server("--shape", "tiny-parakeet-tdt", "--type", "f16") as server:
+        create = server.client(strict=True).audio.transcriptions.create
+        request = {"model": "any", "file": clip, "timestamp_granularities": ["word"]}
+        reply = create(**request, response_format="verbose_json")
+        assert reply.words and reply.language == "und" and reply.usage.seconds >= reply.duration
+        assert [word.to_dict() for word in reply.words] == [
+            word for each in reply.segments for word in each.words
+        ]
+        assert refused(create, **request).param == "timestamp_granularities"
+
+
+@pytest.mark.parametrize("form", ["json", "verbose_json", "srt"])
+def test_an_upload_that_is_cut_short(form, client, clip):
+    response = client.audio.transcriptions.with_raw_response.create(
+        model="other speech", file=("a.wav", clip.read_bytes()[:20000]), response_format=form
+    )
+    assert "cut short" in response.headers["Samebits-Warning"]
+    assert form == "srt" or response.parse().warning == response.headers["Samebits-Warning"]
 
 
 def test_an_upload_names_no_file(client, clip):
@@ -178,6 +204,10 @@ def test_bad_requests_for_speech(client, server, clip, models):
         "prompt": "word " * 500,
         "temperature": 2,
         "response_format": "mp3",
+        "timestamp_granularities": ["word", "segment"],
+        "include": ["logprobs"],
+        "keywords": ["anvil"],
+        "chunking_strategy": {"type": "server_vad"},
     }.items():
         error = refused(client.audio.transcriptions.create, **request | {name: bad})
         assert error.param == name and str(models["other speech"]) not in error.message
@@ -192,7 +222,9 @@ def test_bad_requests_for_speech(client, server, clip, models):
 
 def test_pictures_are_those_of_image(cli, client, models, tmp_path):
     more = {"seed": 5, "steps": 2, "cfg_scale": 2, "negative_prompt": "rust"}
-    reply = client.images.generate(**PICTURE, n=2, extra_body=more)
+    reply = client.images.generate(
+        **PICTURE, n=2, quality="auto", response_format="b64_json", extra_body=more
+    )
     flags = ["-p", "an anvil", "-W", 48, "-H", 32, "--steps", 2, "--cfg-scale", 2, "-n", "rust"]
     for seed, picture in zip((5, 6), reply.data, strict=True):
         cli("image", "-m", models["image"], *flags, "-s", seed, "-o", tmp_path / "out.png")
@@ -219,6 +251,9 @@ def test_pictures_are_those_of_image(cli, client, models, tmp_path):
         ("/v1/images/generations", {"negative_prompt": "x " * 9000}),
         ("/v1/images/generations", {"response_format": "url"}),
         ("/v1/images/generations", {"n": 11}),
+        ("/v1/images/generations", {"background": "transparent"}),
+        ("/v1/images/generations", {"quality": "hd"}),
+        ("/v1/images/generations", {"stream": True}),
     ],
 )
 def test_a_bad_field_is_named(path, fields, server):

@@ -3,6 +3,7 @@
 import json
 from typing import Literal
 
+import openai
 import pydantic
 import pytest
 import serving
@@ -207,7 +208,7 @@ def test_output_is_an_object(client):
 
 @pytest.mark.parametrize("model", ["qwen", "llama"])
 def test_a_call_can_be_required(model, client):
-    tools = [tool("now", additionalProperties=False), tool("plan", **Forecast.model_json_schema())]
+    tools = [{"type": "function", "function": {"name": "now"}}, tool("plan", **Forecast.model_json_schema())]
     request = {
         "model": model,
         "messages": HELLO,
@@ -231,6 +232,17 @@ def test_a_call_can_be_required(model, client):
     assert names(tool_choice={"type": "function", "function": {"name": "plan"}}) == {"plan"}
     answer = {"type": "json_schema", "json_schema": {"name": "f", "schema": Forecast.model_json_schema()}}
     assert names(response_format=answer) > {"answer"}
+
+
+def test_a_strict_tool_that_is_not_enforced_gets_a_warning(client):
+    request = {
+        "model": "qwen",
+        "messages": HELLO,
+        "max_tokens": 1,
+        "tools": [openai.pydantic_function_tool(Day)],
+    }
+    assert "strict" in client.chat.completions.create(**request).warning
+    assert not hasattr(client.chat.completions.create(**request, tool_choice="required"), "warning")
 
 
 def test_a_stream_adds_up_to_the_reply_whatever_the_model_says(server):

@@ -87,6 +87,22 @@ def schema(**keywords):
             {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]},
             "image_url",
         ),
+        (CHAT, {"messages": [{"role": "narrator", "content": "a"}]}, "role"),
+        *[
+            (CHAT, {name: bad}, name)
+            for name, bad in {
+                "function_call": {"name": "f"},
+                "modalities": ["text", "audio"],
+                "web_search_options": {},
+                "reasoning_effort": "high",
+                "verbosity": "low",
+                "store": True,
+                "typical_p": 0.5,
+                "guided_choice": ["a"],
+                "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": []}},
+                "tools": [{"type": "custom", "custom": {"name": "f"}}],
+            }.items()
+        ],
         (CHAT, {"top_logprobs": 1}, "top_logprobs"),
         (CHAT, {"tools": [{"type": "function"}]}, "tools"),
         (CHAT, {"tool_choice": "required"}, "tool_choice"),
@@ -116,6 +132,12 @@ def test_a_bad_field_is_named(path, fields, named, server):
 )
 def test_a_bad_body(body, said, server):
     assert said in server.refusal(400, COMPLETE, body)["message"]
+
+
+def test_a_field_that_asks_for_nothing_is_accepted(server):
+    idle = {"modalities": ["text"], "store": False, "suffix": "", "functions": [], "audio": None}
+    idle |= {"typical_p": 1.0, "verbosity": "medium", "best_of": 1, "user": "u", "metadata": {"a": 10**30}}
+    assert server.call(CHAT, SMALL | idle)["choices"] == server.call(CHAT, SMALL)["choices"]
 
 
 def test_brackets_in_a_string_do_not_nest(server):

@@ -3,11 +3,14 @@
 
 #include "commands.h"
 #include "failure.h"
+#include "json.h"
 #include "progress.h"
 #include "samebits/speech.h"
+#include "utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #define SESSION_BATCH_ROWS 512
@@ -108,41 +111,41 @@ static bool measure(bench *state, workload work, double *rate) {
     return true;
 }
 
-json_int_t peak_resident_bytes(void) {
+int64_t peak_resident_bytes(void) {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
 #ifdef __APPLE__
     return usage.ru_maxrss;
 #else
-    return (json_int_t)usage.ru_maxrss * 1024;
+    return (int64_t)usage.ru_maxrss * 1024;
 #endif
 }
 
-static json_t *rate_or_null(double rate) {
-    return rate > 0 ? json_real(rate) : json_null();
+static json_t *text_or_null(const char *text) {
+    return text && utf8_is_valid(text, strlen(text)) ? json_string(text) : json_null();
 }
 
-static int add_fields(json_t *object, const bench_field *fields, size_t count) {
-    int failed = 0;
-    for (size_t i = 0; i < count; i++)
-        failed |= json_object_set_new(object, fields[i].key, fields[i].value ? fields[i].value : json_null());
-    return failed;
+static json_t *number_or_null(double value) {
+    if (!isfinite(value))
+        return json_null();
+    return value == floor(value) && value < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
 }
 
 bool print_bench_json(const cli_options *options, const samebits_device *device, const bench_field *fields,
                       size_t count, samebits_error *error) {
-    const bench_field common[] = {
-        {"model", json_string(options->shape ? options->shape : options->model)},
-        {"type", json_string(options->shape ? options->type : NULL)},
-        {"device", json_string(samebits_device_kind(device))},
-        {"device_description", json_string(samebits_device_description(device))},
-        {"repetitions", json_integer(options->repetitions)},
-        {"peak_resident_bytes", json_integer(peak_resident_bytes())},
-    };
-    json_t *object = json_object();
-    int failed = add_fields(object, common, sizeof common / sizeof *common);
-    failed |= add_fields(object, fields, count);
-    char *line = failed ? NULL : json_dumps(object, JSON_REAL_PRECISION(6));
+    /* clang-format off */
+    json_t *object = json_pack("{s:o, s:o, s:s, s:o, s:I, s:I}",
+        "model", text_or_null(options->shape ? options->shape : options->model),
+        "type", text_or_null(options->shape ? options->type : NULL),
+        "device", samebits_device_kind(device),
+        "device_description", text_or_null(samebits_device_description(device)),
+        "repetitions", (json_int_t)options->repetitions,
+        "peak_resident_bytes", (json_int_t)peak_resident_bytes());
+    /* clang-format on */
+    int failed = 0;
+    for (size_t i = 0; i < count; i++)
+        failed |= json_object_set_new(object, fields[i].key, number_or_null(fields[i].value));
+    char *line = failed ? NULL : json_of_value(object, JSON_REAL_PRECISION(6));
     json_decref(object);
     if (!line)
         return FAIL(error, MEMORY, "out of memory for the report; use a smaller model");
@@ -154,17 +157,16 @@ bool print_bench_json(const cli_options *options, const samebits_device *device,
 static bool print_json(const bench *state, uint32_t prompt, double prefill, double decode) {
     const cli_engine *engine = state->engine;
     const cli_options *options = engine->options;
+    const double session_rows = options->batch_rows ? (double)options->batch_rows : SESSION_BATCH_ROWS;
     const bench_field fields[] = {
-        {"batch_rows", json_integer(engine->embedder      ? engine->embedder_info.batch_rows
-                                    : options->batch_rows ? options->batch_rows
-                                                          : SESSION_BATCH_ROWS)},
-        {"sequences", json_integer(state->sequence_count)},
-        {"depth", json_integer(state->depth)},
-        {"prompt_tokens", json_integer(prompt)},
-        {"generated_tokens", json_integer(engine->embedder ? 0 : options->new_tokens)},
-        {"prefill_tokens_per_s", rate_or_null(prefill)},
-        {"decode_tokens_per_s", rate_or_null(decode)},
-        {"load_seconds", json_real(state->load_seconds)},
+        {"batch_rows", engine->embedder ? engine->embedder_info.batch_rows : session_rows},
+        {"sequences", state->sequence_count},
+        {"depth", state->depth},
+        {"prompt_tokens", prompt},
+        {"generated_tokens", engine->embedder ? 0 : (double)options->new_tokens},
+        {"prefill_tokens_per_s", prefill > 0 ? prefill : NAN},
+        {"decode_tokens_per_s", decode > 0 ? decode : NAN},
+        {"load_seconds", state->load_seconds},
     };
     return print_bench_json(engine->options, engine->device, fields, sizeof fields / sizeof *fields,
                             engine->error);

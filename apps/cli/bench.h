@@ -4,19 +4,19 @@
 
 #include "engine.h"
 
-#include <jansson.h>
+#include <math.h>
 
 /* Sorts the values. */
 double median_of(double *values, size_t count);
 
-json_int_t peak_resident_bytes(void);
+int64_t peak_resident_bytes(void);
 
 typedef struct bench_field {
     const char *key;
-    json_t *value; /* NULL for a text that is absent or no UTF-8 */
+    double value; /* NAN gives null */
 } bench_field;
 
-/* One line of JSON: what all reports have, and then these fields, which it frees. */
+/* One line of JSON: what all reports have, and then these fields. */
 bool print_bench_json(const cli_options *options, const samebits_device *device, const bench_field *fields,
                       size_t count, samebits_error *error);
 

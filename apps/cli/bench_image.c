@@ -88,14 +88,14 @@ static bool report(const picture_bench *state) {
                medians[VAE], PROMPT_TOKENS, medians[PROMPT]);
         return true;
     }
-    const bench_field fields[] = {{"width", json_integer(options->width)},
-                                  {"height", json_integer(options->height)},
-                                  {"prompt_tokens", json_integer(PROMPT_TOKENS)},
-                                  {"prompt_ms", json_real(medians[PROMPT])},
-                                  {"step_ms", json_real(medians[STEP])},
-                                  {"vae_ms", json_real(medians[VAE])},
-                                  {"prefill_tokens_per_s", json_real(1000 * PROMPT_TOKENS / medians[PROMPT])},
-                                  {"decode_tokens_per_s", NULL}};
+    const bench_field fields[] = {{"width", (double)options->width},
+                                  {"height", (double)options->height},
+                                  {"prompt_tokens", PROMPT_TOKENS},
+                                  {"prompt_ms", medians[PROMPT]},
+                                  {"step_ms", medians[STEP]},
+                                  {"vae_ms", medians[VAE]},
+                                  {"prefill_tokens_per_s", 1000 * PROMPT_TOKENS / medians[PROMPT]},
+                                  {"decode_tokens_per_s", NAN}};
     return print_bench_json(options, state->device, fields, sizeof fields / sizeof *fields, state->error);
 }
 

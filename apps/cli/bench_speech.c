@@ -83,14 +83,14 @@ static bool report(const speech_bench *state, const double *medians) {
         return true;
     }
     const bench_field fields[] = {
-        {"sequences", json_integer(state->windows)},
-        {"generated_tokens", json_integer(engine->options->new_tokens)},
-        {"features_ms", json_real(medians[FEATURES])},
-        {"encoder_ms", json_real(medians[ENCODER])},
-        {"decoder_step_ms", json_real(medians[DECODER_STEP])},
-        {"prefill_tokens_per_s", NULL},
+        {"sequences", state->windows},
+        {"generated_tokens", (double)engine->options->new_tokens},
+        {"features_ms", medians[FEATURES]},
+        {"encoder_ms", medians[ENCODER]},
+        {"decoder_step_ms", medians[DECODER_STEP]},
+        {"prefill_tokens_per_s", NAN},
         {"decode_tokens_per_s",
-         medians[DECODER_STEP] > 0 ? json_real(1000 * state->windows / medians[DECODER_STEP]) : NULL},
+         medians[DECODER_STEP] > 0 ? 1000 * state->windows / medians[DECODER_STEP] : NAN},
     };
     return print_bench_json(engine->options, engine->device, fields, sizeof fields / sizeof *fields,
                             engine->error);

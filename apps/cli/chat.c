@@ -3,9 +3,10 @@
 #include "editor.h"
 #include "failure.h"
 #include "generation.h"
+#include "json.h"
+#include "text_file.h"
 #include "utf8.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -48,7 +49,7 @@ static void keep_messages(conversation *chat, size_t count) {
 }
 
 static bool make_prompt(conversation *chat, samebits_chat_prompt *prompt) {
-    char *messages = json_dumps(chat->messages, JSON_COMPACT);
+    char *messages = json_of_value(chat->messages, JSON_COMPACT);
     if (!messages)
         return out_of_memory(chat);
     const samebits_chat_request request = {.size = sizeof request,

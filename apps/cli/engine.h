@@ -59,13 +59,6 @@ bool engine_run_until_idle(cli_engine *engine);
 /* Seeded ids within the vocabulary. */
 void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *tokens, size_t count);
 
-/* The results start as NULL and 0. The text is terminated, and is for free() even after a failure. A path of
- * - is standard input. */
-bool read_text_file(const char *path, char **text, size_t *length, samebits_error *error);
-
-/* Likewise, up to 1 GiB and not 16 MiB. */
-bool read_long_text_file(const char *path, char **text, size_t *length, samebits_error *error);
-
 bool open_device(const cli_options *options, const char *name, samebits_device **device,
                  samebits_error *error);
 

@@ -2,6 +2,7 @@
 
 #include "failure.h"
 #include "progress.h"
+#include "text_file.h"
 #include "utf8.h"
 #include "whole_file.h"
 

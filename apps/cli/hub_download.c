@@ -4,10 +4,10 @@
 
 #include "hub_http.h"
 #include "progress.h"
+#include "text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <nettle/sha2.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,10 @@
 #define MAX_LISTING_BYTES (64U << 20)
 #define MAX_ATTEMPTS 5
 #define SHA256_HEX_LENGTH 64
+
+static bool parse_if_sound(const hub_repository *repository, const char *text, size_t length, json_t **root) {
+    return value_of_json(text, length, root, repository->error) != SAMEBITS_ERROR_MEMORY;
+}
 
 /* ---- The list of files ---- */
 
@@ -65,11 +69,10 @@ bool hub_list(hub_repository *repository, bool impatient) {
                                  .context = &body};
     hub_reply reply;
     bool fine = hub_http(repository, &request, &reply);
-    if (fine) {
-        json_t *root = json_loadb(body.bytes, body.size, JSON_DECODE_INT_AS_REAL, NULL);
-        fine = adopt_listing(repository, root);
-        json_decref(root);
-    }
+    json_t *root = NULL;
+    fine =
+        fine && parse_if_sound(repository, body.bytes, body.size, &root) && adopt_listing(repository, root);
+    json_decref(root);
     free(body.bytes);
     return fine;
 }
@@ -225,16 +228,25 @@ bool hub_download(const hub_repository *repository, const char *name) {
     return store(&job, name);
 }
 
+bool hub_read_json(const hub_repository *repository, const char *name, json_t **root) {
+    const hub_text path = hub_cache_path(repository, name);
+    char *text = NULL;
+    size_t length = 0;
+    *root = NULL;
+    const bool fine = read_long_text_file(path.text, &text, &length, repository->error) &&
+                      parse_if_sound(repository, text, length, root);
+    free(text);
+    return fine;
+}
+
 bool hub_download_indexed(const hub_repository *repository, const char *index_name) {
-    const hub_text path = hub_cache_path(repository, index_name);
-    json_t *index = json_load_file(path.text, 0, NULL);
+    json_t *index;
+    bool fine = hub_read_json(repository, index_name, &index);
     json_t *weight_map = json_object_get(index, "weight_map");
     const char *slash = strrchr(index_name, '/');
     const int folder_length = slash ? (int)(slash + 1 - index_name) : 0;
     const char *tensor;
     json_t *shard;
-    bool fine = true;
-    /* A damaged index is left for the reader of the folder to describe. */
     json_object_foreach(weight_map, tensor, shard) {
         if (fine && json_is_string(shard)) {
             const hub_text name = hub_format("%.*s%s", folder_length, index_name, json_string_value(shard));

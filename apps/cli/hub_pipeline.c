@@ -4,7 +4,6 @@
 
 #include "hub_download.h"
 
-#include <jansson.h>
 #include <string.h>
 
 typedef struct pipeline_part {
@@ -13,10 +12,11 @@ typedef struct pipeline_part {
     const char *weights;
 } pipeline_part;
 
-/* Before tens of gigabytes are fetched. A damaged index is left for the library to describe. */
+/* Before tens of gigabytes are fetched. */
 static bool is_supported(const hub_repository *repository) {
-    const hub_text path = hub_cache_path(repository, HUB_PIPELINE_INDEX);
-    json_t *index = json_load_file(path.text, 0, NULL);
+    json_t *index;
+    if (!hub_read_json(repository, HUB_PIPELINE_INDEX, &index))
+        return false;
     const char *name = json_string_value(json_object_get(index, "_class_name"));
     const bool supported =
         !name || strcmp(name, "ZImagePipeline") == 0 ||

@@ -1,7 +1,7 @@
 #include "latents.h"
 
-#include "engine.h"
 #include "failure.h"
+#include "text_file.h"
 
 #include <stdlib.h>
 #include <string.h>

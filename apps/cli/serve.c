@@ -4,8 +4,9 @@
 #include "engine.h"
 #include "failure.h"
 #include "hub.h"
+#include "json.h"
+#include "text_file.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -126,7 +127,10 @@ static bool check(const cli_options *options, samebits_error *error) {
     for (size_t i = 0; i < own->keys.count; i++)
         if (!*own->keys.items[i])
             return FAIL(error, ARGUMENT, "--api-key is empty; give a key, or leave the flag out");
-    json_t *variables = json_loads(own->template_variables ? own->template_variables : "{}", 0, NULL);
+    const char *text = own->template_variables ? own->template_variables : "{}";
+    json_t *variables;
+    if (value_of_json(text, strlen(text), &variables, error) == SAMEBITS_ERROR_MEMORY)
+        return false;
     const bool is_object = json_is_object(variables);
     json_decref(variables);
     return is_object ? check_names(own, error)

@@ -1,5 +1,5 @@
-/* Reads a whole file, or standard input. */
-#include "engine.h"
+#include "text_file.h"
+
 #include "failure.h"
 
 #include <errno.h>

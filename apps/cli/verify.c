@@ -1,10 +1,11 @@
 #include "commands.h"
 #include "engine.h"
 #include "failure.h"
+#include "json.h"
 #include "progress.h"
+#include "text_file.h"
 #include "utf8.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 typedef struct verify_settings {
@@ -28,11 +29,9 @@ static void print_tokens(const cli_engine *engine, const json_t *receipt, const 
 
 /* The receipt has been verified, so its form is sound. */
 static bool print_text(cli_engine *engine, const char *text, size_t length) {
-    if (!engine_open_tokenizer(engine))
+    json_t *receipt;
+    if (!engine_open_tokenizer(engine) || value_of_json(text, length, &receipt, engine->error))
         return false;
-    json_t *receipt = json_loadb(text, length, 0, NULL);
-    if (!receipt)
-        return FAIL(engine->error, MEMORY, "out of memory for the receipt");
     print_tokens(engine, receipt, "prompt");
     print_tokens(engine, receipt, "output");
     json_decref(receipt);

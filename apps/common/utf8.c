@@ -52,3 +52,16 @@ void utf8_print(utf8_printer *printer, const char *bytes, size_t length) {
     for (size_t i = 0; i < length; i++)
         fwrite(whole, 1, utf8_take(printer, bytes[i], whole), printer->stream);
 }
+
+bool utf8_is_valid(const char *bytes, size_t length) {
+    utf8_printer repair = {0};
+    char whole[UTF8_MOST_BYTES];
+    size_t done = 0;
+    for (size_t i = 0; i < length; i++) {
+        const size_t count = utf8_take(&repair, bytes[i], whole);
+        if (count && (done + count != i + 1 || memcmp(whole, bytes + done, count) != 0))
+            return false;
+        done += count;
+    }
+    return done == length;
+}

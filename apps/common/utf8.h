@@ -2,6 +2,7 @@
 #ifndef SB_CLI_UTF8_H
 #define SB_CLI_UTF8_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 /* Set `stream`, and zero the rest. */
@@ -20,5 +21,7 @@ void utf8_finish(utf8_printer *printer);
 enum { UTF8_MOST_BYTES = 6 };
 size_t utf8_take(utf8_printer *printer, char byte, char *whole);
 size_t utf8_end(utf8_printer *printer, char *whole);
+
+bool utf8_is_valid(const char *bytes, size_t length);
 
 #endif

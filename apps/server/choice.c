@@ -123,7 +123,7 @@ static void put_message(const completion *owner, choice *self, buffer *out) {
     if (!self->is_opened && owner->streams && !self->message.content.length && !owner->format.tools)
         put(out, ",'content':''");
     message_put(&self->message, out, owner->streams);
-    put(out, "}");
+    put(out, owner->streams ? "}" : ",'refusal':null}");
 }
 
 /* A line break would end a stream's event. */

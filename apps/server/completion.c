@@ -34,6 +34,7 @@ completion *completion_create(exchange *call, size_t prompt_count) {
     completion *self = job_create(call, choose_model(call, KIND_TEXT), sizeof *self, release);
     if (!self || !(self->prompts = allocate_for(call, prompt_count, sizeof *self->prompts)))
         return NULL;
+    self->call = call;
     self->prompt_count = prompt_count;
     self->request.size = sizeof self->request;
     self->created = time(NULL);
@@ -117,6 +118,7 @@ static void put_opening(const completion *self, buffer *out) {
     put(out, "%s{'id':'%scmpl-%016" PRIx64 "','object':'%s','created':%" PRId64 ",'model':",
         self->streams ? "data: " : "", self->is_chat ? "chat" : "", self->id, object, self->created);
     put_string(out, model->name);
+    put_warning(out, self->call);
     put(out, ",'system_fingerprint':'%s','seed':%" PRId64 ",'choices':[", model->fingerprint,
         (int64_t)self->request.seed);
 }

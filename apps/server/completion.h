@@ -37,6 +37,7 @@ typedef struct choice {
 
 typedef struct completion {
     text_job job;
+    const exchange *call;
     choice *choices;
     prompt *prompts;
     size_t prompt_count, choices_each, closed_count;

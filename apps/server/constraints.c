@@ -90,8 +90,10 @@ static json_t *schema_of_calls(const constraints *wanted, const json_t *tools) {
         const json_t *tool = json_array_get(tools, i), *name = function_name(tool);
         if (wanted->chosen && !json_equal(name, wanted->chosen))
             continue;
-        json_t *arguments =
-            nested(json_object_get(json_object_get(tool, "function"), "parameters"), options, member);
+        const json_t *parameters = json_object_get(json_object_get(tool, "function"), "parameters");
+        json_t *arguments = json_is_object(parameters)
+                                ? nested(parameters, options, member)
+                                : json_pack("{s:s, s:b}", "type", "object", "additionalProperties", false);
         failed |= json_array_append_new(options,
                                         json_pack("{s:s, s:{s:{s:O}, s:o}, s:[s, s], s:b}", "type", "object",
                                                   "properties", "name", "const", name, member, arguments,
@@ -111,16 +113,6 @@ static bool ends_with(const char *text, const char *tag) {
     return length >= strlen(tag) && !strncmp(text + length - strlen(tag), tag, strlen(tag));
 }
 
-/* A model that reasons has a token for it. */
-static bool can_reason(const samebits_tokenizer *tokenizer) {
-    int32_t *tokens = NULL;
-    size_t count = 0;
-    samebits_tokenizer_encode(tokenizer, REASONING_END, strlen(REASONING_END), SAMEBITS_ENCODE_NO_SPECIAL,
-                              &tokens, &count, NULL);
-    samebits_free(tokens);
-    return count == 1;
-}
-
 static bool make_grammar(exchange *call, completion *self, const constraints *wanted,
                          const char *prompt_text) {
     const served_model *model = self->job.work.model;
@@ -135,13 +127,13 @@ static bool make_grammar(exchange *call, completion *self, const constraints *wa
     }
     if (self->format.starts_in_reasoning) {
         options.reasoning_end = REASONING_END;
-    } else if (prompt_text && !ends_with(prompt_text, REASONING_END) && can_reason(model->tokenizer)) {
+    } else if (prompt_text && !ends_with(prompt_text, REASONING_END) && model->can_reason) {
         options.reasoning_start = REASONING_START;
         options.reasoning_end = REASONING_END;
     }
     json_t *schema =
         self->format.tools ? schema_of_calls(wanted, self->format.tools) : json_incref(wanted->schema);
-    char *text = json_dumps(schema, JSON_COMPACT);
+    char *text = json_of_value(schema, JSON_COMPACT);
     options.schema = text;
     const bool made =
         text || !(self->format.tools || wanted->schema)
@@ -159,6 +151,12 @@ bool read_constraints(exchange *call, completion *self, const char *prompt_text)
     self->format.starts_in_reasoning = prompt_text && ends_with(prompt_text, REASONING_START);
     if (!read_format(call, &wanted) || (prompt_text && !read_tools(call, &wanted, &self->format)))
         return false;
-    return (wanted.format == FORMAT_TEXT && wanted.tool_choice != TOOLS_REQUIRED) ||
-           make_grammar(call, self, &wanted, prompt_text);
+    if (wanted.format != FORMAT_TEXT || wanted.tool_choice == TOOLS_REQUIRED)
+        return make_grammar(call, self, &wanted, prompt_text);
+    for (size_t i = 0; i < json_array_size(self->format.tools); i++)
+        if (json_is_true(json_object_get(json_object_get(json_array_get(self->format.tools, i), "function"),
+                                         "strict")))
+            set_warning(call,
+                        "strict is enforced only when tool_choice requires a call; check the arguments");
+    return true;
 }

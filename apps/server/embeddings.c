@@ -57,7 +57,8 @@ static bool read_input(exchange *call, vector_job *self, size_t index) {
                    input->token_count, model->embedder_info.max_tokens));
 }
 
-static void put_ending(buffer *out, const vector_job *self) {
+static void put_ending(exchange *call, const vector_job *self) {
+    buffer *out = &call->reply;
     size_t tokens = 0, cut = 0, first_cut = 0;
     for (size_t i = 0; i < self->count; i++) {
         tokens += self->inputs[i].token_count;
@@ -67,8 +68,9 @@ static void put_ending(buffer *out, const vector_job *self) {
     put(out, "],'model':");
     put_string(out, self->work.model->name);
     if (cut)
-        put(out, ",'warning':'cut %zu of %zu texts to the limit of %u tokens, the first at index %zu'", cut,
-            self->count, self->work.model->embedder_info.max_tokens, first_cut);
+        set_warning(call, "cut %zu of %zu texts to the limit of %u tokens, the first at index %zu", cut,
+                    self->count, self->work.model->embedder_info.max_tokens, first_cut);
+    put_warning(out, call);
     put(out, ",'usage':{'prompt_tokens':%zu,'total_tokens':%zu}}", tokens, tokens);
 }
 
@@ -119,7 +121,7 @@ bool serve_embeddings(exchange *call) {
         put_vector(out, vector, (size_t)kept, encoding == 1);
         put(out, "}");
     }
-    put_ending(out, self);
+    put_ending(call, self);
     return true;
 }
 
@@ -137,7 +139,8 @@ static int best_first(const void *first, const void *second) {
 }
 
 /* `documents` is NULL to leave them out. */
-static void put_ranking(buffer *out, const vector_job *self, size_t most, const json_t *documents) {
+static void put_ranking(exchange *call, const vector_job *self, size_t most, const json_t *documents) {
+    buffer *out = &call->reply;
     const float *ranked[MOST_INPUTS];
     for (size_t i = 0; i < self->count; i++)
         ranked[i] = &self->vectors[i];
@@ -154,7 +157,7 @@ static void put_ranking(buffer *out, const vector_job *self, size_t most, const 
         }
         put(out, "}");
     }
-    put_ending(out, self);
+    put_ending(call, self);
 }
 
 bool serve_reranking(exchange *call) {
@@ -178,6 +181,6 @@ bool serve_reranking(exchange *call) {
     }
     if (!self || !job_submit(call) || !job_wait_for_end(call))
         return false;
-    put_ranking(&call->reply, self, (size_t)most, returns_documents ? documents : NULL);
+    put_ranking(call, self, (size_t)most, returns_documents ? documents : NULL);
     return true;
 }

@@ -3,6 +3,7 @@
 #include "http.h"
 #include "progress.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -52,6 +53,23 @@ void put_refusal(buffer *out, const exchange *call) {
     put(out, ",'code':");
     put_string(out, call->code);
     put(out, "}}");
+}
+
+void set_warning(exchange *call, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->warning, sizeof call->warning, format, arguments);
+    va_end(arguments);
+    for (char *at = call->warning; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+}
+
+void put_warning(buffer *out, const exchange *call) {
+    if (!call->warning[0])
+        return;
+    put(out, ",'warning':");
+    put_string(out, call->warning);
 }
 
 void *allocate_for(exchange *call, size_t count, size_t size) {

@@ -4,9 +4,8 @@
 
 #include "buffer.h"
 #include "failure.h"
+#include "json.h"
 #include "service.h"
-
-#include <jansson.h>
 
 typedef struct exchange exchange;
 
@@ -32,6 +31,7 @@ struct exchange {
     const char *code;
     samebits_error error;
 
+    char warning[200];
     const char *content_type;
     buffer reply;
     size_t sent;
@@ -56,6 +56,11 @@ bool succeeded(exchange *call, const char *parameter, samebits_status status);
 
 /* The refusal, as OpenAI's error object. */
 void put_refusal(buffer *out, const exchange *call);
+
+/* For a request that is answered, but not quite as it asked. The reply gets a header unless it has begun, and
+ * put_warning then writes a member that follows others. */
+void set_warning(exchange *call, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void put_warning(buffer *out, const exchange *call);
 
 /* Zeroed, and for free(). It refuses and gives NULL if memory is out. */
 void *allocate_for(exchange *call, size_t count, size_t size);

@@ -14,13 +14,14 @@ bool parse_json(exchange *call) {
         json_scan(&scanner, call->body.bytes[i]);
     if (scanner.depth > MOST_NESTING)
         return REFUSE(call, NULL, "the body nests more than %d deep", MOST_NESTING);
-    json_error_t problem;
-    call->fields = json_loadb(call->body.length ? call->body.bytes : "", call->body.length,
-                              JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    samebits_error problem;
+    const samebits_status status =
+        value_of_json(call->body.bytes, call->body.length, &call->fields, &problem);
     buffer_free(&call->body);
-    if (!call->fields)
-        return REFUSE(call, NULL, "the body is not valid JSON: %s, at byte %d", problem.text,
-                      problem.position);
+    if (status)
+        return status == SAMEBITS_ERROR_MEMORY
+                   ? OUT_OF_MEMORY(call)
+                   : REFUSE(call, NULL, "the body is not valid JSON: %s", problem.message);
     const char *model;
     return json_is_object(call->fields) ? read_string(call, "model", &model)
                                         : REFUSE(call, NULL, "the body must be a JSON object");

@@ -36,6 +36,9 @@ json_t *input_at(const exchange *call, const char *name, size_t index);
 bool read_tokens(exchange *call, const char *name, const json_t *list, uint32_t vocabulary, int32_t **tokens,
                  size_t *count);
 
+/* unsupported.c. Of a request for text, speech or images. Unknown fields are ignored. */
+bool refuse_unsupported(exchange *call, model_kind kind);
+
 /* Refuses the field unless the model has a tokenizer. */
 bool need_tokenizer(exchange *call, const char *name, const served_model *model);
 

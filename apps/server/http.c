@@ -59,7 +59,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
     return (ssize_t)length;
 }
 
-static void add_headers(const exchange *call, struct MHD_Response *response) {
+static bool add_headers(const exchange *call, struct MHD_Response *response) {
     const char *origin = allowed_origin(call);
     const bool is_busy = call->status == 429 || call->status == 503;
     const char *const headers[][2] = {
@@ -67,6 +67,7 @@ static void add_headers(const exchange *call, struct MHD_Response *response) {
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
         {"X-Accel-Buffering", call->is_stream ? "no" : NULL},
+        {"Samebits-Warning", call->status ? NULL : call->warning},
         {"Retry-After", is_busy ? "1" : NULL},
         {"WWW-Authenticate", call->status == 401 ? "Bearer" : NULL},
         {"Allow", call->status != 405  ? NULL
@@ -76,12 +77,14 @@ static void add_headers(const exchange *call, struct MHD_Response *response) {
         {"Access-Control-Allow-Origin", origin},
         {"Access-Control-Allow-Methods", origin ? "GET, POST" : NULL},
         {"Access-Control-Allow-Headers", origin ? http_header(call, "Access-Control-Request-Headers") : NULL},
-        {"Access-Control-Expose-Headers", origin ? "Retry-After" : NULL},
+        {"Access-Control-Expose-Headers", origin ? "Retry-After, Samebits-Warning" : NULL},
         {"Vary", origin ? "Origin" : NULL},
     };
     for (size_t i = 0; i < COUNT(headers); i++)
-        if (headers[i][1])
-            MHD_add_response_header(response, headers[i][0], headers[i][1]);
+        if (headers[i][1] && *headers[i][1] &&
+            !MHD_add_response_header(response, headers[i][0], headers[i][1]))
+            return false;
+    return true;
 }
 
 static enum MHD_Result respond(exchange *call) {
@@ -95,15 +98,18 @@ static enum MHD_Result respond(exchange *call) {
     }
     if (!call->is_stream)
         job_destroy(call);
+    if (call->reply.failed)
+        return MHD_NO;
     struct MHD_Response *response =
         call->is_stream
             ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, call, NULL)
             : MHD_create_response_from_buffer(call->reply.length, call->reply.bytes, MHD_RESPMEM_PERSISTENT);
     if (!response)
         return MHD_NO;
-    add_headers(call, response);
     const enum MHD_Result result =
-        MHD_queue_response(call->connection, call->status ? call->status : 200, response);
+        add_headers(call, response)
+            ? MHD_queue_response(call->connection, call->status ? call->status : 200, response)
+            : MHD_NO;
     MHD_destroy_response(response);
     return result;
 }

@@ -87,24 +87,20 @@ static bool read_prompt(exchange *call, const char *name, const char **prompt) {
 }
 
 static bool read_request(exchange *call, picture_job *self) {
-    static const char *const encodings[] = {"b64_json", NULL}, *const formats[] = {"png", NULL};
     samebits_picture_request *request = &self->request;
     int64_t count = 1, steps = 0;
-    size_t place;
-    bool streams = false;
     if (!require(call, "prompt") || !read_prompt(call, "prompt", &request->prompt) ||
         !read_prompt(call, "negative_prompt", &request->negative_prompt) ||
         !read_size(call, &self->work.model->diffuser_info, request) ||
         !read_integer(call, "n", 1, MOST_PICTURES, &count) ||
         !read_integer(call, "steps", 1, MOST_STEPS, &steps) ||
         !read_real(call, "cfg_scale", 1, 100, &request->cfg_scale) || !read_seed(call, &request->seed) ||
-        !read_word(call, "response_format", encodings, &place) ||
-        !read_word(call, "output_format", formats, &place) || !read_switch(call, "stream", &streams))
+        !refuse_unsupported(call, KIND_IMAGE))
         return false;
     request->size = sizeof *request;
     request->steps = (uint32_t)steps;
     self->count = (size_t)count;
-    return !streams || REFUSE(call, "stream", "is not supported for images");
+    return true;
 }
 
 static bool put_picture(exchange *call, const samebits_picture *picture, uint64_t seed) {

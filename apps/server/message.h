@@ -3,9 +3,8 @@
 #define SB_SERVER_MESSAGE_H
 
 #include "buffer.h"
+#include "json.h"
 #include "scanning.h"
-
-#include <jansson.h>
 
 #define REASONING_START "<think>"
 #define REASONING_END "</think>"

@@ -144,8 +144,9 @@ static json_t *parse_call(const reading *in, const char *ending) {
     buffer head = {0};
     copy(in, &head, self->object, self->at);
     put(&head, "%s", ending);
-    self->failed |= head.failed;
-    json_t *call = json_loadb(head.bytes, head.length, JSON_ALLOW_NUL, NULL);
+    json_t *call = NULL;
+    self->failed |=
+        head.failed || value_of_json(head.bytes, head.length, &call, NULL) == SAMEBITS_ERROR_MEMORY;
     buffer_free(&head);
     if (is_call(self, call))
         return call;
@@ -168,8 +169,11 @@ static bool take_whole_call(const reading *in) {
     if (!call)
         return false;
     const json_t *arguments = arguments_of(call);
-    char *dumped = json_dumps(arguments, 0);
-    const char *text = json_is_string(arguments) ? json_string_value(arguments) : dumped ? dumped : "{}";
+    char *dumped = json_of_value(arguments, 0);
+    in->message->failed |= arguments && !dumped;
+    const char *text = json_is_string(arguments)            ? json_string_value(arguments)
+                       : dumped && !json_is_null(arguments) ? dumped
+                                                            : "{}";
     buffer_add(add_call(in->message, call), text, strlen(text));
     free(dumped);
     json_decref(call);

@@ -2,6 +2,7 @@
 #include "service.h"
 
 #include "failure.h"
+#include "message.h"
 #include "vectors.h"
 
 #include <stdio.h>
@@ -25,10 +26,24 @@ const char *kind_name(model_kind kind) {
     return kinds[kind].name;
 }
 
+/* A model that reasons has a token for it. */
+static samebits_status find_reasoning(served_model *model, samebits_error *error) {
+    int32_t *tokens = NULL;
+    size_t count = 0;
+    const samebits_status status =
+        samebits_tokenizer_encode(model->tokenizer, REASONING_END, strlen(REASONING_END),
+                                  SAMEBITS_ENCODE_NO_SPECIAL, &tokens, &count, error);
+    samebits_free(tokens);
+    model->can_reason = count == 1;
+    return status == SAMEBITS_ERROR_MEMORY ? status : SAMEBITS_OK;
+}
+
 /* A model without a tokenizer still takes token ids, and one without a template still completes texts. */
 static bool open_chat(served_model *model, samebits_error *error) {
     const samebits_chat_template_options options = {sizeof options, model->owner->settings->chat_template};
     samebits_status status = samebits_tokenizer_open(model->file, &model->tokenizer, &model->lack);
+    if (!status)
+        status = find_reasoning(model, &model->lack);
     if (!status)
         status = samebits_chat_template_open(model->tokenizer, &options, &model->chat, &model->lack);
     if (status && (options.text || status == SAMEBITS_ERROR_MEMORY)) {
@@ -76,6 +91,16 @@ static bool open_embedder(served_model *model, samebits_error *error) {
     return vector_batch_create(model, error);
 }
 
+static bool open_transcriber(served_model *model, samebits_error *error) {
+    samebits_transcriber_info info = {.size = sizeof info};
+    model->kind = KIND_SPEECH;
+    if (samebits_transcriber_create(model->file, model->owner->device, NULL, &model->transcriber, error))
+        return false;
+    samebits_transcriber_get_info(model->transcriber, &info);
+    model->times_words = info.times_tokens;
+    return true;
+}
+
 static bool open_diffuser(served_model *model, const model_source *source, samebits_error *error) {
     const samebits_diffuser_options options = {.size = sizeof options,
                                                .folder = source->path,
@@ -102,10 +127,8 @@ static bool open_model(served_model *model, const model_source *source, samebits
     if (kind == SAMEBITS_KIND_IMAGE_TRANSFORMER || kind == SAMEBITS_KIND_IMAGE_VAE)
         return FAIL(error, ARGUMENT, "%s is one part of a pipeline; give --diffusion-model, --llm and --vae",
                     source->name);
-    if (kind == SAMEBITS_KIND_SPEECH) {
-        model->kind = KIND_SPEECH;
-        return !samebits_transcriber_create(model->file, device, NULL, &model->transcriber, error);
-    }
+    if (kind == SAMEBITS_KIND_SPEECH)
+        return open_transcriber(model, error);
     if (samebits_model_load(model->file, device, &model->weights, error))
         return false;
     model->info.size = sizeof model->info;

@@ -48,11 +48,38 @@ bool serve_completion(exchange *call) {
     return read_constraints(call, self, NULL) && completion_run(call, "prompt");
 }
 
+static bool says(const json_t *value, const char *word) {
+    return json_string_length(value) == strlen(word) && !strcmp(json_string_value(value), word);
+}
+
+/* Many templates drop a message whose role they do not know, such as "developer". */
+static bool settle_roles(exchange *call, json_t *messages) {
+    static const char *const roles[] = {"system", "developer", "user",   "assistant",
+                                        "tool",   "function",  "ipython"};
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *role = json_object_get(json_array_get(messages, i), "role");
+        bool is_known = false;
+        for (size_t j = 0; j < COUNT(roles); j++)
+            is_known |= says(role, roles[j]);
+        if (!is_known)
+            return REFUSE(call, "messages",
+                          "item %zu needs a role of system, developer, user, assistant or tool", i);
+        if (says(role, "developer") && json_string_set(role, "system"))
+            return OUT_OF_MEMORY(call);
+    }
+    return true;
+}
+
 /* The server's variables, and over them the request's. */
 static char *dump_variables(const exchange *call, json_t *given) {
     const char *defaults = call->owner->settings->template_variables;
-    json_t *variables = json_loads(defaults ? defaults : "{}", 0, NULL);
-    char *text = given && json_object_update(variables, given) ? NULL : json_dumps(variables, JSON_COMPACT);
+    json_t *variables;
+    defaults = defaults ? defaults : "{}";
+    const bool failed = value_of_json(defaults, strlen(defaults), &variables, NULL) ||
+                        (says(field(call, "reasoning_effort"), "none") &&
+                         json_object_set_new(variables, "enable_thinking", json_false())) ||
+                        (given && json_object_update(variables, given));
+    char *text = failed ? NULL : json_of_value(variables, JSON_COMPACT);
     json_decref(variables);
     return text;
 }
@@ -61,15 +88,15 @@ static bool apply_template(exchange *call, const served_model *model, samebits_c
     json_t *messages = NULL, *tools = NULL, *variables = NULL;
     bool opens_reply = true, continues = false;
     if (!require(call, "messages") || !read_typed(call, "messages", JSON_ARRAY, &messages) ||
-        !read_typed(call, "tools", JSON_ARRAY, &tools) ||
+        !settle_roles(call, messages) || !read_typed(call, "tools", JSON_ARRAY, &tools) ||
         !read_typed(call, "chat_template_kwargs", JSON_OBJECT, &variables) ||
         !read_switch(call, "add_generation_prompt", &opens_reply) ||
         !read_switch(call, "continue_final_message", &continues))
         return false;
     if (!model->chat)
         return REFUSE(call, "messages", "%s", model->lack.message);
-    char *texts[] = {json_dumps(messages, JSON_COMPACT),
-                     json_dumps(tools ? tools : json_null(), JSON_ENCODE_ANY),
+    char *texts[] = {json_of_value(messages, JSON_COMPACT),
+                     json_of_value(tools ? tools : json_null(), JSON_COMPACT),
                      dump_variables(call, variables)};
     const samebits_chat_request request = {sizeof request,
                                            texts[0],

@@ -9,18 +9,6 @@
 #define MOST_STOP_BYTES 256
 #define MOST_CHOICES_EACH 128
 
-/* Unknown fields are ignored, but these would change the answer if they were understood. */
-static bool refuse_unsupported(exchange *call, size_t choices_each) {
-    static const char *const names[] = {"suffix", "functions", "grammar", "json_schema", "audio"};
-    for (size_t i = 0; i < COUNT(names); i++) {
-        const json_t *value = field(call, names[i]);
-        if (json_string_length(value) || json_array_size(value) || json_object_size(value))
-            return REFUSE(call, names[i], "is not supported");
-    }
-    return json_number_value(field(call, "best_of")) <= (double)choices_each ||
-           REFUSE(call, "best_of", "is not supported above n");
-}
-
 static bool read_stops(exchange *call, completion *self) {
     const json_t *stops = field(call, "stop");
     const size_t count = json_is_array(stops) ? json_array_size(stops) : stops != NULL;
@@ -105,23 +93,26 @@ static bool read_length(exchange *call, completion *self) {
 }
 
 static bool read_form_of_reply(exchange *call, completion *self) {
-    int64_t each = 1;
+    int64_t each = 1, candidates = 1;
     json_t *options;
     self->returns_ids = !self->job.work.model->tokenizer;
     if (!read_integer(call, "n", 1, MOST_CHOICES_EACH, &each) ||
+        !read_integer(call, "best_of", 0, INT32_MAX, &candidates) ||
         !read_switch(call, "stream", &self->streams) ||
         !read_typed(call, "stream_options", JSON_OBJECT, &options) ||
         !read_switch(call, "stream_options.include_usage", &self->streams_usage) ||
         !read_switch(call, "return_token_ids", &self->returns_ids) ||
         !read_switch(call, "receipt", &self->request.receipt))
         return false;
+    if (candidates > each)
+        return REFUSE(call, "best_of", "is not supported above n");
     self->choices_each = (size_t)each;
     return self->prompt_count * self->choices_each <= MOST_CHOICES ||
            REFUSE(call, "n", "a request may have at most %d choices over all its prompts", MOST_CHOICES);
 }
 
 bool read_sampling(exchange *call, completion *self) {
-    return read_form_of_reply(call, self) && refuse_unsupported(call, self->choices_each) &&
-           read_length(call, self) && read_filters(call, &self->request) &&
-           read_penalties(call, &self->request) && read_biases(call, self) && read_stops(call, self);
+    return read_form_of_reply(call, self) && refuse_unsupported(call, KIND_TEXT) && read_length(call, self) &&
+           read_filters(call, &self->request) && read_penalties(call, &self->request) &&
+           read_biases(call, self) && read_stops(call, self);
 }

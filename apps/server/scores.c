@@ -19,25 +19,12 @@ static const samebits_score *row_at(const scored_tokens *list, size_t place) {
     return list->scores + place * list->width;
 }
 
-static bool is_utf8(text_span text) {
-    utf8_printer repair = {0};
-    char whole[UTF8_MOST_BYTES];
-    size_t done = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        const size_t length = utf8_take(&repair, text.bytes[i], whole);
-        if (length && (done + length != i + 1 || memcmp(whole, text.bytes + done, length) != 0))
-            return false;
-        done += length;
-    }
-    return done == text.length;
-}
-
 /* Parts of characters are spelled as OpenAI spells them, which keeps them apart. */
 static void put_name(buffer *out, const served_model *model, int32_t token) {
     const text_span bytes = spelling_of(model, token);
     if (!bytes.length) {
         put(out, "'token_id:%d'", token);
-    } else if (is_utf8(bytes)) {
+    } else if (utf8_is_valid(bytes.bytes, bytes.length)) {
         put_text(out, bytes.bytes, bytes.length);
     } else {
         put(out, "'bytes:");
@@ -137,6 +124,7 @@ void put_scores(completion *self, size_t index, buffer *out) {
     put(out, "{");
     if (self->is_chat) {
         put_list(out, "content", &list, put_chat_item);
+        put(out, ",'refusal':null");
     } else {
         put_list(out, "tokens", &list, put_token);
         put_list(out, "token_logprobs", &list, put_log_probability);

@@ -55,6 +55,7 @@ struct served_model {
     samebits_model_info info;
     samebits_tokenizer *tokenizer;
     samebits_chat_template *chat;
+    bool can_reason;
     samebits_error lack; /* why a text model has no tokenizer, or no template */
     samebits_session *session;
     uint32_t context;
@@ -63,6 +64,7 @@ struct served_model {
     samebits_embedder_info embedder_info;
     struct vector_batch *batch;
     samebits_transcriber *transcriber;
+    bool times_words;
     samebits_diffuser *diffuser;
     samebits_diffuser_info diffuser_info;
 

@@ -1,6 +1,7 @@
 /* /v1/audio/transcriptions and /v1/audio/translations. The transcriber batches the recordings itself. */
 #include "fields.h"
 #include "routes.h"
+#include "verbose_transcript.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -10,6 +11,7 @@ enum { FORMAT_JSON, FORMAT_TEXT, FORMAT_VERBOSE, FORMAT_SRT, FORMAT_VTT };
 typedef struct speech_job {
     job work;
     samebits_recording_options options;
+    bool lists_words;
     /* The rest is under the lock. */
     samebits_recording *recording;
     buffer document; /* in the library's format */
@@ -70,16 +72,17 @@ static void release(job *work) {
     buffer_free(&self->words);
 }
 
-/* The members that follow an opening brace. */
-static void put_result(buffer *out, const speech_job *self) {
+/* Once the job has ended. */
+static void note_damage(exchange *call, const speech_job *self) {
     samebits_audio_info info = {.size = sizeof info};
     samebits_audio_get_info(self->options.audio, &info);
+    if (info.warning)
+        set_warning(call, "%s", info.warning);
+}
+
+static void put_words(buffer *out, const speech_job *self) {
     put(out, "'text':");
     put_text(out, self->words.bytes, self->words.length);
-    if (info.warning) {
-        put(out, ",'warning':");
-        put_string(out, info.warning);
-    }
     out->failed |= self->words.failed;
 }
 
@@ -99,7 +102,9 @@ static bool produce(exchange *call) {
     pthread_mutex_unlock(&call->owner->lock);
     if (ended) {
         put(out, "data: {'type':'transcript.text.done',");
-        put_result(out, self);
+        put_words(out, self);
+        note_damage(call, self);
+        put_warning(out, call);
         put(out, "}\n\ndata: [DONE]\n\n");
         call->produce = NULL;
     }
@@ -107,14 +112,11 @@ static bool produce(exchange *call) {
 }
 
 static bool read_options(exchange *call, samebits_recording_options *options) {
-    static const char *const granularities[] = {"segment", NULL};
-    size_t granularity;
     int64_t seed = 0;
     if (!require(call, "file") || !read_string(call, "language", &options->language) ||
         !read_string(call, "prompt", &options->prompt) ||
         !read_real(call, "temperature", 0, 1, &options->temperature) ||
-        !read_integer(call, "seed", 0, INT64_MAX, &seed) ||
-        !read_word(call, "timestamp_granularities[]", granularities, &granularity))
+        !read_integer(call, "seed", 0, INT64_MAX, &seed) || !refuse_unsupported(call, KIND_SPEECH))
         return false;
     options->seed = (uint64_t)seed;
     if (options->language && !*options->language)
@@ -123,6 +125,40 @@ static bool read_options(exchange *call, samebits_recording_options *options) {
     return succeeded(call, "file",
                      samebits_audio_open_memory(call->body.bytes, call->body.length, &audio, &options->audio,
                                                 &call->error));
+}
+
+static bool read_granularities(exchange *call, speech_job *self, size_t format) {
+    static const char name[] = "timestamp_granularities";
+    json_t *list = NULL;
+    if (!read_typed(call, name, JSON_ARRAY, &list))
+        return false;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *unit = json_string_value(json_array_get(list, i));
+        if (strcmp(unit, "word") != 0 && strcmp(unit, "segment") != 0)
+            return REFUSE(call, name, "may hold word and segment");
+        self->lists_words |= unit[0] == 'w';
+    }
+    if (self->lists_words && !self->work.model->times_words)
+        return REFUSE(call, name, "this model has no times of words; ask for segment, or use Parakeet");
+    return !self->lists_words || format == FORMAT_VERBOSE ||
+           REFUSE(call, name, "word needs the response_format verbose_json");
+}
+
+static void put_reply(exchange *call, speech_job *self, size_t format) {
+    buffer *out = &call->reply;
+    note_damage(call, self);
+    if (format != FORMAT_JSON && format != FORMAT_VERBOSE) {
+        *out = self->document;
+        self->document = (buffer){0};
+        return;
+    }
+    put(out, "{");
+    if (format == FORMAT_JSON)
+        put_words(out, self);
+    else
+        put_verbose_transcript(out, &self->document, self->lists_words);
+    put_warning(out, call);
+    put(out, ",'usage':{'type':'duration','seconds':%" PRIu64 "}}", (self->done_ms + 999) / 1000);
 }
 
 static bool serve_speech(exchange *call, bool translates) {
@@ -141,7 +177,7 @@ static bool serve_speech(exchange *call, bool translates) {
     bool streams = false;
     speech_job *self = job_create(call, choose_model(call, KIND_SPEECH), sizeof *self, release);
     if (!self || !read_word(call, "response_format", names, &format) ||
-        !read_switch(call, "stream", &streams))
+        !read_switch(call, "stream", &streams) || !read_granularities(call, self, format))
         return false;
     if (streams && format > FORMAT_TEXT)
         return REFUSE(call, "stream", "needs the response_format json or text");
@@ -152,16 +188,8 @@ static bool serve_speech(exchange *call, bool translates) {
     call->produce = streams ? produce : NULL;
     if (streams || !job_wait_for_end(call))
         return streams;
-    buffer *out = &call->reply;
     call->content_type = formats[format].content_type;
-    if (format == FORMAT_JSON) {
-        put(out, "{");
-        put_result(out, self);
-        put(out, ",'usage':{'type':'duration','seconds':%" PRIu64 "}}", (self->done_ms + 999) / 1000);
-    } else {
-        *out = self->document;
-        self->document = (buffer){0};
-    }
+    put_reply(call, self, format);
     return true;
 }
 

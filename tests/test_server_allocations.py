@@ -1,0 +1,107 @@
+"""Fails each allocation of a request in turn. The reply is the usual one, or a plain failure."""
+
+import http.client
+import itertools
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import serving
+import speech
+from conftest import BINARY, ROOT
+from embedding import write_tiny_bert
+from serving import Server, wait_until
+
+LONG = 'a text that outgrows a reader\'s first buffer, and its second: é "x"'
+TOOLS = [
+    {"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": {"const": LONG}}}}}
+]
+CHAT = {"messages": [{"role": "developer", "content": LONG}], "seed": 1, "tools": TOOLS}
+CALLS = [b"<think>so</think>", b'<tool_call>{"arguments": {"a": "' + b"b" * 40 + b'"}, ', b'"name": "f"}']
+ACTED = CHAT | {"model": "actor", "chat_template_kwargs": {"cue": "[cue]"}, "logprobs": True}
+REQUESTS = {
+    "completion": (
+        "/v1/completions",
+        {"model": "random", "prompt": LONG, "seed": 1, "max_tokens": 2, "receipt": True},
+    ),
+    "call": ("/v1/chat/completions", ACTED),
+    "stream": ("/v1/chat/completions", ACTED | {"stream": True}),
+    "grammar": (
+        "/v1/chat/completions",
+        CHAT | {"model": "random", "tool_choice": "required", "max_tokens": 3},
+    ),
+    "vectors": ("/v1/embeddings", {"input": [LONG, "b"]}),
+    "transcript": ("/v1/audio/transcriptions", None),
+}
+VARYING = re.compile(rb'"id":"(chat)?cmpl-\w+"|"created":\d+')
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("allocations")
+
+
+@pytest.fixture(scope="module")
+def countdown(folder):
+    return np.memmap(folder / "countdown", np.int64, "w+", shape=1)
+
+
+@pytest.fixture(scope="module")
+def server(folder, countdown):
+    library = folder / "failing_malloc.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests" / "failing_malloc.c"], check=True)
+    models = [
+        serving.write_actor(folder / "actor", {"[cue]": CALLS}),
+        serving.write_random(folder / "random"),
+    ]
+    models.append(
+        write_tiny_bert(folder / "bert", {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}})
+    )
+    flags = [flag for model in models for flag in ("-m", model)]
+    flags += ["--shape", "tiny-parakeet-tdt", "--type", "f16", "--device", "cpu", "--ffmpeg", "none"]
+    env = {"LD_PRELOAD": str(library), "FAILING_MALLOC": str(countdown.filename)}
+    with Server(*flags, env=env, binary=BINARY) as started:
+        yield started
+
+
+def form_of(sound):
+    fields = {"response_format": b"verbose_json", "temperature": b"0.000000000000000000", "file": sound}
+    fields["timestamp_granularities[]"] = b"word"
+    head = b'--edge\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
+    body = b"".join(head % (name.encode(), value) for name, value in fields.items()) + b"--edge--\r\n"
+    return body, {"Content-Type": "multipart/form-data; boundary=edge"}
+
+
+def outcome(server, *request):
+    """None for a plain failure."""
+    try:
+        response = server.request(*request)
+    except (ConnectionError, http.client.IncompleteRead):
+        return None
+    last = response.data.rstrip().rpartition(b"data: ")[2]
+    if response.status == 503 or (response.status == 200 and last.startswith(b'{"error"')):
+        assert "memory" in json.loads(last)["error"]["message"]
+        return None
+    data = re.sub(rb'"cached_tokens":\d+', b"", VARYING.sub(b"", response.data))
+    return response.status, response.getheader("Content-Type"), data
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_each_allocation_of_a_request(name, server, countdown, folder):
+    path, body = REQUESTS[name]
+    speech.write_wav(folder / "a.wav", speech.babble(0.5))
+    request = (path, body) if body else (path, *form_of((folder / "a.wav").read_bytes()))
+    usual, failures = outcome(server, *request), 0
+    assert usual[0] == 200
+    for doomed in itertools.count(1):
+        countdown[0] = doomed
+        got = outcome(server, *request)
+        left, countdown[0] = countdown[0], 0
+        assert got in (usual, None), doomed
+        failures += got is None
+        if left > 0:
+            break
+    assert failures > 20 and outcome(server, *request) == usual
+    wait_until(lambda: server.metric("requests_in_progress") == 1)
