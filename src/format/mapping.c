@@ -12,6 +12,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* These do nothing without AddressSanitizer, which would miss a read from the rest of a file's last page. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(bytes))
+#endif
+
+static size_t rest_of_page(size_t size) {
+    return SB_ROUND_UP(size, (size_t)sysconf(_SC_PAGESIZE)) - size;
+}
+
 static sb_status map_descriptor(const char *path, int descriptor, sb_mapping *mapping, sb_error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
@@ -27,6 +39,7 @@ static sb_status map_descriptor(const char *path, int descriptor, sb_mapping *ma
     if (bytes == MAP_FAILED)
         return SB_FAIL(error, FILE, "cannot map %s: %s", path, strerror(errno));
     *mapping = (sb_mapping){bytes, (size_t)status.st_size};
+    ASAN_POISON_MEMORY_REGION(mapping->bytes + mapping->size, rest_of_page(mapping->size));
     return SAMEBITS_OK;
 }
 
@@ -41,6 +54,7 @@ sb_status sb_map_file(const char *path, sb_mapping *mapping, sb_error *error) {
 }
 
 void sb_unmap_file(const sb_mapping *mapping) {
+    ASAN_UNPOISON_MEMORY_REGION(mapping->bytes + mapping->size, rest_of_page(mapping->size));
     munmap((void *)mapping->bytes, mapping->size);
 }
 
