@@ -59,13 +59,9 @@ def test_vectors_match_sentence_transformers(cli, references, name, tmp_path):
     folder, theirs = references[name]
     floats = cosines(embed(cli, folder, TEXTS), theirs).min()
     quantized = cosines(embed(cli, convert(cli, folder, tmp_path / "q.gguf", "q8_0"), TEXTS), theirs)
-    empty, others = quantized[TEXTS.index("")], np.delete(quantized, TEXTS.index("")).min()
-    print(
-        f"{name}: the lowest cosine is {floats:.6f}; as Q8_0 {others:.5f}, and {empty:.5f} for the empty text"
-    )
+    print(f"{name}: the lowest cosine is {floats:.6f}, and {quantized.min():.5f} as Q8_0")
     assert floats >= 0.9999
-    assert others >= (0.999 if name in REAL else 0.998)
-    assert empty >= (0.998 if name == "minilm" else 0.999)  # llama.cpp misses 0.999 there too
+    assert quantized.min() >= (0.999 if name in REAL else 0.998)
 
 
 @pytest.mark.parametrize("name", RANDOM)

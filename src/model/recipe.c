@@ -9,7 +9,8 @@
 static const sb_recipe recipes[] = {
     {"f16", 1, .usual = &sb_encoding_f16},
     {"bf16", 32, .usual = &sb_encoding_bf16},
-    {"q8_0", 7, .usual = &sb_encoding_q8_0},
+    /* Half of a BERT's error would come from rounding the input of its values; see docs/accuracy.md. */
+    {"q8_0", 7, &sb_encoding_q8_0, .encoder_values = &sb_encoding_f16},
     {"q8_row", SB_NO_FILE_TYPE, .usual = &sb_encoding_q8_row},
     /* These suffer most from activations that share a scale among 256; see docs/accuracy.md. */
     {"q8_2f", SB_NO_FILE_TYPE, &sb_encoding_q8_2f, .output = &sb_encoding_q8_0, .fused = &sb_encoding_q8_0,
@@ -57,6 +58,8 @@ const sb_encoding *sb_recipe_encoding(const sb_recipe *recipe, sb_matrix_role ro
         special = recipe->output;
     else if (strcmp(role.stem, "attn_qkv") == 0)
         special = recipe->fused;
+    else if (role.in_encoder && recipe->encoder_values && strcmp(role.stem, "attn_v") == 0)
+        special = recipe->encoder_values;
     else if (recipe->attention && is_attention_input(role.stem))
         special = recipe->attention;
     else if (strcmp(role.stem, "attn_v") == 0 || strcmp(role.stem, "ffn_down") == 0 ||

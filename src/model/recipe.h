@@ -15,6 +15,7 @@ typedef struct sb_recipe {
     const sb_encoding *favoured;  /* for values and down projections, in about half of the layers */
     const sb_encoding *fused;     /* for queries, keys and values in one matrix */
     const sb_encoding *attention; /* for all of them in three matrices */
+    const sb_encoding *encoder_values;
 } sb_recipe;
 
 /* Names match in either case. The error lists them. */
@@ -25,6 +26,7 @@ typedef struct sb_matrix_role {
     uint32_t layer;
     uint32_t layers;
     uint32_t experts;
+    bool in_encoder; /* of text */
 } sb_matrix_role;
 
 const sb_encoding *sb_recipe_encoding(const sb_recipe *recipe, sb_matrix_role role);

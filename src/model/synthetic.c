@@ -57,7 +57,7 @@ static const sb_encoding *choose_encoding(synthesis *model, const char *stem, ui
     if (model->mix == RECIPE) {
         const bool is_tied_table = model->shape->tied && strcmp(stem, "token_embd") == 0;
         const sb_matrix_role role = {is_tied_table ? "output" : stem, model->layer, model->shape->layers,
-                                     model->shape->experts};
+                                     model->shape->experts, is_encoder(model)};
         wanted = sb_recipe_encoding(model->recipe, role);
     }
     if (model->mix == EVERY_ENCODING)

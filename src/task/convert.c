@@ -94,7 +94,10 @@ static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor
         return sb_z_image_encoding(job->recipe, tensor->name, tensor->matrix.columns, layers);
     char stem[64];
     const sb_tensor *router = sb_source_tensor(job->source, "blk.0.ffn_gate_inp.weight");
-    sb_matrix_role role = {.stem = stem, .layers = layers, .experts = router ? router->matrix.rows : 0};
+    sb_matrix_role role = {.stem = stem,
+                           .layers = layers,
+                           .experts = router ? router->matrix.rows : 0,
+                           .in_encoder = sb_source_tensor(job->source, "blk.0.attn_output_norm.weight")};
     const char *name = skip_layer(tensor->name, &role.layer);
     const char *suffix = strrchr(name, '.');
     const bool is_lstm = strstr(name, ".lstm.");
