@@ -197,7 +197,7 @@ def test_a_converted_vae(cli, paint, folder, files, expected, tmp_path):
         assert np.array_equal(paint(*parts(files, vae=path)), expected)
 
 
-def test_the_hub_gives_only_the_parts_that_are_needed(paint, folder, files, expected, tmp_path):
+def test_the_hub_gives_only_the_parts_that_are_needed(cli, paint, folder, files, expected, tmp_path):
     hub = MockHub()
     try:
         paths = [path for path in folder.rglob("*") if path.is_file()]
@@ -211,6 +211,7 @@ def test_the_hub_gives_only_the_parts_that_are_needed(paint, folder, files, expe
         assert np.array_equal(paint(*model, env=env), expected)
         assert sorted(hub.downloads()) == needed
         assert np.array_equal(paint(*model, env=env | {"HF_HUB_OFFLINE": 1}), expected)
+        assert "VAE" in cli("bench", *model, "-W", 32, "-H", 32, "-r", 1, env=env).stdout
         hub.files |= {f"split/{path.name}": path.read_bytes() for path in files.values()}
         singly = {flag: f"hf:{REPOSITORY}/split/{path.name}" for flag, path in files.items()}
         assert np.array_equal(paint(*parts(singly), env=env), expected)

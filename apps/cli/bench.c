@@ -3,15 +3,11 @@
 
 #include "commands.h"
 #include "failure.h"
-#include "json.h"
 #include "progress.h"
-#include "samebits/speech.h"
-#include "utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define SESSION_BATCH_ROWS 512
 
@@ -81,17 +77,6 @@ static bool time_once(bench *state, workload work, double *seconds) {
     return true;
 }
 
-static int ascending(const void *first, const void *second) {
-    const double a = *(const double *)first;
-    const double b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
-double median_of(double *values, size_t count) {
-    qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 /* The rate is 0 for a part that is skipped. */
 static bool measure(bench *state, workload work, double *rate) {
     *rate = 0;
@@ -108,49 +93,6 @@ static bool measure(bench *state, workload work, double *rate) {
         return false;
     *rate =
         (double)state->sequence_count * (work.prompt + work.generated - 1) / median_of(state->seconds, runs);
-    return true;
-}
-
-int64_t peak_resident_bytes(void) {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-    return usage.ru_maxrss;
-#else
-    return (int64_t)usage.ru_maxrss * 1024;
-#endif
-}
-
-static json_t *text_or_null(const char *text) {
-    return text && utf8_is_valid(text, strlen(text)) ? json_string(text) : json_null();
-}
-
-static json_t *number_or_null(double value) {
-    if (!isfinite(value))
-        return json_null();
-    return value == floor(value) && value < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
-}
-
-bool print_bench_json(const cli_options *options, const samebits_device *device, const bench_field *fields,
-                      size_t count, samebits_error *error) {
-    /* clang-format off */
-    json_t *object = json_pack("{s:o, s:o, s:s, s:o, s:I, s:I}",
-        "model", text_or_null(options->shape ? options->shape : options->model),
-        "type", text_or_null(options->shape ? options->type : NULL),
-        "device", samebits_device_kind(device),
-        "device_description", text_or_null(samebits_device_description(device)),
-        "repetitions", (json_int_t)options->repetitions,
-        "peak_resident_bytes", (json_int_t)peak_resident_bytes());
-    /* clang-format on */
-    int failed = 0;
-    for (size_t i = 0; i < count; i++)
-        failed |= json_object_set_new(object, fields[i].key, number_or_null(fields[i].value));
-    char *line = failed ? NULL : json_of_value(object, JSON_REAL_PRECISION(6));
-    json_decref(object);
-    if (!line)
-        return FAIL(error, MEMORY, "out of memory for the report; use a smaller model");
-    puts(line);
-    free(line);
     return true;
 }
 
@@ -234,6 +176,8 @@ static bool run_settings(cli_engine *engine) {
     const cli_options *options = engine->options;
     if (samebits_file_kind(engine->file) == SAMEBITS_KIND_SPEECH)
         return bench_speech(engine);
+    if (samebits_file_kind(engine->file) == SAMEBITS_KIND_IMAGE_TRANSFORMER)
+        return bench_pictures(options, engine->error);
     if (!engine_load_model(engine))
         return false;
     bench state = {.engine = engine, .load_seconds = seconds_now() - engine->started};
@@ -259,8 +203,23 @@ static bool run_settings(cli_engine *engine) {
     return healthy;
 }
 
-bool command_bench(const cli_options *options, samebits_error *error) {
-    if (benches_pictures(options))
+static bool run_bench(const cli_options *options, samebits_error *error) {
+    /* A synthetic pipeline is no one file. */
+    if (options->shape && strcasestr(options->shape, "z-image"))
         return bench_pictures(options, error);
     return options->peak ? print_peaks(options, error) : with_engine(options, run_settings, error);
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    if (options->peak && (options->model || options->shape || options->json))
+        return FAIL(error, ARGUMENT, "--peak measures the device alone; leave out -m, --shape and --json");
+    return options->peak || !options->model != !options->shape ||
+           FAIL(error, ARGUMENT, "give either -m MODEL or --shape NAME");
+}
+
+const cli_command bench_command = {.name = "bench",
+                                   .bit = FOR_BENCH,
+                                   .run = run_bench,
+                                   .synopsis = "(-m MODEL | --shape NAME)",
+                                   .summary = "Time a model of any job",
+                                   .check = check_arguments};

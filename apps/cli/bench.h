@@ -21,9 +21,6 @@ bool print_bench_json(const cli_options *options, const samebits_device *device,
                       size_t count, samebits_error *error);
 
 bool bench_speech(cli_engine *engine);
-
-/* A pipeline is no one file, so this comes before an engine is opened. */
-bool benches_pictures(const cli_options *options);
 bool bench_pictures(const cli_options *options, samebits_error *error);
 
 #endif

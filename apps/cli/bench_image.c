@@ -22,11 +22,6 @@ typedef struct picture_bench {
     double *seconds; /* [stage][picture] */
 } picture_bench;
 
-bool benches_pictures(const cli_options *options) {
-    return options->shape ? strcasestr(options->shape, "z-image") != NULL
-                          : samebits_is_pipeline(options->model);
-}
-
 static bool prepare(picture_bench *state) {
     const cli_options *options = state->options;
     /* With room for one row, no two pictures share a step. */

@@ -229,9 +229,13 @@ static bool run_chat(const cli_options *options, samebits_error *error) {
     return with_engine(options, hold_conversation, error);
 }
 
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return (!is_one_turn(options) || check_prompt(options, error)) && generation_check(options, error);
+}
+
 const cli_command chat_command = {.name = "chat",
                                   .bit = FOR_CHAT,
                                   .run = run_chat,
                                   .synopsis = "-m MODEL [-p TEXT]",
                                   .summary = "Hold a conversation, through the chat template",
-                                  .check = generation_check};
+                                  .check = check_arguments};

@@ -21,6 +21,17 @@ static bool write_gguf(cli_engine *engine) {
     return done;
 }
 
-bool command_convert(const cli_options *options, samebits_error *error) {
+static bool run_convert(const cli_options *options, samebits_error *error) {
     return with_engine(options, write_gguf, error);
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return options->output || FAIL(error, ARGUMENT, "name the output file with -o");
+}
+
+const cli_command convert_command = {.name = "convert",
+                                     .bit = FOR_CONVERT,
+                                     .run = run_convert,
+                                     .synopsis = "MODEL -o OUT.gguf",
+                                     .summary = "Write a model as a GGUF file",
+                                     .check = check_arguments};

@@ -56,7 +56,7 @@ static bool visit(samebits_device *device, const cli_options *options, samebits_
     return healthy;
 }
 
-bool command_devices(const cli_options *options, samebits_error *error) {
+static bool run_devices(const cli_options *options, samebits_error *error) {
     samebits_device *device = NULL;
     if (options->device)
         return open_device(options, options->device, &device, error) && visit(device, options, error);
@@ -88,3 +88,15 @@ bool print_peaks(const cli_options *options, samebits_error *error) {
     samebits_device_close(device);
     return measured;
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return options->check || !(options->filter || options->timed) ||
+           FAIL(error, ARGUMENT, "--filter and --timed need --check");
+}
+
+const cli_command devices_command = {.name = "devices",
+                                     .bit = FOR_DEVICES,
+                                     .run = run_devices,
+                                     .synopsis = "[--check]",
+                                     .summary = "List the devices, or check their bits",
+                                     .check = check_arguments};

@@ -47,6 +47,17 @@ static bool write_vectors(cli_engine *engine) {
     return done;
 }
 
-bool command_embed(const cli_options *options, samebits_error *error) {
+static bool run_embed(const cli_options *options, samebits_error *error) {
     return with_engine(options, write_vectors, error);
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return check_prompt(options, error) && check_prefix(options, error);
+}
+
+const cli_command embed_command = {.name = "embed",
+                                   .bit = FOR_EMBED,
+                                   .run = run_embed,
+                                   .synopsis = "-m MODEL (-p TEXT | -f FILE) [-o OUT.npy]",
+                                   .summary = "Turn texts into vectors",
+                                   .check = check_arguments};

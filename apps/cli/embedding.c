@@ -193,3 +193,8 @@ bool embed_texts(cli_engine *engine, const char *query, vector_sink *sink, void 
     lines_close(&state.reader);
     return done;
 }
+
+bool check_prefix(const cli_options *options, samebits_error *error) {
+    return !options->prompt_name || !options->prefix ||
+           FAIL(error, ARGUMENT, "give either --prompt-name or --prefix");
+}

@@ -10,4 +10,7 @@ typedef bool vector_sink(void *context, const float *vector);
 /* Embeds the lines of -f, or else -p. With a query, each text is the second of a pair. */
 bool embed_texts(cli_engine *engine, const char *query, vector_sink *sink, void *context);
 
+/* For the `check` of a command that embeds. */
+bool check_prefix(const cli_options *options, samebits_error *error);
+
 #endif

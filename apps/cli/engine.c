@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 static bool open_file(cli_engine *engine) {
     const cli_options *options = engine->options;
@@ -166,4 +167,12 @@ void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *toke
         state = state * 6364136223846793005U + 1442695040888963407U;
         tokens[i] = (int32_t)((state >> 33) % engine->info.vocabulary);
     }
+}
+
+bool draw_seed(uint64_t *seed, samebits_error *error) {
+    uint32_t drawn;
+    if (getentropy(&drawn, sizeof drawn) != 0)
+        return FAIL(error, DEVICE, "the system gave no random seed; choose one with -s");
+    *seed = drawn;
+    return true;
 }

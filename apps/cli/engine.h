@@ -33,6 +33,10 @@ bool with_tokenizer(const cli_options *options, engine_task *work, samebits_erro
 
 bool engine_open_tokenizer(cli_engine *engine);
 
+/* For a command's `check`: that it has just one of -p and -f, or of those and --tokens. */
+bool check_prompt(const cli_options *options, samebits_error *error);
+bool check_prompt_or_ids(const cli_options *options, samebits_error *error);
+
 /* From -p, -f or --tokens. `flags` are those of samebits_tokenizer_encode. */
 bool engine_read_prompt(cli_engine *engine, uint32_t flags);
 bool engine_load_model(cli_engine *engine);
@@ -58,6 +62,9 @@ bool engine_run_until_idle(cli_engine *engine);
 
 /* Seeded ids within the vocabulary. */
 void engine_invent_tokens(const cli_engine *engine, uint64_t seed, int32_t *tokens, size_t count);
+
+/* Short enough to be typed again. */
+bool draw_seed(uint64_t *seed, samebits_error *error);
 
 bool open_device(const cli_options *options, const char *name, samebits_device **device,
                  samebits_error *error);

@@ -56,11 +56,8 @@ bool generation_prepare(cli_engine *engine) {
 }
 
 static bool choose_seed(const cli_options *options, uint64_t *seed, samebits_error *error) {
-    uint32_t drawn = 0;
-    if (!options->seed.given && options->temperature > 0 && getentropy(&drawn, sizeof drawn) != 0)
-        return FAIL(error, DEVICE, "the system gave no random seed; choose one with -s");
-    *seed = options->seed.given ? options->seed.value : drawn;
-    return true;
+    *seed = options->seed.given ? options->seed.value : 0;
+    return options->seed.given || options->temperature == 0 || draw_seed(seed, error);
 }
 
 /* To the library a zero means "off"; here, as in llama.cpp, --top-p 0 keeps one token. */

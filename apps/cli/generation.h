@@ -14,7 +14,7 @@ typedef struct generation {
     samebits_output output; /* the last that was read */
 } generation;
 
-/* The `check` of a command that generates. */
+/* For the `check` of a command that generates. */
 bool generation_check(const cli_options *options, samebits_error *error);
 
 /* Compiles the schema, if there is one. The tokenizer must be open. */

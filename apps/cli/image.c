@@ -166,9 +166,9 @@ static bool submit_pictures(image_run *run) {
     samebits_diffuser_info info = {.size = sizeof info};
     samebits_diffuser_get_info(run->diffuser, &info);
     const bool draws_seed = !settings->seed.given && !settings->latents;
-    uint32_t drawn = 0;
-    if (draws_seed && getentropy(&drawn, sizeof drawn) != 0)
-        return FAIL(run->error, DEVICE, "the system gave no random seed; choose one with -s");
+    uint64_t seed = settings->seed.value;
+    if (draws_seed && !draw_seed(&seed, run->error))
+        return false;
     samebits_picture_request request = {.size = sizeof request,
                                         .prompt = settings->prompt,
                                         .negative_prompt = settings->negative_prompt,
@@ -178,7 +178,7 @@ static bool submit_pictures(image_run *run) {
                                         .cfg_scale = settings->cfg_scale > 0 ? (float)settings->cfg_scale
                                                                              : info.cfg_scale,
                                         .flow_shift = (float)settings->flow_shift,
-                                        .seed = draws_seed ? drawn : settings->seed.value,
+                                        .seed = seed,
                                         .trace = settings->tensor_folder ? save_tensor : NULL,
                                         .trace_context = run};
     run->pictures = resize_array(NULL, (size_t)settings->count, sizeof(samebits_picture *), run->error);
@@ -188,7 +188,7 @@ static bool submit_pictures(image_run *run) {
         if (samebits_diffuser_submit(run->diffuser, &request, &run->pictures[i], run->error))
             return false;
     if (draws_seed)
-        fprintf(stderr, "seed: %" PRIu32 "\n", drawn);
+        fprintf(stderr, "seed: %" PRIu64 "\n", seed);
     if (request.cfg_scale == 1 && settings->negative_prompt && settings->negative_prompt[0])
         fputs("samebits: warning: the negative prompt does nothing unless --cfg-scale is above 1\n", stderr);
     return true;

@@ -1,6 +1,7 @@
 #include "lines.h"
 
 #include "failure.h"
+#include "utf8.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -134,16 +135,6 @@ static bool end_line(line_reader *reader, int32_t unit, samebits_error *error) {
     return true;
 }
 
-static bool is_utf8(const char *bytes, size_t length) {
-    utf8proc_int32_t code;
-    for (utf8proc_ssize_t step; length; bytes += step, length -= (size_t)step) {
-        step = utf8proc_iterate((const utf8proc_uint8_t *)bytes, (utf8proc_ssize_t)length, &code);
-        if (step < 0)
-            return false;
-    }
-    return true;
-}
-
 bool lines_next(line_reader *reader, byte_buffer *text, bool *found, samebits_error *error) {
     *found = true;
     if (!buffer_append(text, "", 0, error))
@@ -168,7 +159,7 @@ bool lines_next(line_reader *reader, byte_buffer *text, bool *found, samebits_er
         return cannot_read(reader, error);
     if (unit == END && text->length > start && text->bytes[text->length - 1] == DOS_END)
         text->length--;
-    if (!is_utf8(text->bytes + start, text->length - start))
+    if (!utf8_is_valid(text->bytes + start, text->length - start))
         return refuse(
             reader,
             "is not UTF-8; if the file has an older encoding such as Windows-1252, convert it with iconv",

@@ -112,6 +112,13 @@ static bool hash_logits(cli_engine *engine) {
     return true;
 }
 
-bool command_logits(const cli_options *options, samebits_error *error) {
+static bool run_logits(const cli_options *options, samebits_error *error) {
     return with_engine(options, hash_logits, error);
 }
+
+const cli_command logits_command = {.name = "logits",
+                                    .bit = FOR_LOGITS,
+                                    .run = run_logits,
+                                    .synopsis = "-m MODEL -p TEXT [-o OUT.npy]",
+                                    .summary = "Print the SHA-256 of a prompt's logits, and save them",
+                                    .check = check_prompt_or_ids};

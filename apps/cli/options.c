@@ -121,7 +121,7 @@ static bool refuse_value(const cli_flag *flag, const char *name, const char *tex
     if (flag->low == flag->high)
         return FAIL(error, ARGUMENT, "%.*s takes %s, not '%.80s'", length, name,
                     flag->kind == FLAG_CHOICE ? flag->value_name : wanted[flag->kind], text);
-    return FAIL(error, ARGUMENT, "%.*s takes %s from %.10g to %.10g, not '%.80s'", length, name,
+    return FAIL(error, ARGUMENT, "%.*s takes %s from %.16g to %.16g, not '%.80s'", length, name,
                 wanted[flag->kind], flag->low, flag->high, text);
 }
 
@@ -142,29 +142,9 @@ static bool take_flag(const cli_command *command, char ***arguments, cli_options
     return store(flag, text, options) || refuse_value(flag, name, text, error);
 }
 
-static bool check_combination(unsigned command, const cli_options *options, samebits_error *error) {
-    const int prompts = !!options->prompt + !!options->prompt_file + !!options->token_ids;
-    if (options->peak && (options->model || options->shape || options->json))
-        return FAIL(error, ARGUMENT, "--peak measures the device alone; leave out -m, --shape and --json");
-    if (command == FOR_BENCH && !options->peak && !options->model == !options->shape)
-        return FAIL(error, ARGUMENT, "give either -m MODEL or --shape NAME");
-    if ((command & ~(unsigned)(FOR_BENCH | FOR_DEVICES | WITH_DEVICE | WITH_FILES)) && !options->model)
-        return FAIL(error, ARGUMENT, "name a model with -m");
-    if ((command & (FOR_RUN | FOR_LOGITS)) && prompts != 1)
-        return FAIL(error, ARGUMENT, "give one of -p TEXT, -f FILE and --tokens IDS");
-    if (((command & (FOR_TOKENIZE | FOR_EMBED)) && prompts != 1) || (command == FOR_CHAT && prompts > 1))
-        return FAIL(error, ARGUMENT, "give either -p TEXT or -f FILE");
-    if (command == FOR_RERANK && prompts != 2)
-        return FAIL(error, ARGUMENT, "give the query with -p, and the texts, one a line, with -f");
-    if (options->prompt_name && options->prefix)
-        return FAIL(error, ARGUMENT, "give either --prompt-name or --prefix");
-    if (command == FOR_PERPLEXITY && !prompts)
-        return FAIL(error, ARGUMENT, "name a text file with -f");
-    if (command == FOR_CONVERT && !options->output)
-        return FAIL(error, ARGUMENT, "name the output file with -o");
-    if ((options->filter || options->timed) && !options->check)
-        return FAIL(error, ARGUMENT, "--filter and --timed need --check");
-    return true;
+static bool check_model(const cli_command *command, const cli_options *options, samebits_error *error) {
+    const bool needs_model = command->bit & ~(unsigned)(FOR_BENCH | FOR_DEVICES | WITH_DEVICE | WITH_FILES);
+    return !needs_model || options->model || FAIL(error, ARGUMENT, "name a model with -m");
 }
 
 bool options_parse(const cli_command *command, char **arguments, cli_options *options,
@@ -191,8 +171,8 @@ bool options_parse(const cli_command *command, char **arguments, cli_options *op
             return FAIL(error, ARGUMENT, "unexpected argument '%.80s'", *arguments);
         }
     }
-    return options->help || (check_combination(command->bit, options, error) &&
-                             (!command->check || command->check(options, error)));
+    return options->help ||
+           (check_model(command, options, error) && (!command->check || command->check(options, error)));
 }
 
 void options_free(cli_options *options) {

@@ -97,7 +97,7 @@ typedef struct cli_flag {
 typedef struct cli_command {
     const char *name;
     unsigned bit;
-    bool (*run)(const cli_options *options, samebits_error *error);
+    bool (*run)(const cli_options *options, samebits_error *error); /* false means exit status 1 */
     const char *synopsis;
     const char *summary;
     const cli_flag *own_flags; /* optional; it ends with an entry of zeros */

@@ -84,6 +84,17 @@ static bool measure(cli_engine *engine) {
     return healthy;
 }
 
-bool command_perplexity(const cli_options *options, samebits_error *error) {
+static bool run_perplexity(const cli_options *options, samebits_error *error) {
     return with_engine(options, measure, error);
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return options->prompt_file || FAIL(error, ARGUMENT, "name a text file with -f");
+}
+
+const cli_command perplexity_command = {.name = "perplexity",
+                                        .bit = FOR_PERPLEXITY,
+                                        .run = run_perplexity,
+                                        .synopsis = "-m MODEL -f FILE",
+                                        .summary = "Measure perplexity by llama.cpp's method",
+                                        .check = check_arguments};

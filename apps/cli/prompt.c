@@ -6,6 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool check_prompt(const cli_options *options, samebits_error *error) {
+    return !options->prompt != !options->prompt_file ||
+           FAIL(error, ARGUMENT, "give either -p TEXT or -f FILE");
+}
+
+bool check_prompt_or_ids(const cli_options *options, samebits_error *error) {
+    return !!options->prompt + !!options->prompt_file + !!options->token_ids == 1 ||
+           FAIL(error, ARGUMENT, "give one of -p TEXT, -f FILE and --tokens IDS");
+}
+
 /* The option parser has checked the form of the list. */
 static bool read_ids(cli_engine *engine, const char *text) {
     engine->prompt = resize_array(NULL, strlen(text) / 2 + 1, sizeof *engine->prompt, engine->error);

@@ -61,6 +61,19 @@ static bool rank_texts(cli_engine *engine) {
     return done;
 }
 
-bool command_rerank(const cli_options *options, samebits_error *error) {
+static bool run_rerank(const cli_options *options, samebits_error *error) {
     return with_engine(options, rank_texts, error);
 }
+
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    if (!options->prompt || !options->prompt_file)
+        return FAIL(error, ARGUMENT, "give the query with -p, and the texts, one a line, with -f");
+    return check_prefix(options, error);
+}
+
+const cli_command rerank_command = {.name = "rerank",
+                                    .bit = FOR_RERANK,
+                                    .run = run_rerank,
+                                    .synopsis = "-m MODEL -p QUERY -f FILE",
+                                    .summary = "Rank texts for a query, with a cross-encoder",
+                                    .check = check_arguments};

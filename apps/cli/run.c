@@ -34,9 +34,13 @@ static bool run(const cli_options *options, samebits_error *error) {
     return with_engine(options, continue_text, error);
 }
 
+static bool check_arguments(const cli_options *options, samebits_error *error) {
+    return check_prompt_or_ids(options, error) && generation_check(options, error);
+}
+
 const cli_command run_command = {.name = "run",
                                  .bit = FOR_RUN,
                                  .run = run,
                                  .synopsis = "-m MODEL -p TEXT",
                                  .summary = "Continue a text, without a chat template",
-                                 .check = generation_check};
+                                 .check = check_arguments};

@@ -1,37 +1,25 @@
 /* The commands, and the flags that are not one command's own. */
 #include "commands.h"
 
-#define COMMAND(word, mask, function, usage, purpose)                                                        \
-    &(const cli_command) {                                                                                   \
-        .name = word, .bit = mask, .run = function, .synopsis = usage, .summary = purpose                    \
-    }
-
-const cli_command *const cli_commands[] = {
-    &run_command,
-    &chat_command,
-    &verify_command,
-    COMMAND("logits", FOR_LOGITS, command_logits, "-m MODEL -p TEXT [-o OUT.npy]",
-            "Print the SHA-256 of a prompt's logits, and save them"),
-    COMMAND("tokenize", FOR_TOKENIZE, command_tokenize, "-m MODEL -p TEXT",
-            "Print a text's token ids as JSON"),
-    COMMAND("perplexity", FOR_PERPLEXITY, command_perplexity, "-m MODEL -f FILE",
-            "Measure perplexity by llama.cpp's method"),
-    COMMAND("embed", FOR_EMBED, command_embed, "-m MODEL (-p TEXT | -f FILE) [-o OUT.npy]",
-            "Turn texts into vectors"),
-    COMMAND("rerank", FOR_RERANK, command_rerank, "-m MODEL -p QUERY -f FILE",
-            "Rank texts for a query, with a cross-encoder"),
-    &transcribe_command,
-    &image_command,
-    &serve_command,
-    COMMAND("convert", FOR_CONVERT, command_convert, "MODEL -o OUT.gguf", "Write a model as a GGUF file"),
-    COMMAND("info", FOR_INFO, command_info, "MODEL", "List a model's metadata and tensors"),
-    COMMAND("devices", FOR_DEVICES, command_devices, "[--check]", "List the devices, or check their bits"),
-    COMMAND("bench", FOR_BENCH, command_bench, "(-m MODEL | --shape NAME)", "Time a model of any job"),
-    &download_command,
-    &completion_command,
-    &manual_command,
-    NULL,
-};
+const cli_command *const cli_commands[] = {&run_command,
+                                           &chat_command,
+                                           &verify_command,
+                                           &logits_command,
+                                           &tokenize_command,
+                                           &perplexity_command,
+                                           &embed_command,
+                                           &rerank_command,
+                                           &transcribe_command,
+                                           &image_command,
+                                           &serve_command,
+                                           &convert_command,
+                                           &info_command,
+                                           &devices_command,
+                                           &bench_command,
+                                           &download_command,
+                                           &completion_command,
+                                           &manual_command,
+                                           NULL};
 
 #define PROMPTED (FOR_RUN | FOR_LOGITS | FOR_TOKENIZE)
 #define SAMPLING (FOR_RUN | FOR_CHAT)

@@ -14,6 +14,13 @@ static bool print_ids(cli_engine *engine) {
     return true;
 }
 
-bool command_tokenize(const cli_options *options, samebits_error *error) {
+static bool run_tokenize(const cli_options *options, samebits_error *error) {
     return with_tokenizer(options, print_ids, error);
 }
+
+const cli_command tokenize_command = {.name = "tokenize",
+                                      .bit = FOR_TOKENIZE,
+                                      .run = run_tokenize,
+                                      .synopsis = "-m MODEL -p TEXT",
+                                      .summary = "Print a text's token ids as JSON",
+                                      .check = check_prompt};

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#define LONGEST_MS 0x1p42
 #define FIELD(type, name) OWN_FIELD(type, transcribe_flags, name)
 #define SAVES(format) FIELD(SWITCH, saves[SAMEBITS_TRANSCRIPT_##format])
 
@@ -20,9 +21,9 @@ static const cli_flag flags[] = {
     {"-o, -of, --output-file", "PATH", FIELD(TEXT, output),
      .help = "in place of FILE in those; without them, also write --format to this file"},
     {"-ot, --offset-t", "MS", FIELD(INTEGER, offset_ms),
-     .help = "start this far into the audio", RANGE("0", 0, INT32_MAX)},
+     .help = "start this far into the audio", RANGE("0", 0, LONGEST_MS)},
     {"-d, --duration", "MS", FIELD(INTEGER, duration_ms),
-     .help = "transcribe this much; 0 is all", RANGE("0", 0, INT32_MAX)},
+     .help = "transcribe this much; 0 is all", RANGE("0", 0, LONGEST_MS)},
     {"--ffmpeg", "PROGRAM", FIELD(TEXT, ffmpeg),
      .help = "decodes M4A, WebM and the like; none runs no program", .preset = "ffmpeg"},
     {"--hash", NULL, FIELD(SWITCH, hash), .help = "put the hash of the encoder's output into JSON"},

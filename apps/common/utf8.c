@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <string.h>
+#include <utf8proc.h>
 
 /* 0 for a byte that starts no character. */
 static size_t length_from(unsigned char first) {
@@ -54,14 +55,11 @@ void utf8_print(utf8_printer *printer, const char *bytes, size_t length) {
 }
 
 bool utf8_is_valid(const char *bytes, size_t length) {
-    utf8_printer repair = {0};
-    char whole[UTF8_MOST_BYTES];
-    size_t done = 0;
-    for (size_t i = 0; i < length; i++) {
-        const size_t count = utf8_take(&repair, bytes[i], whole);
-        if (count && (done + count != i + 1 || memcmp(whole, bytes + done, count) != 0))
+    utf8proc_int32_t code;
+    for (utf8proc_ssize_t step; length; bytes += step, length -= (size_t)step) {
+        step = utf8proc_iterate((const utf8proc_uint8_t *)bytes, (utf8proc_ssize_t)length, &code);
+        if (step < 0)
             return false;
-        done += count;
     }
-    return done == length;
+    return true;
 }
