@@ -4,12 +4,10 @@
 #include "base/parallel.h"
 #include "base/sizes.h"
 #include "format/gguf_write.h"
-#include "format/mapping.h"
 #include "model/image_names.h"
-#include "model/z_image.h"
 #include "num/half.h"
 #include "task/column_scales.h"
-#include "text/tokenizer.h"
+#include "task/convert_plan.h"
 
 #include <float.h>
 #include <stdatomic.h>
@@ -17,117 +15,18 @@
 #include <string.h>
 
 #define CHUNK_WEIGHTS (1U << 21)
-#define QUANTIZATION_VERSION 2
 
 typedef struct conversion {
     const sb_source *source;
     sb_source *z_image; /* if set, the source is this view of the file */
     sb_source *layout;
     samebits_convert_options options;
-    const sb_recipe *recipe;
     sb_output output;
     sb_column_scales column_scales;
     uint64_t weights_done;
     uint64_t weights_total;
     sb_error *error;
 } conversion;
-
-/* ---- What to write ---- */
-
-static bool describes_storage(const char *key) {
-    static const char *const prefixes[] = {"split.", "general.alignment", "general.file_type",
-                                           "general.quantization_version"};
-    for (size_t i = 0; i < SB_COUNT(prefixes); i++)
-        if (strncmp(key, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
-}
-
-static sb_status plan_keys(const conversion *job) {
-    for (size_t i = 0; sb_source_value_at(job->source, i); i++) {
-        const sb_value *value = sb_source_value_at(job->source, i);
-        if (!describes_storage(value->key))
-            SB_TRY(sb_source_set(job->layout, value, job->error));
-    }
-    const char *folder = sb_source_folder(job->source);
-    const uint32_t vocabulary = sb_embedding_rows(job->source);
-    if (folder && vocabulary && sb_folder_has(folder, "tokenizer.json"))
-        SB_TRY(sb_tokenizer_export(folder, vocabulary, job->layout, job->error));
-    if (job->recipe->file_type != SB_NO_FILE_TYPE)
-        SB_TRY(sb_source_set_u32(job->layout, "general.file_type", job->recipe->file_type, job->error));
-    return sb_source_set_u32(job->layout, "general.quantization_version", QUANTIZATION_VERSION, job->error);
-}
-
-/* Reads the number of a name such as blk.7.attn_v.weight, and returns what follows it. */
-static const char *skip_layer(const char *name, uint32_t *layer) {
-    static const char prefix[] = "blk.";
-    *layer = 0;
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
-        return name;
-    char *end;
-    *layer = (uint32_t)strtoul(name + strlen(prefix), &end, 10);
-    return end + (*end == '.');
-}
-
-static uint32_t count_layers(const sb_source *source) {
-    uint32_t last = 0;
-    for (size_t i = 0; sb_source_tensor_at(source, i); i++) {
-        uint32_t layer;
-        skip_layer(sb_source_tensor_at(source, i)->name, &layer);
-        last = SB_MAX(last, layer);
-    }
-    return last + 1;
-}
-
-/* Those of speech models follow transcribe.cpp, which refuses other encodings for them. */
-static bool stays_f32(const char *name) {
-    static const char *const parts[] = {"position_embd.", "token_types.",     "pos_emb.",
-                                        "enc.conv.",      "pre_encode.conv.", "conv.depthwise."};
-    for (size_t i = 0; i < SB_COUNT(parts); i++)
-        if (strstr(name, parts[i]))
-            return true;
-    return strncmp(name, "cls.", strlen("cls.")) == 0;
-}
-
-static const sb_encoding *choose_encoding(const conversion *job, const sb_tensor *tensor, uint32_t layers) {
-    if (job->z_image)
-        return sb_z_image_encoding(job->recipe, tensor->name, tensor->matrix.columns, layers);
-    char stem[64];
-    const sb_tensor *router = sb_source_tensor(job->source, "blk.0.ffn_gate_inp.weight");
-    sb_matrix_role role = {.stem = stem,
-                           .layers = layers,
-                           .experts = router ? router->matrix.rows : 0,
-                           .in_encoder = sb_source_tensor(job->source, "blk.0.attn_output_norm.weight")};
-    const char *name = skip_layer(tensor->name, &role.layer);
-    const char *suffix = strrchr(name, '.');
-    const bool is_lstm = strstr(name, ".lstm.");
-    const bool is_matrix = tensor->rank >= 2 && suffix && (strcmp(suffix, ".weight") == 0 || is_lstm);
-    if (!is_matrix || stays_f32(name))
-        return &sb_encoding_f32;
-    snprintf(stem, sizeof stem, "%.*s", (int)(suffix - name), name);
-    if (strstr(stem, "token_embd") && !sb_source_tensor(job->source, "output.weight"))
-        role.stem = "output";
-    const sb_encoding *wanted = sb_recipe_encoding(job->recipe, role);
-    /* Only a ".weight" can have side tensors, and a convolution of one tap has rows of one value. */
-    if (wanted->scaling == SB_SCALING_ROW && (is_lstm || tensor->matrix.columns == 1))
-        wanted = &sb_encoding_q8_0;
-    return sb_encoding_that_fits(wanted, tensor->matrix.columns);
-}
-
-static sb_status plan_tensors(conversion *job) {
-    const uint32_t layers =
-        job->z_image ? sb_z_image_count_blocks(job->source, "layers") : count_layers(job->source);
-    for (size_t i = 0; sb_source_tensor_at(job->source, i); i++) {
-        sb_tensor tensor = *sb_source_tensor_at(job->source, i);
-        const sb_encoding *encoding = choose_encoding(job, &tensor, layers);
-        tensor.matrix = sb_matrix_of(encoding, tensor.matrix.rows, tensor.matrix.columns, NULL);
-        SB_TRY(sb_source_add_tensor(job->layout, &tensor, job->error));
-        job->weights_total += (uint64_t)tensor.matrix.rows * tensor.matrix.columns;
-    }
-    return SAMEBITS_OK;
-}
-
-/* ---- Encoding ---- */
 
 typedef struct chunk {
     const sb_matrix *from;
@@ -242,13 +141,16 @@ static sb_status write_file(conversion *job) {
 }
 
 static sb_status convert(conversion *job, const char *path) {
-    SB_TRY(sb_recipe_named(job->options.type ? job->options.type : "f16", &job->recipe, job->error));
+    const sb_recipe *recipe;
+    SB_TRY(sb_recipe_named(job->options.type ? job->options.type : "f16", &recipe, job->error));
     if (sb_holds_z_image(job->source)) {
         SB_TRY(sb_view_z_image(job->source, &job->z_image, job->error));
         job->source = job->z_image;
     }
-    SB_TRY(plan_keys(job));
-    SB_TRY(plan_tensors(job));
+    SB_TRY(sb_plan_conversion(job->source, job->z_image != NULL, recipe, job->layout, job->error));
+    const sb_tensor *tensor;
+    for (size_t i = 0; (tensor = sb_source_tensor_at(job->source, i)) != NULL; i++)
+        job->weights_total += (uint64_t)tensor->matrix.rows * tensor->matrix.columns;
     SB_TRY(sb_output_open(&job->output, path, job->error));
     return sb_output_close(&job->output, write_file(job), job->error);
 }
