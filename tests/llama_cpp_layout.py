@@ -114,8 +114,5 @@ def write_gguf(folder, path, keys=None, tensors=None):
             synthetic.add_key(writer, f"{architecture}.{key}", value)
     for name, values in (tensors or {}).items():
         writer.add_tensor(name, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    synthetic.finish_gguf(writer)
     return path

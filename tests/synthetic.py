@@ -160,6 +160,13 @@ class AlignedWriter(gguf.GGUFWriter):
                 keys["general.alignment"] = gguf.GGUFValue(self.data_alignment, gguf.GGUFValueType.UINT32)
 
 
+def finish_gguf(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def add_key(writer, key, value):
     """A value is a Python value, or a pair of one and its gguf.GGUFValueType."""
     if isinstance(value, tuple):
@@ -351,10 +358,7 @@ class Model:
         for name, data, kind in stored:
             writer.add_tensor(name, data, raw_dtype=kind)
         paths = writer.format_shard_names(Path(path))
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish_gguf(writer)
         if not end_padding:
             with paths[-1].open("r+b") as file:
                 file.truncate(paths[-1].stat().st_size - -stored[-1][1].nbytes % writer.data_alignment)

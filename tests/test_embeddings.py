@@ -14,6 +14,7 @@ from embedding import assert_same_bits, embed, write_tiny_bert
 from embedding_texts import PASSAGES, QUERY, SENTENCE, TEXTS
 from huggingface_hub import snapshot_download
 from model_files import convert, read_gguf, small
+from synthetic import finish_gguf
 from test_encoder_tokenizers import wordpiece_keys
 
 REAL = {"minilm": "sentence-transformers/all-MiniLM-L6-v2"}
@@ -145,10 +146,7 @@ def test_a_file_in_the_layout_of_llama_cpp(cli, minilm, tmp_path):
     for name, values in safetensors.numpy.load_file(minilm / "model.safetensors").items():
         if "pooler" not in name and "position_ids" not in name:
             writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     assert_same_bits(embed(cli, tmp_path / "theirs.gguf", TEXTS[:6]), embed(cli, minilm, TEXTS[:6]))
     ours, theirs = (
         read_gguf(convert(cli, minilm, tmp_path / "ours.gguf")),

@@ -10,6 +10,7 @@ from mock_hub import REPOSITORY, MockHub
 from model_files import convert, read_gguf, small
 from pipelines import WEIGHTS, Pipeline, write_pipeline
 from safetensors.numpy import save_file
+from synthetic import finish_gguf
 
 # Single files have no config, so these are the real model's head width and the real VAE's groups.
 SHAPE = {"width": 128, "head_width": 128, "vae_widths": (32, 32, 64, 64), "vae_groups": 32}
@@ -77,10 +78,7 @@ def write_gguf(path, tensors, architecture="lumina2", encoding=None, alignment=3
             writer.add_tensor(name, gguf.quantize(values, encoding), raw_dtype=encoding)
         else:
             writer.add_tensor(name, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

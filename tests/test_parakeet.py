@@ -10,7 +10,7 @@ import pytest
 from model_files import convert, read_gguf
 from safetensors.numpy import load_file, save_file
 from speech import LENGTHS, documents, gathered, heard, parakeets
-from synthetic import add_key
+from synthetic import add_key, finish_gguf
 
 HEADS = ["ctc", "tdt", "rnnt"]
 
@@ -100,10 +100,7 @@ def write_gguf(folder, path, encoding, keys=None):
         add_key(writer, key, value)
     for name, values, kind in gguf_tensors(folder, encoding):
         writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

@@ -6,7 +6,7 @@ import re
 import gguf
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from synthetic import add_key
+from synthetic import add_key, finish_gguf
 
 WIDTH = 64
 LAYERS = {"encoder": 1, "decoder": 2}
@@ -145,8 +145,5 @@ def write_gguf(folder, path, encoding, keys=None):
     writer.add_tensor("frontend.window", np.hanning(401)[:400].astype(np.float32))
     for name, values, kind in gguf_tensors(folder, encoding):
         writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path

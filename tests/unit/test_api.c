@@ -1,12 +1,9 @@
 /* The conventions of the public interface: structs from other versions of the header, and kinds of files. */
 #include "base/sizes.h"
 #include "samebits.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #define MORE 16 /* the bytes that a newer header has added */
 

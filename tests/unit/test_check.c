@@ -1,12 +1,9 @@
 /* The kernel checker must catch a back end that is wrong by one bit, or that writes where it should not. */
 #include "backend/scalar/scalar.h"
 #include "base/sizes.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #define CASE "matmul q4_k 33x768 rows=8"
 #define STRIDE 96 /* 33 columns, their padding and the guard columns */

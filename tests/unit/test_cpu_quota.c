@@ -1,15 +1,12 @@
 /* The default thread count must see a container's CPU quota in both versions of control groups. */
 #include "base/cpu_quota.h"
+#include "unit.h"
 
 #include <ftw.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#include <cmocka.h>
 
 static char root[64];
 

@@ -1,15 +1,8 @@
 /* Requests that share prefixes, in caches too small for them, with guesses and without: each gets the tokens,
  * scores and receipt that it gets alone from a cold start. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "base/mix.h"
 #include "base/sizes.h"
-#include "samebits.h"
+#include "tiny_llama.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,7 +10,6 @@
 #define JOBS 48
 #define CONTEXT 256
 #define MOST_SCORES (4 * CONTEXT)
-#define OK(call) assert_int_equal(call, SAMEBITS_OK)
 
 typedef struct job {
     samebits_request request;
@@ -31,10 +23,6 @@ typedef struct job {
     char receipt[4096];
 } job;
 
-static samebits_file *file;
-static samebits_device *device;
-static samebits_model *model;
-static samebits_model_info info = {.size = sizeof info};
 static job alone[JOBS];
 
 /* There are three families of prompts, which part at various places. Biased jobs choose between two tokens,
@@ -67,11 +55,7 @@ static void prepare(job *work, uint32_t index) {
 }
 
 static samebits_session *open_session(samebits_session_options options) {
-    samebits_session *session;
-    options.size = sizeof options;
-    options.context = CONTEXT;
-    OK(samebits_session_create(model, &options, &session, NULL));
-    return session;
+    return open_session_of(CONTEXT, options);
 }
 
 static void submit(samebits_session *session, job *work) {
@@ -105,8 +89,7 @@ static void collect(job *work) {
 
 static void run_in(samebits_session *session, job *work) {
     submit(session, work);
-    while (samebits_session_busy(session))
-        OK(samebits_session_step(session, NULL));
+    drain(session);
     collect(work);
 }
 
@@ -141,23 +124,11 @@ static void expect_as_alone(const job *work, const job *expected) {
 
 static int set_up(void **state) {
     (void)state;
-    OK(samebits_file_synthesize("tiny-llama", "q8_0", 1, &file, NULL));
-    OK(samebits_device_open(&(samebits_device_options){sizeof(samebits_device_options), .threads = 1},
-                            &device, NULL));
-    OK(samebits_model_load(file, device, &model, NULL));
-    samebits_model_get_info(model, &info);
+    load_tiny_llama(1);
     for (uint32_t i = 0; i < JOBS; i++) {
         prepare(&alone[i], i);
         run_alone(&alone[i], 0);
     }
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    samebits_model_free(model);
-    samebits_device_close(device);
-    samebits_file_close(file);
     return 0;
 }
 
@@ -234,8 +205,7 @@ static void a_prefix_that_arrives_many_times_at_once_is_computed_once(void **sta
         jobs[i].request.max_new_tokens = 1;
         submit(session, &jobs[i]);
     }
-    while (samebits_session_busy(session))
-        OK(samebits_session_step(session, NULL));
+    drain(session);
     for (uint32_t i = 0; i < 8; i++) {
         collect(&jobs[i]);
         expect_as_alone(&jobs[i], &jobs[0]);
@@ -283,8 +253,7 @@ static void run_throng(uint32_t threads, job *jobs) {
         jobs[i].request.max_new_tokens = 3;
         submit(session, &jobs[i]);
     }
-    while (samebits_session_busy(session))
-        OK(samebits_session_step(session, NULL));
+    drain(session);
     for (uint32_t i = 0; i < THRONG; i++)
         collect(&jobs[i]);
     close_session(session);
@@ -352,5 +321,5 @@ int main(void) {
         cmocka_unit_test(sampling_on_several_threads_changes_nothing),
         cmocka_unit_test(scores_are_the_log_softmax_of_the_logits),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, set_up, free_tiny_llama);
 }

@@ -3,14 +3,11 @@
 #include "check/golden.h"
 #include "image/flow.h"
 #include "samebits/image.h"
+#include "unit.h"
 
 #include <fenv.h>
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 enum { VOCABULARY = 515, MOST_TOKENS = 512, CHANNELS = 16 };
 

@@ -1,12 +1,9 @@
 /* The embedder through the public interface, on token ids. */
 #include "base/sizes.h"
 #include "samebits.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 enum { WIDTH = 256, LIMIT = 150, VOCABULARY = 515, TEXTS = 45 };
 

@@ -1,17 +1,14 @@
 /* The source, and sweeps over a GGUF file that are too long to run a process for each case. */
 #include "base/sizes.h"
 #include "format/reader.h"
+#include "unit.h"
 
 #include <fcntl.h>
 #include <fenv.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 enum { ROWS = 16, COLUMNS = 64 };
 

@@ -1,13 +1,7 @@
 /* What grammars accept and refuse. tests/test_schemas.py has a validator judge what they let a model write.
  */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "../fuzz/grammar_walk.h"
+#include "unit.h"
 
 #include <stdio.h>
 

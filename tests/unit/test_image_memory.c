@@ -3,12 +3,9 @@
 #include "program/backend.h"
 #include "program/plan.h"
 #include "samebits/image.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #define GB ((size_t)1000 * 1000 * 1000)
 

@@ -1,13 +1,7 @@
 /* Our JSON reader against Jansson's, on texts that are right and on every small way of spoiling them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "base/sizes.h"
 #include "format/json_text.h"
+#include "unit.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -11,13 +11,10 @@
 #include "quant/random.h"
 #include "task/sampler.h"
 #include "task/whisper_rules.h"
+#include "unit.h"
 
 #include <float.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #define PI 3.14159265358979323846
 #define EXACT_LIMIT (1 << 24)

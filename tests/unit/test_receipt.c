@@ -1,13 +1,7 @@
 /* Receipts, through the public header alone.
  * With a device's name as its argument, it makes the kept receipt anew on that device instead. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "samebits.h"
+#include "unit.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +9,6 @@
 
 #define PROMPT 70
 #define OUTPUT 24
-#define OK(call) assert_int_equal(call, SAMEBITS_OK)
 
 typedef struct setup {
     samebits_file *file;

@@ -1,12 +1,5 @@
 /* The scheduler, through the public header alone. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
-#include "samebits.h"
+#include "tiny_llama.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -14,7 +7,6 @@
 
 #define JOBS 32
 #define CONTEXT 160
-#define OK(call) assert_int_equal(call, SAMEBITS_OK)
 
 /* A request, and everything that came of it. */
 typedef struct job {
@@ -29,10 +21,6 @@ typedef struct job {
     samebits_output output;
 } job;
 
-static samebits_file *file;
-static samebits_device *device;
-static samebits_model *model;
-static samebits_model_info info = {.size = sizeof info};
 static job alone[JOBS];
 
 static bool hash_row(void *context, size_t position, const float *logits) {
@@ -64,11 +52,7 @@ static void prepare(job *work, uint32_t index) {
 }
 
 static samebits_session *open_session(samebits_session_options options) {
-    samebits_session *session;
-    options.size = sizeof options;
-    options.context = options.context ? options.context : CONTEXT;
-    OK(samebits_session_create(model, &options, &session, NULL));
-    return session;
+    return open_session_of(CONTEXT, options);
 }
 
 static void submit(samebits_session *session, job *work) {
@@ -80,11 +64,6 @@ static void collect(job *work) {
     OK(samebits_sequence_read(work->sequence, &work->output, NULL));
     for (size_t i = 0; i < work->output.token_count; i++)
         work->tokens[work->token_count++] = work->output.tokens[i];
-}
-
-static void drain(samebits_session *session) {
-    while (samebits_session_busy(session))
-        OK(samebits_session_step(session, NULL));
 }
 
 static void run_alone(job *work, samebits_session_options options) {
@@ -105,22 +84,11 @@ static void expect_as_alone(const job *work, uint32_t index) {
 
 static int set_up(void **state) {
     (void)state;
-    OK(samebits_file_synthesize("tiny-llama", "q8_0", 1, &file, NULL));
-    OK(samebits_device_open(NULL, &device, NULL));
-    OK(samebits_model_load(file, device, &model, NULL));
-    samebits_model_get_info(model, &info);
+    load_tiny_llama(0);
     for (uint32_t i = 0; i < JOBS; i++) {
         prepare(&alone[i], i);
         run_alone(&alone[i], (samebits_session_options){0});
     }
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    samebits_model_free(model);
-    samebits_device_close(device);
-    samebits_file_close(file);
     return 0;
 }
 
@@ -391,5 +359,5 @@ int main(void) {
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(impossible_sessions_are_refused),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, set_up, free_tiny_llama);
 }

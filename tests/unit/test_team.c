@@ -1,13 +1,10 @@
 /* The team must do every item once, whether its threads are spinning, asleep or without a core. */
 #include "base/parallel.h"
 #include "base/team.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <time.h>
-
-#include <cmocka.h>
 
 #define MOST_ITEMS 97
 #define JOBS 2000

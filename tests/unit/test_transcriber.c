@@ -1,14 +1,11 @@
 /* The transcriber and audio in memory, through the public interface. */
 #include "base/sizes.h"
 #include "samebits/speech.h"
+#include "unit.h"
 
 #include <fenv.h>
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 enum { RATE = 11025, CHANNELS = 2, SECONDS = 33, FRAMES = SECONDS * RATE, DOCUMENT_BYTES = 1 << 18 };
 
@@ -170,6 +167,9 @@ static void a_recording_that_fails_or_is_cancelled_leaves_the_others_alone(void 
         assert_int_equal(samebits_recording_push(damaged, (float[]){0, NAN}, 1, NULL),
                          SAMEBITS_ERROR_ARGUMENT);
         samebits_recording_free(start_whole(transcriber, plain, RATE));
+        samebits_recording *cancelled = start_whole(transcriber, plain, RATE);
+        samebits_recording_cancel(cancelled);
+        assert_true(step_and_read(transcriber, cancelled, SAMEBITS_ERROR_CANCELLED).finished);
         assert_string_equal(step_and_read(transcriber, sound, SAMEBITS_OK).text, expected.text);
         assert_string_equal(step_and_read(transcriber, damaged, SAMEBITS_ERROR_ARGUMENT).text, expected.text);
         assert_true(step_and_read(transcriber, stopped, SAMEBITS_ERROR_CANCELLED).finished);

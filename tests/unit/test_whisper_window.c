@@ -2,12 +2,9 @@
 #include "base/sizes.h"
 #include "num/maths.h"
 #include "task/whisper_window.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 enum { END = 99, START, GERMAN = 103, TRANSCRIBE = 105, PREVIOUS = 107, NO_SPEECH, ZERO = 110 };
 enum { VOCABULARY = ZERO + 1501, CONTEXT = 200, SUPPRESSED = 9, SECONDS = 10 };
