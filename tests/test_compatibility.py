@@ -1,4 +1,4 @@
-"""Files that the first release converted still give their results, and a newer format is refused."""
+"""What the first release stored: its models open whole and give their results, and its receipts verify."""
 
 import hashlib
 import json
@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+import samebits
 from conftest import ROOT
 from model_files import convert, read_gguf, replace_bytes
 from PIL import Image
@@ -13,6 +14,7 @@ from speech import documents, write_wav
 
 FOLDER = ROOT / "tests/compatibility"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+HASHES = json.loads((FOLDER / "hashes.json").read_text())
 VERSION_KEY = "general.samebits.format_version"
 TEXT = "An ant  ﬁts, 你好"
 
@@ -42,7 +44,26 @@ def test_a_kept_file_gives_its_kept_results(cli, tmp_path, name):
     assert results(cli, FOLDER / name, tmp_path) == EXPECTED[name]
 
 
+@pytest.mark.parametrize("name", HASHES)
+def test_a_kept_model_opens_whole(name):
+    """The hash covers every tensor, and every key that can change a result."""
+    assert samebits.model_hash(FOLDER / name) == HASHES[name]
+
+
+@pytest.mark.parametrize("device", ["scalar", "cpu"])
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("receipts/*")))
+def test_a_kept_receipt_verifies(cli, name, device):
+    """A new numerics version does not excuse these: see docs/compatibility.md."""
+    path = FOLDER / "receipts" / name
+    receipt = json.loads(path.read_text())
+    [model] = [model for model, digest in HASHES.items() if digest == receipt["model"]]
+    done = cli("verify", "-m", FOLDER / model, path, "--device", device)
+    assert done.stdout.endswith(f" {len(receipt['output'])} output tokens\n")
+
+
 def test_every_kept_file_is_checked():
+    assert {str(path.relative_to(FOLDER)) for path in FOLDER.rglob("*.gguf")} <= HASHES.keys()
+    assert len(list(FOLDER.glob("receipts/*"))) >= 3
     assert sorted(path.name for path in FOLDER.glob("*-*")) == sorted(EXPECTED)
 
 
