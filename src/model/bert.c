@@ -86,13 +86,8 @@ static void read_relative(sb_reader *reader, sb_text_model *model, bool nomic) {
     self->epsilon = sb_read_float(reader, "attention.layer_norm_epsilon", SB_REQUIRED, 0);
     model->trained_context = sb_read_count(reader, "context_length", 0, INT32_MAX);
     model->context_is_fixed = !nomic;
-    self->heads = sb_read_heads(reader, self->width);
+    self->heads = sb_read_whole_heads(reader, self->width);
     self->heads.bidirectional = !sb_read_flag(reader, "attention.causal", false);
-    sb_require(reader,
-               self->heads.key_heads * self->heads.head_width == self->width &&
-                   self->heads.key_heads == self->heads.heads,
-               SAMEBITS_ERROR_FILE, "its %u heads of %u do not make up its width of %u",
-               self->heads.key_heads, self->heads.head_width, self->width);
     read_embeddings(reader, model, self);
     read_scorer(reader, model);
     for (uint32_t i = 0; i < layer_count; i++) {

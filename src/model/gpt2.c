@@ -29,12 +29,7 @@ static void read_model(sb_reader *reader, sb_text_model *model) {
     if (!self)
         return;
     self->layer_count = layer_count;
-    self->heads = sb_read_heads(reader, width);
-    sb_require(reader,
-               self->heads.key_heads * self->heads.head_width == width &&
-                   self->heads.key_heads == self->heads.heads,
-               SAMEBITS_ERROR_FILE, "its %u heads of %u do not make up its width of %u",
-               self->heads.key_heads, self->heads.head_width, width);
+    self->heads = sb_read_whole_heads(reader, width);
     uint32_t positions;
     self->token_table = sb_read_table(reader, "token_embd", width, &model->vocabulary);
     self->position_table = sb_read_table(reader, "position_embd", width, &positions);

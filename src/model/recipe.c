@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* The mixes follow llama.cpp's, so that a type's name means the same size in both. */
+/* The mixes follow llama.cpp's, so that a type's name means about the same size in both. */
 static const sb_recipe recipes[] = {
     {"f16", 1, .usual = &sb_encoding_f16},
     {"bf16", 32, .usual = &sb_encoding_bf16},

@@ -13,6 +13,13 @@ sb_attention_op sb_read_heads(sb_reader *reader, uint32_t width) {
     return op;
 }
 
+sb_attention_op sb_read_whole_heads(sb_reader *reader, uint32_t width) {
+    const sb_attention_op op = sb_read_heads(reader, width);
+    sb_require(reader, op.key_heads * op.head_width == width && op.key_heads == op.heads, SAMEBITS_ERROR_FILE,
+               "its %u heads of %u do not make up its width of %u", op.key_heads, op.head_width, width);
+    return op;
+}
+
 sb_id sb_record_self_attention(sb_builder *builder, sb_self_attention layer, sb_attention_op heads,
                                sb_id rows) {
     sb_linears(builder, (sb_input){.rows = rows, .norm = layer.norm}, layer.projections, 3);

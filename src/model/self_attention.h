@@ -1,4 +1,4 @@
-/* The attention half of a decoder layer. */
+/* The attention half of a layer. */
 #ifndef SB_MODEL_SELF_ATTENTION_H
 #define SB_MODEL_SELF_ATTENTION_H
 
@@ -15,6 +15,9 @@ typedef struct sb_self_attention {
 
 /* The heads that all layers share. */
 sb_attention_op sb_read_heads(sb_reader *reader, uint32_t width);
+
+/* Likewise, where each head has keys of its own and they make up the width. */
+sb_attention_op sb_read_whole_heads(sb_reader *reader, uint32_t width);
 
 /* Returns `rows` plus the attention's result. */
 sb_id sb_record_self_attention(sb_builder *builder, sb_self_attention layer, sb_attention_op heads,
