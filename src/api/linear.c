@@ -1,10 +1,11 @@
 #include "task/linear.h"
 #include "base/fpu.h"
 #include "base/memory.h"
-#include "num/half.h"
+#include "quant/reencode.h"
 #include "task/column_scales.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 size_t samebits_weights_row_bytes(const char *encoding, uint32_t columns) {
     const sb_encoding *found;
@@ -12,33 +13,11 @@ size_t samebits_weights_row_bytes(const char *encoding, uint32_t columns) {
                                                                               : 0;
 }
 
-static bool all_finite(const float *values, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++)
-        if (!sb_is_finite(values[i]))
-            return false;
-    return true;
-}
-
-/* Decodes the row again, since a weight can be too large for its encoding's half floats. */
-static bool encode_row(const sb_encoding *encoding, float *values, uint32_t columns, uint8_t *blocks,
-                       uint16_t *row_scale, const uint16_t *column_scales) {
-    if (!all_finite(values, columns))
-        return false;
-    for (uint32_t i = 0; encoding->has_column_scales && i < columns; i++)
-        values[i] /= sb_from_half(column_scales[i]);
-    const uint16_t scale = encoding->from_floats(values, columns, blocks);
-    sb_matrix encoded = sb_matrix_of(encoding, 1, columns, blocks);
-    if (row_scale) {
-        *row_scale = scale;
-        encoded.row_scales = (const uint8_t *)row_scale;
-    }
-    sb_matrix_floats(&encoded, 0, values);
-    return all_finite(values, columns);
-}
-
 static sb_status encode_matrix(const sb_encoding *encoding, const sb_matrix *from, uint8_t *weights,
                                uint16_t *row_scales, uint16_t *column_scales, sb_error *error) {
+    sb_matrix to = sb_matrix_of(encoding, from->rows, from->columns, weights);
     if (encoding->has_column_scales) {
+        to.column_scales = (const uint8_t *)column_scales;
         uint16_t *halves = sb_column_scales_of(from, error);
         if (!halves)
             return SAMEBITS_ERROR_MEMORY;
@@ -48,10 +27,9 @@ static sb_status encode_matrix(const sb_encoding *encoding, const sb_matrix *fro
     float *values = sb_allocate(from->columns, sizeof *values, error);
     sb_status status = values ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
     for (uint32_t row = 0; status == SAMEBITS_OK && row < from->rows; row++) {
-        sb_matrix_floats(from, row, values);
-        if (!encode_row(encoding, values, from->columns,
-                        weights + row * sb_row_bytes(encoding, from->columns),
-                        row_scales ? row_scales + row : NULL, column_scales))
+        uint16_t unused;
+        if (sb_reencode_row(from, row, &to, values, weights + row * to.row_stride,
+                            row_scales ? row_scales + row : &unused))
             status = SB_FAIL(error, NUMERIC, "row %u holds a NaN, an infinity or a weight too large for %s",
                              row, encoding->name);
     }

@@ -5,14 +5,12 @@
 #include "base/sizes.h"
 #include "format/gguf_write.h"
 #include "model/image_names.h"
-#include "num/half.h"
+#include "quant/reencode.h"
 #include "task/column_scales.h"
 #include "task/convert_plan.h"
 
-#include <float.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define CHUNK_WEIGHTS (1U << 21)
 
@@ -39,42 +37,15 @@ typedef struct chunk {
     atomic_bool overflowed;
 } chunk;
 
-static bool all_finite(const float *values, uint32_t count) {
-    uint32_t finite = 0;
-    for (uint32_t i = 0; i < count; i++)
-        finite += (values[i] >= -FLT_MAX) & (values[i] <= FLT_MAX);
-    return finite == count;
-}
-
 static void encode_row(void *context, size_t index) {
     chunk *work = context;
-    const sb_matrix *from = work->from;
-    const sb_encoding *encoding = work->to->encoding;
     const uint32_t row = work->first_row + (uint32_t)index;
-    float *values = work->values + index * from->columns;
-    uint8_t *blocks = work->blocks + index * work->to->row_stride;
-    uint16_t *scale = &work->row_scales[row];
-
-    sb_matrix_floats(from, row, values);
-    if (!all_finite(values, from->columns)) {
+    const sb_row_fault fault =
+        sb_reencode_row(work->from, row, work->to, work->values + index * work->from->columns,
+                        work->blocks + index * work->to->row_stride, &work->row_scales[row]);
+    if (fault == SB_ROW_NOT_FINITE)
         work->not_finite = true;
-        return;
-    }
-    /* Quantizing twice could move the codes, so a row that has the encoding already is kept. */
-    if (from->encoding == encoding && !from->column_stride) {
-        memcpy(blocks, sb_matrix_row(from, row), work->to->row_stride);
-        *scale = from->row_scales ? sb_to_half(sb_matrix_row_scale(from, row)) : 0;
-        return;
-    }
-    const uint8_t *column_scales = work->to->column_scales;
-    for (size_t i = 0; column_scales && i < from->columns; i++)
-        values[i] /= sb_from_half(sb_load_16(column_scales + i * sizeof(uint16_t)));
-    *scale = encoding->from_floats(values, from->columns, blocks);
-
-    sb_matrix encoded = sb_matrix_of(encoding, 1, from->columns, blocks);
-    encoded.row_scales = encoding->scaling == SB_SCALING_ROW ? (const uint8_t *)scale : NULL;
-    sb_matrix_floats(&encoded, 0, values);
-    if (!all_finite(values, from->columns))
+    if (fault == SB_ROW_TOO_LARGE)
         work->overflowed = true;
 }
 
