@@ -34,6 +34,19 @@ PASSAGE = (
 )
 
 
+# Random weights give flat distributions. These biases lift twenty tokens above the rest, as training would.
+PEAKS = {str(7 * i): 12 + 0.3 * i for i in range(20)}
+FILTERS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
+SAMPLINGS: dict[str, Request] = {
+    "greedy": {"temperature": 0},
+    "temperature 1": {},
+    "top-p 0.9": {"top_p": 0.9},
+    "top-k, top-p and min-p": FILTERS,
+    "peaked, top-p 0.9": {"top_p": 0.9, "logit_bias": PEAKS},
+    "peaked, all three filters and a penalty": FILTERS | {"logit_bias": PEAKS, "presence_penalty": 0.5},
+}
+
+
 @dataclass
 class Timing:
     rate: float  # tokens a second, over all clients
@@ -128,8 +141,8 @@ def compare_with_bench(options: argparse.Namespace) -> None:
     )
     print(f"| bench | {rate:.0f} | | | |")
     with serving(options, "-np", options.clients, "-c", options.tokens + 1) as server:
-        for name, temperature in {"greedy": 0, "sampled": 1}.items():
-            requests = [{"prompt": [i % 256], "temperature": temperature} for i in range(options.clients)]
+        for name, sampling in SAMPLINGS.items():
+            requests = [{"prompt": [i % 256]} | sampling for i in range(options.clients)]
             got = median_timing(server, options, requests)
             print(
                 f"| HTTP, {name} | {got.rate:.0f} | {got.rate / rate:.0%} | {got.in_steps:.0%} "

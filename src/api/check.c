@@ -12,6 +12,7 @@ static void run_cases(sb_checker *checker) {
     sb_check_experts(checker);
     sb_check_pool(checker);
     sb_check_argmax(checker);
+    sb_check_draws(checker);
     sb_check_pictures(checker);
     sb_check_encoders(checker);
     sb_check_golden(checker);

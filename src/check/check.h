@@ -27,6 +27,7 @@ void sb_check_norm(sb_checker *checker);
 void sb_check_experts(sb_checker *checker);
 void sb_check_pool(sb_checker *checker);
 void sb_check_argmax(sb_checker *checker);
+void sb_check_draws(sb_checker *checker);
 void sb_check_pictures(sb_checker *checker);
 void sb_check_encoders(sb_checker *checker);
 void sb_check_golden(sb_checker *checker);

@@ -2,6 +2,7 @@
 #ifndef SB_PROGRAM_BACKEND_H
 #define SB_PROGRAM_BACKEND_H
 
+#include "program/draw.h"
 #include "program/program.h"
 
 typedef struct sb_backend sb_backend;
@@ -49,6 +50,10 @@ struct sb_backend {
      * holds until the next call on the executable. */
     sb_status (*write)(void *executable, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
     sb_status (*read)(void *executable, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+
+    /* NULL where the host is to sample. After a run, it replaces the argmax of each draw's row by the sampled
+     * token, unless that is -1, and may spoil the row's logits. `count` is at least 1. */
+    sb_status (*draw)(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error);
 
     /* NULL where the device is the host. The time of a run that only copies, or only multiplies, and its
      * bytes or operations. */

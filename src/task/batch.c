@@ -90,31 +90,19 @@ static void plan_guesses(sb_session *session) {
 
 /* ---- Rows ---- */
 
-static bool needs_logits(const sb_sequence *sequence, uint32_t end) {
-    return end > sequence->logits_from || sequence->scores.rows || sequence->digests ||
-           sb_chooser_needs_logits(&sequence->chooser);
-}
-
 static void add_rows(sb_batch *batch, sb_sequence *sequence, uint32_t end) {
     sb_step *step = &batch->step;
-    const uint32_t outputs_start = SB_MIN(sb_sequence_first_output(sequence), end);
-    batch->shares[batch->share_count] =
-        (sb_share){sequence, end, step->outputs, .outputs = end - outputs_start};
     for (uint32_t position = sequence->computed; position < end; position++, step->rows++) {
         batch->tokens[step->rows] = sequence->tokens[position];
         batch->positions[step->rows] = position;
         batch->page_starts[step->rows] = step->page_entries;
-        if (position >= outputs_start) {
-            batch->output_shares[step->outputs] = batch->share_count;
-            batch->output_rows[step->outputs++] = step->rows;
-        }
     }
-    batch->share_count++;
+    const uint32_t outputs = end - SB_MIN(sb_sequence_first_output(sequence), end);
+    batch->shares[batch->share_count++] = (sb_share){sequence, end, step->rows, .outputs = outputs};
+    step->outputs += outputs;
     const uint32_t entries = SB_DIVIDE_UP(end, SB_BLOCK_KEYS);
     memcpy(batch->pages + step->page_entries, sequence->pages.items, entries * sizeof *batch->pages);
     step->page_entries += entries;
-    if (outputs_start < end && needs_logits(sequence, end))
-        batch->logits_rows = step->outputs;
 }
 
 /* Adds as many of the sequence's ready rows as the shared cache lacks and the limits allow. */
@@ -136,11 +124,49 @@ static void add_share(sb_session *session, sb_sequence *sequence) {
     add_rows(&session->batch, sequence, end);
 }
 
+/* ---- Outputs ---- */
+
+/* Whether the device can choose the share's tokens, and nothing else needs their logits. */
+static bool stays_on_device(const sb_session *session, const sb_share *share) {
+    const sb_sequence *sequence = share->sequence;
+    const sb_sampling *sampling = &sequence->chooser.sampling;
+    if (share->end > sequence->logits_from || sequence->scores.rows || sequence->digests ||
+        sequence->chooser.matcher.grammar)
+        return false;
+    return sb_sampling_is_greedy(sampling) ||
+           sb_drawer_has_room(&session->drawer, sampling, share->end, share->outputs);
+}
+
+/* A read starts at the first row, so the outputs that stay on the device are placed from the back. A draw
+ * takes the guesses before it for history, since its row counts only if they are right. */
+static void place_outputs(sb_session *session) {
+    sb_batch *batch = &session->batch;
+    uint32_t back = batch->step.outputs;
+    batch->logits_rows = 0;
+    sb_drawer_clear(&session->drawer);
+    for (uint32_t index = 0; index < batch->share_count; index++) {
+        sb_share *share = &batch->shares[index];
+        const sb_sampling *sampling = &share->sequence->chooser.sampling;
+        const bool stays = stays_on_device(session, share);
+        back -= stays ? share->outputs : 0;
+        share->first_output = stays ? back : batch->logits_rows;
+        batch->logits_rows += stays ? 0 : share->outputs;
+        for (uint32_t i = 0; i < share->outputs; i++) {
+            const uint32_t output = share->first_output + i;
+            batch->output_shares[output] = index;
+            batch->output_rows[output] = share->end_row - share->outputs + i;
+            if (stays && !sb_sampling_is_greedy(sampling))
+                sb_drawer_add(&session->drawer, sampling, share->sequence->tokens,
+                              sb_share_position(share, output) + 1, output);
+        }
+    }
+}
+
 /* Decoding rows go first, so that a long prompt never holds up a reply that has begun. */
 void sb_session_fill_batch(sb_session *session) {
     sb_batch *batch = &session->batch;
     batch->step.rows = batch->step.outputs = batch->step.page_entries = 0;
-    batch->share_count = batch->logits_rows = 0;
+    batch->share_count = 0;
     if (session->options.draft_tokens)
         plan_guesses(session);
     for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
@@ -149,4 +175,5 @@ void sb_session_fill_batch(sb_session *session) {
     for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
         if (!is_decoding(sequence))
             add_share(session, sequence);
+    place_outputs(session);
 }

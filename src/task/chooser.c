@@ -49,7 +49,7 @@ static bool is_stop(const sb_chooser *chooser, int32_t token) {
 
 static int32_t sample_freely(const sb_chooser *chooser, sb_sampler *sampler, const float *logits,
                              int32_t best, const int32_t *history, uint32_t length) {
-    if (best >= 0 && sb_sampling_is_greedy(&chooser->sampling))
+    if (!logits || (best >= 0 && sb_sampling_is_greedy(&chooser->sampling)))
         return best;
     return sb_sample(sampler, &chooser->sampling, logits, history, length);
 }

@@ -27,11 +27,8 @@ sb_status sb_chooser_open(sb_chooser *chooser, const samebits_request *request, 
                           sb_error *error);
 void sb_chooser_close(sb_chooser *chooser);
 
-static inline bool sb_chooser_needs_logits(const sb_chooser *chooser) {
-    return chooser->matcher.grammar || !sb_sampling_is_greedy(&chooser->sampling);
-}
-
-/* Call it once for each position, in order. `best` is the first largest logit's token, or -1 if unknown. */
+/* Call it once for each position, in order. `best` is the first largest logit's token, or -1 if unknown.
+ * Without logits, which a grammar needs, it is the token that the device sampled. */
 sb_status sb_choose(sb_chooser *chooser, sb_sampler *sampler, const float *logits, int32_t best,
                     const int32_t *history, uint32_t length, sb_choice *choice, sb_error *error);
 

@@ -3,23 +3,16 @@
 #include "task/sampler.h"
 
 #include "base/memory.h"
-#include "base/mix.h"
 #include "base/sizes.h"
-#include "num/maths.h"
-#include "num/precise.h"
 #include "task/softmax.h"
 #include "task/widest.h"
 
-#include <float.h>
 #include <stdlib.h>
 
 #define BLOCK 64U
-#define MASS_BITS 31
-#define MASS_STEPS 1024                          /* to each halving */
-#define MASSLESS ((MASS_BITS + 1U) * MASS_STEPS) /* the step at which the mass is zero */
+#define MASSLESS ((SB_MASS_BITS + 1U) * SB_MASS_STEPS) /* the step at which the mass is zero */
 #define BAND_STEPS 32U
-#define HEAD_STEPS (10U * MASS_STEPS) /* within which top-p nearly always ends */
-#define MOST_NOISE 53
+#define HEAD_STEPS (10U * SB_MASS_STEPS) /* within which top-p nearly always ends */
 
 typedef struct candidate {
     float logit;
@@ -33,10 +26,11 @@ struct sb_sampler {
     float top;
     float *maxima;
     float *adjusted;
-    uint32_t *counts;
+    sb_adjustment *adjustments;
+    uint32_t *slots;
     uint8_t *mask;
     candidate *candidates;
-    uint32_t masses[MASS_STEPS];
+    uint32_t masses[SB_MASS_STEPS];
 };
 
 /* A token that a mask forbids has a logit of minus infinity, and falls behind this. */
@@ -50,16 +44,17 @@ sb_sampler *sb_sampler_create(uint32_t vocabulary, sb_error *error) {
     sampler->blocks = SB_DIVIDE_UP(vocabulary, BLOCK);
     sampler->maxima = sb_allocate(sampler->blocks, sizeof *sampler->maxima, error);
     sampler->adjusted = sb_allocate(vocabulary, sizeof *sampler->adjusted, error);
-    sampler->counts = sb_allocate(vocabulary, sizeof *sampler->counts, error);
+    sampler->adjustments = sb_allocate(vocabulary, sizeof *sampler->adjustments, error);
+    sampler->slots = sb_allocate(vocabulary, sizeof *sampler->slots, error);
     sampler->mask = sb_allocate(vocabulary, sizeof *sampler->mask, error);
     sampler->candidates = sb_allocate(vocabulary, sizeof *sampler->candidates, error);
-    if (!sampler->maxima || !sampler->adjusted || !sampler->counts || !sampler->mask ||
-        !sampler->candidates) {
+    if (!sampler->maxima || !sampler->adjusted || !sampler->adjustments || !sampler->slots ||
+        !sampler->mask || !sampler->candidates) {
         sb_sampler_free(sampler);
         return NULL;
     }
-    for (int step = 0; step < MASS_STEPS; step++)
-        sampler->masses[step] = (uint32_t)sb_exp2(MASS_BITS - (float)step * (1.0f / MASS_STEPS));
+    for (uint32_t step = 0; step < SB_MASS_STEPS; step++)
+        sampler->masses[step] = sb_first_mass(step);
     return sampler;
 }
 
@@ -68,7 +63,8 @@ void sb_sampler_free(sb_sampler *sampler) {
         return;
     free(sampler->maxima);
     free(sampler->adjusted);
-    free(sampler->counts);
+    free(sampler->adjustments);
+    free(sampler->slots);
     free(sampler->mask);
     free(sampler->candidates);
     free(sampler);
@@ -158,29 +154,16 @@ static candidate collect_best(sb_sampler *sampler, uint32_t wanted) {
 
 /* ---- Masses ---- */
 
-static uint32_t step_of(float top, float logit) {
-    return (uint32_t)(int32_t)(sb_at_most(sb_halvings(top, logit), MASS_BITS + 1) * MASS_STEPS);
-}
-
-static uint32_t mass_at(const sb_sampler *sampler, uint32_t step) {
-    const uint32_t halvings = step / MASS_STEPS; /* up to 32, which is too far for one shift */
-    return sampler->masses[(int32_t)(step % MASS_STEPS)] >> (halvings / 2) >> (halvings - halvings / 2);
-}
-
-static uint64_t share_of(uint64_t total, float fraction) {
-    return (uint64_t)ceil((double)total * (double)fraction);
-}
-
 /* Gives how many steps it wrote: none if the whole block lies past the cut or past `last_step`. Tokens past
  * the cut have no mass. */
 SB_LOOP uint32_t block_steps(const sb_sampler *sampler, uint32_t block, candidate cut, uint32_t last_step,
                              uint32_t *restrict steps) {
-    if (sampler->maxima[block] < cut.logit || step_of(sampler->top, sampler->maxima[block]) > last_step)
+    if (sampler->maxima[block] < cut.logit || sb_mass_step(sampler->top, sampler->maxima[block]) > last_step)
         return 0;
     const uint32_t first = block * BLOCK, count = block_end(sampler, block) - first;
     const float *logits = sampler->logits + first;
     for (uint32_t i = 0; i < count; i++) {
-        const uint32_t step = step_of(sampler->top, logits[i]);
+        const uint32_t step = sb_mass_step(sampler->top, logits[i]);
         steps[i] = outranks(cut, (candidate){logits[i], first + i, 0}) ? MASSLESS : step;
     }
     return count;
@@ -193,7 +176,7 @@ SB_LOOP uint64_t add_masses(const sb_sampler *sampler, candidate cut) {
     for (uint32_t block = 0; block < sampler->blocks; block++) {
         const uint32_t count = block_steps(sampler, block, cut, MASSLESS - 1, steps);
         for (uint32_t i = 0; i < count; i++)
-            total += mass_at(sampler, steps[i]);
+            total += sb_mass_at(sampler->masses, steps[i]);
     }
     return total;
 }
@@ -209,8 +192,8 @@ static uint64_t fill_bands(const sb_sampler *sampler, candidate cut, uint32_t fi
         for (uint32_t i = 0, count = block_steps(sampler, block, cut, end - 1, steps); i < count; i++) {
             if (steps[i] < first || steps[i] >= end)
                 continue;
-            bands[steps[i] / BAND_STEPS] += mass_at(sampler, steps[i]);
-            sum += mass_at(sampler, steps[i]);
+            bands[steps[i] / BAND_STEPS] += sb_mass_at(sampler->masses, steps[i]);
+            sum += sb_mass_at(sampler->masses, steps[i]);
         }
     }
     return sum;
@@ -218,7 +201,7 @@ static uint64_t fill_bands(const sb_sampler *sampler, candidate cut, uint32_t fi
 
 /* Adds up the masses in bands of the ranking, so that only the band where top-p ends has to be ranked. */
 static candidate cut_at_top_p(sb_sampler *sampler, candidate cut, float top_p) {
-    uint64_t bands[MASSLESS / BAND_STEPS] = {0}, needed = share_of(total_mass(sampler, cut), top_p);
+    uint64_t bands[MASSLESS / BAND_STEPS] = {0}, needed = sb_mass_share(total_mass(sampler, cut), top_p);
     uint32_t steps[BLOCK];
     if (fill_bands(sampler, cut, 0, HEAD_STEPS, bands) < needed)
         fill_bands(sampler, cut, HEAD_STEPS, MASSLESS, bands);
@@ -231,23 +214,12 @@ static candidate cut_at_top_p(sb_sampler *sampler, candidate cut, float top_p) {
         for (uint32_t i = 0, token = block * BLOCK; i < count; i++, token++)
             if (steps[i] / BAND_STEPS == band)
                 sampler->candidates[found++] =
-                    (candidate){sampler->logits[token], token, mass_at(sampler, steps[i])};
+                    (candidate){sampler->logits[token], token, sb_mass_at(sampler->masses, steps[i])};
     }
     return sampler->candidates[keep_best(sampler->candidates, found, needed) - 1];
 }
 
 /* ---- Drawing ---- */
-
-double sb_gumbel_noise(uint64_t random) {
-    const double uniform = ((double)(random >> 12) + 0.5) * 0x1p-52;
-    return -sb_precise_log2(-sb_precise_log2(uniform));
-}
-
-/* No smaller random number has this much noise: with n leading ones it has under n + 0.5, since
- * -log2(u) > 1.44 (1 - u). That spares nearly all the logarithms. */
-static uint64_t least_random_for(double noise) {
-    return noise < 1 ? 0 : ~(UINT64_MAX >> (int)SB_MIN(noise, MOST_NOISE - 1));
-}
 
 SB_LOOP bool find_random_from(uint64_t key, uint64_t first_token, uint64_t least) {
     uint64_t found = 0;
@@ -260,19 +232,18 @@ SB_LOOP bool find_random_from(uint64_t key, uint64_t first_token, uint64_t least
 SB_DEFINE_WIDEST(bool, has_random_from, find_random_from,
                  (uint64_t key, uint64_t first_token, uint64_t least), (key, first_token, least))
 
-static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, candidate cut, uint64_t key) {
-    const double sharpness = sb_reciprocal(sb_at_least(sampling->temperature, 0x1p-30f));
-    const uint64_t least_mass = share_of(sampler->masses[0], sampling->min_p);
+static int32_t find_winner(const sb_sampler *sampler, const sb_draw *draw, candidate cut) {
+    const uint64_t key = draw->key;
     const float top = sampler->top;
     uint32_t winner = first_token(sampler);
     double best = sb_gumbel_noise(sb_mix(key, winner));
     for (uint32_t block = 0; block < sampler->blocks; block++) {
         const float largest = sampler->maxima[block];
-        const double needed = best + (double)sb_halvings(top, largest) * sharpness;
-        if (largest < cut.logit || needed > MOST_NOISE ||
-            mass_at(sampler, step_of(top, largest)) < least_mass)
+        const double needed = best + sb_handicap(draw, top, largest);
+        if (largest < cut.logit || needed > SB_MOST_NOISE ||
+            sb_mass_at(sampler->masses, sb_mass_step(top, largest)) < draw->least_mass)
             continue;
-        const uint64_t least_random = least_random_for(needed);
+        const uint64_t least_random = sb_least_random_for((float)needed);
         if (!has_random_from(key, (uint64_t)block * BLOCK, least_random))
             continue;
         for (uint64_t token = (uint64_t)block * BLOCK, end = block_end(sampler, block); token < end;
@@ -281,9 +252,9 @@ static int32_t draw(const sb_sampler *sampler, const sb_sampling *sampling, cand
             if (random < least_random || !is_kept(sampler, (uint32_t)token, cut))
                 continue;
             const float logit = sampler->logits[token];
-            const double handicap = (double)sb_halvings(top, logit) * sharpness;
-            if (random < least_random_for(best + handicap) ||
-                mass_at(sampler, step_of(top, logit)) < least_mass)
+            const double handicap = sb_handicap(draw, top, logit);
+            if (random < sb_least_random_for((float)(best + handicap)) ||
+                sb_mass_at(sampler->masses, sb_mass_step(top, logit)) < draw->least_mass)
                 continue;
             const double score = sb_gumbel_noise(random) - handicap;
             if (score > best || (score == best && token < winner)) {
@@ -304,7 +275,10 @@ int32_t sb_sample_among(sb_sampler *sampler, const sb_sampling *sampling, const 
                         const int32_t *history, uint32_t length, const uint8_t *allowed) {
     if (allowed || sb_sampling_adjusts(sampling)) {
         memcpy(sampler->adjusted, logits, sampler->vocabulary * sizeof *logits);
-        sb_sampling_adjust(sampling, history, length, logits, sampler->adjusted, sampler->counts);
+        const uint32_t count =
+            sb_sampling_list_adjustments(sampling, history, length, sampler->slots, sampler->adjustments);
+        for (const sb_adjustment *each = sampler->adjustments; each < sampler->adjustments + count; each++)
+            sampler->adjusted[each->token] = sb_adjusted(*each, logits[each->token]);
         if (allowed)
             forbid(sampler->adjusted, allowed, sampler->vocabulary);
         logits = sampler->adjusted;
@@ -319,7 +293,8 @@ int32_t sb_sample_among(sb_sampler *sampler, const sb_sampling *sampling, const 
         cut = collect_best(sampler, sampling->top_k);
     if (sampling->top_p < 1)
         cut = cut_at_top_p(sampler, cut, sampling->top_p);
-    return draw(sampler, sampling, cut, sb_mix(sb_mix(sampling->seed, 0), length));
+    const sb_draw draw = sb_sampling_draw(sampling, length);
+    return find_winner(sampler, &draw, cut);
 }
 
 static int compare_ranks(const void *a, const void *b) {

@@ -29,7 +29,4 @@ void sb_score(sb_sampler *sampler, const float *logits, int32_t token, uint32_t 
 
 double sb_log_probability(const float *logits, uint32_t vocabulary, uint32_t token);
 
-/* In units of log2, from the top 52 bits. */
-double sb_gumbel_noise(uint64_t random);
-
 #endif

@@ -2,9 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
-#include "num/maths.h"
 
-#include <float.h>
 #include <stdlib.h>
 
 #define DEFAULT_REPEAT_WINDOW 64
@@ -72,36 +70,56 @@ void sb_sampling_free(sb_sampling *sampling) {
     free(sampling->biases);
 }
 
-static void penalize_recent(const sb_sampling *sampling, const int32_t *history, uint32_t length,
-                            const float *logits, float *adjusted) {
-    const float inverse = sb_reciprocal(sampling->repeat_penalty);
-    for (uint32_t i = length - SB_MIN(length, sampling->repeat_window); i < length; i++) {
-        const float logit = logits[history[i]];
-        const float changed = logit * (logit > 0 ? inverse : sampling->repeat_penalty);
-        adjusted[history[i]] = sb_at_most(sb_at_least(changed, -FLT_MAX), FLT_MAX);
-    }
+sb_draw sb_sampling_draw(const sb_sampling *sampling, uint32_t length) {
+    return (sb_draw){.key = sb_mix(sb_mix(sampling->seed, 0), length),
+                     .top_k = sb_sampling_takes_first(sampling) ? 1 : sampling->top_k,
+                     .top_p = sampling->top_p,
+                     .least_mass = (uint32_t)sb_mass_share(sb_first_mass(0), sampling->min_p),
+                     .sharpness = sb_reciprocal(sb_at_least(sampling->temperature, 0x1p-30f))};
 }
 
-static void penalize_generated(const sb_sampling *sampling, const int32_t *history, uint32_t length,
-                               float *adjusted, uint32_t *counts) {
-    for (uint32_t i = sampling->prompt_length; i < length; i++)
-        counts[history[i]]++;
-    for (uint32_t i = sampling->prompt_length; i < length; i++) {
-        const int32_t token = history[i];
-        if (counts[token])
-            adjusted[token] -=
-                (float)counts[token] * sampling->frequency_penalty + sampling->presence_penalty;
-        counts[token] = 0;
-    }
+/* ---- Penalties and biases ---- */
+
+/* How many of the last tokens each kind of penalty looks at. */
+static uint32_t recent_tokens(const sb_sampling *sampling, uint32_t length) {
+    return sampling->repeat_penalty != 1 ? SB_MIN(length, sampling->repeat_window) : 0;
 }
 
-/* The ranges of the terms that are added are too small to carry a finite logit to infinity. */
-void sb_sampling_adjust(const sb_sampling *sampling, const int32_t *history, uint32_t length,
-                        const float *logits, float *adjusted, uint32_t *counts) {
-    if (sampling->repeat_penalty != 1)
-        penalize_recent(sampling, history, length, logits, adjusted);
-    if (sampling->presence_penalty != 0 || sampling->frequency_penalty != 0)
-        penalize_generated(sampling, history, length, adjusted, counts);
+static uint32_t counted_tokens(const sb_sampling *sampling, uint32_t length) {
+    const bool counts = sampling->presence_penalty != 0 || sampling->frequency_penalty != 0;
+    return counts ? length - SB_MIN(length, sampling->prompt_length) : 0;
+}
+
+uint64_t sb_sampling_most_adjustments(const sb_sampling *sampling, uint32_t length) {
+    return SB_MAX(recent_tokens(sampling, length), counted_tokens(sampling, length)) +
+           (uint64_t)sampling->bias_count;
+}
+
+static sb_adjustment *entry_of(int32_t token, uint32_t *slots, sb_adjustment *list, uint32_t *count) {
+    if (!slots[token]) {
+        list[*count] = (sb_adjustment){.token = (uint32_t)token, .repeat_penalty = 1};
+        slots[token] = ++*count;
+    }
+    return &list[slots[token] - 1];
+}
+
+uint32_t sb_sampling_list_adjustments(const sb_sampling *sampling, const int32_t *history, uint32_t length,
+                                      uint32_t *slots, sb_adjustment *list) {
+    uint32_t count = 0;
+    /* First the slots count the generated tokens, and then they hold places in the list, from 1. */
+    for (uint32_t i = length - counted_tokens(sampling, length); i < length; i++)
+        if (slots[history[i]]++ == 0)
+            list[count++] = (sb_adjustment){.token = (uint32_t)history[i], .repeat_penalty = 1};
+    for (uint32_t i = 0; i < count; i++) {
+        list[i].penalty =
+            (float)slots[list[i].token] * sampling->frequency_penalty + sampling->presence_penalty;
+        slots[list[i].token] = i + 1;
+    }
+    for (uint32_t i = length - recent_tokens(sampling, length); i < length; i++)
+        entry_of(history[i], slots, list, &count)->repeat_penalty = sampling->repeat_penalty;
     for (size_t i = 0; i < sampling->bias_count; i++)
-        adjusted[sampling->biases[i].token] += sampling->biases[i].bias;
+        entry_of(sampling->biases[i].token, slots, list, &count)->bias = sampling->biases[i].bias;
+    for (uint32_t i = 0; i < count; i++)
+        slots[list[i].token] = 0;
+    return count;
 }

@@ -3,6 +3,7 @@
 #define SB_TASK_SAMPLING_H
 
 #include "base/error.h"
+#include "program/draw.h"
 
 typedef struct sb_sampling {
     uint64_t seed;
@@ -38,9 +39,15 @@ static inline bool sb_sampling_is_greedy(const sb_sampling *sampling) {
     return sb_sampling_takes_first(sampling) && !sb_sampling_adjusts(sampling);
 }
 
-/* Applies the penalties and biases to `adjusted`, a copy of `logits`. `counts` has a zero for each token,
- * before and after. */
-void sb_sampling_adjust(const sb_sampling *sampling, const int32_t *history, uint32_t length,
-                        const float *logits, float *adjusted, uint32_t *counts);
+/* The filters and the noise for the token after `length` others. It has no row and no adjustments yet. */
+sb_draw sb_sampling_draw(const sb_sampling *sampling, uint32_t length);
+
+/* Lists what the penalties and biases do, and gives the count. `slots` has a zero for each token, before and
+ * after. */
+uint32_t sb_sampling_list_adjustments(const sb_sampling *sampling, const int32_t *history, uint32_t length,
+                                      uint32_t *slots, sb_adjustment *list);
+
+/* A bound on that count. */
+uint64_t sb_sampling_most_adjustments(const sb_sampling *sampling, uint32_t length);
 
 #endif

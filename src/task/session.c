@@ -56,6 +56,12 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
     sb_limits limits;
     SB_TRY(choose_limits(&model->text, &session->options, &limits, error));
     SB_TRY(sb_text_model_record(&model->text, limits, &session->program, &session->outputs, error));
+    /* A dump shows the outputs in their order, which must be the same on every device. */
+    if (model->device->backend->draw && !options.trace) {
+        sb_builder builder = {.program = &session->program, .error = error};
+        SB_TRY(sb_drawer_open(&session->drawer, &builder, session->outputs.logits,
+                              session->outputs.best_tokens));
+    }
     SB_TRY(model->device->backend->compile(model->loaded, &session->program, &session->executable, error));
     SB_TRY(sb_batch_open(&session->batch, limits, error));
     session->samplers[0] = sb_sampler_create(model->text.vocabulary, error);
@@ -81,5 +87,6 @@ void sb_session_close(sb_session *session) {
     for (size_t i = 0; i < SB_MOST_SAMPLERS; i++)
         sb_sampler_free(session->samplers[i]);
     sb_batch_close(&session->batch);
+    sb_drawer_close(&session->drawer);
     sb_pages_close(&session->pages);
 }

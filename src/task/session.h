@@ -10,6 +10,7 @@
 #include "program/backend.h"
 #include "task/chooser.h"
 #include "task/draft.h"
+#include "task/drawer.h"
 #include "task/pages.h"
 
 #define SB_MOST_SAMPLERS 16U
@@ -75,7 +76,8 @@ struct samebits_sequence {
 /* One sequence's share of a step. Its outputs are its last rows. */
 typedef struct sb_share {
     sb_sequence *sequence;
-    uint32_t end; /* the position after its last row */
+    uint32_t end;     /* the position after its last row */
+    uint32_t end_row; /* and the step's row after it */
     uint32_t first_output, outputs;
     /* What came of it. */
     uint32_t sound_end; /* the position after the last row that counts */
@@ -95,7 +97,7 @@ typedef struct sb_batch {
     int32_t *best_tokens;
     sb_share *shares;
     uint32_t share_count;
-    uint32_t logits_rows; /* outputs up to the last whose logits the host needs */
+    uint32_t logits_rows; /* the outputs whose logits the host needs, which come first */
     const float *logits;
 } sb_batch;
 
@@ -106,6 +108,7 @@ struct samebits_session {
     sb_text_outputs outputs;
     void *executable;
     sb_batch batch;
+    sb_drawer drawer;
     sb_pages pages;
     sb_team *team; /* NULL until a step has work for several samplers */
     sb_sampler *samplers[SB_MOST_SAMPLERS];
@@ -150,6 +153,10 @@ void sb_batch_close(sb_batch *batch);
 void sb_session_fill_batch(sb_session *session);
 
 sb_status sb_session_step(sb_session *session, sb_error *error);
+
+static inline uint32_t sb_share_position(const sb_share *share, uint32_t output) {
+    return share->end - share->outputs + (output - share->first_output);
+}
 
 /* The rows that could be computed now. */
 static inline uint32_t sb_sequence_ready_rows(const sb_sequence *sequence) {

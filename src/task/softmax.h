@@ -2,7 +2,7 @@
 #ifndef SB_TASK_SOFTMAX_H
 #define SB_TASK_SOFTMAX_H
 
-#include "num/maths.h"
+#include "program/draw.h"
 
 typedef struct sb_softmax {
     float top;
@@ -11,11 +11,6 @@ typedef struct sb_softmax {
 
 /* No value may be a NaN. */
 float sb_largest(const float *values, uint32_t count);
-
-/* How many times the probability halves on the way from the top logit to this one. */
-static inline float sb_halvings(float top, float logit) {
-    return sb_at_most((top - logit) * SB_LOG2_E, 0x1p60f);
-}
 
 sb_softmax sb_softmax_of(const float *logits, uint32_t vocabulary);
 

@@ -14,6 +14,8 @@ static sb_status run_batch(sb_session *session, sb_error *error) {
     sb_batch *batch = &session->batch;
     if (session->options.trace)
         SB_TRY(sb_run_traced(session, error));
+    else if (session->drawer.count)
+        SB_TRY(sb_drawer_run(&session->drawer, backend, session->executable, &batch->step, error));
     else
         SB_TRY(backend->run(session->executable, &batch->step, 0, session->program.op_count, error));
 
@@ -36,17 +38,13 @@ static const float *logits_of(const sb_session *session, uint32_t output) {
     return output < session->batch.logits_rows ? session->batch.logits + output * stride : NULL;
 }
 
-static uint32_t position_of(const sb_share *share, uint32_t output) {
-    return share->end - share->outputs + (output - share->first_output);
-}
-
 /* ---- On any thread ---- */
 
 /* Gives whether the share's next row still counts: a guess counts only if it is the token that is chosen. */
 static bool use_output(const sb_session *session, sb_sampler *sampler, sb_share *share, uint32_t output) {
     sb_sequence *sequence = share->sequence;
     const int32_t best = session->batch.best_tokens[output];
-    const uint32_t next = position_of(share, output) + 1;
+    const uint32_t next = sb_share_position(share, output) + 1;
     if (best < 0) {
         sb_error_set(&sequence->error, SAMEBITS_ERROR_NUMERIC,
                      "%s: the logits at position %u hold a NaN or an infinity; the weights may be damaged, "
@@ -85,7 +83,7 @@ static void record_output(const sb_session *session, sb_sampler *sampler, uint32
     const sb_share *share = &session->batch.shares[session->batch.output_shares[output]];
     const sb_sequence *sequence = share->sequence;
     const sb_scores *scores = &sequence->scores;
-    const uint32_t next = position_of(share, output) + 1;
+    const uint32_t next = sb_share_position(share, output) + 1;
     if (next > share->sound_end || next >= share->length)
         return;
     if (next >= scores->first && next < scores->end)
@@ -147,7 +145,9 @@ static void work_out_results(sb_session *session) {
     const sb_batch *batch = &session->batch;
     uint32_t sampled = 0, recorded = 0;
     for (const sb_share *share = batch->shares; share < batch->shares + batch->share_count; share++) {
-        sampled += share->outputs && sb_chooser_needs_logits(&share->sequence->chooser);
+        const sb_chooser *chooser = &share->sequence->chooser;
+        sampled += share->outputs && logits_of(session, share->first_output) &&
+                   (chooser->matcher.grammar || !sb_sampling_is_greedy(&chooser->sampling));
         recorded += share->sequence->scores.rows || share->sequence->digests ? share->outputs : 0;
     }
     spread(session, choose_tokens, batch->share_count, sampled);
@@ -158,8 +158,9 @@ static void work_out_results(sb_session *session) {
 /* A callback that gives up takes back whatever was worked out from its row on. */
 static void deliver_logits(const sb_session *session, sb_share *share) {
     sb_sequence *sequence = share->sequence;
-    for (uint32_t output = share->first_output; position_of(share, output) < share->sound_end; output++) {
-        const uint32_t position = position_of(share, output);
+    for (uint32_t output = share->first_output; sb_share_position(share, output) < share->sound_end;
+         output++) {
+        const uint32_t position = sb_share_position(share, output);
         if (position < sequence->logits_from ||
             sequence->on_logits(sequence->logits_context, position, logits_of(session, output)))
             continue;

@@ -1,7 +1,8 @@
-/* Opening and probing the GPU. */
+/* The back end's entries, and opening and probing the GPU. */
 #include "backend/cuda/cuda.h"
 
-#include "backend/cuda/host.h"
+#include "backend/cuda/draw.h"
+#include "backend/cuda/launcher.h"
 #include "base/memory.h"
 
 #include <stdio.h>
@@ -96,6 +97,18 @@ static void close_device(sb_device *device) {
     free(queue);
 }
 
+static sb_status draw(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
+    const launcher self = {.executable = executable};
+    const sb_cuda_draws draws = {.logits = rows_of(&self, buffers.logits),
+                                 .tokens = rows_of(&self, buffers.tokens),
+                                 .draws = (const sb_draw *)address_of(&self, buffers.draws),
+                                 .adjustments = (const sb_adjustment *)address_of(&self, buffers.adjustments),
+                                 .width = buffer_of(&self, buffers.logits)->width,
+                                 .count = count};
+    sb_cuda_launch_draws(self.executable->weights->queue, &draws);
+    return sb_cuda_status(cudaGetLastError(), error);
+}
+
 const sb_backend sb_backend_cuda = {
     .name = "cuda",
     .open = open_device,
@@ -108,5 +121,6 @@ const sb_backend sb_backend_cuda = {
     .run = sb_cuda_run_step,
     .write = sb_cuda_write,
     .read = sb_cuda_read,
+    .draw = draw,
     .measure_peak = sb_cuda_measure_peak,
 };

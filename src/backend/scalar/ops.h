@@ -1,6 +1,7 @@
 #ifndef SB_BACKEND_SCALAR_OPS_H
 #define SB_BACKEND_SCALAR_OPS_H
 
+#include "program/draw.h"
 #include "program/plan.h"
 
 /* One head of one position. */
@@ -62,5 +63,7 @@ void sb_scalar_group_norm(const sb_scalar_executable *executable, const sb_group
 void sb_scalar_pick(const sb_scalar_executable *executable, const sb_pick_op *op, const sb_step *step);
 void sb_scalar_relative(const sb_scalar_executable *executable, const sb_relative_op *op,
                         const sb_step *step);
+
+sb_status sb_scalar_draw(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error);
 
 #endif

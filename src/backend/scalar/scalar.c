@@ -172,4 +172,5 @@ const sb_backend sb_backend_scalar = {
     .run = run,
     .write = write_rows,
     .read = read_rows,
+    .draw = sb_scalar_draw,
 };

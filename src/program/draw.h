@@ -1,0 +1,92 @@
+/* Sampling as a back end sees it: what it is asked for, and the arithmetic that it shares with the host's
+ * sampler. docs/sampling.md is the definition. */
+#ifndef SB_PROGRAM_DRAW_H
+#define SB_PROGRAM_DRAW_H
+
+#include "base/mix.h"
+#include "num/maths.h"
+#include "num/precise.h"
+#include "program/weights.h"
+
+#include <float.h>
+
+#define SB_MASS_BITS 31
+#define SB_MASS_STEPS 1024U /* to each halving */
+#define SB_MOST_NOISE 53
+
+/* All that the penalties and biases do to one token. */
+typedef struct sb_adjustment {
+    uint32_t token;
+    float repeat_penalty;
+    float penalty;
+    float bias;
+} sb_adjustment;
+
+/* One token to choose. */
+typedef struct sb_draw {
+    uint64_t key;   /* of the random numbers */
+    uint32_t top_k; /* 0 keeps all */
+    float top_p;
+    uint32_t least_mass;
+    float sharpness; /* the temperature's reciprocal */
+    uint32_t row;
+    uint32_t first_adjustment, adjustment_count; /* no two have the same token */
+} sb_draw;
+
+/* `tokens` is an argmax of `logits`. The other two buffers hold plain arrays, whatever their strides. */
+typedef struct sb_draw_buffers {
+    sb_id logits, tokens;
+    sb_id draws, adjustments;
+} sb_draw_buffers;
+
+/* The ranges of the terms that are added are too small to carry a finite logit to infinity. */
+SB_INLINE float sb_adjusted(sb_adjustment adjustment, float logit) {
+    if (adjustment.repeat_penalty != 1) {
+        logit *= logit > 0 ? sb_reciprocal(adjustment.repeat_penalty) : adjustment.repeat_penalty;
+        logit = sb_at_most(sb_at_least(logit, -FLT_MAX), FLT_MAX);
+    }
+    return (logit - adjustment.penalty) + adjustment.bias;
+}
+
+/* How many times the probability halves on the way from the top logit to this one. */
+SB_INLINE float sb_halvings(float top, float logit) {
+    return sb_at_most((top - logit) * SB_LOG2_E, 0x1p60f);
+}
+
+SB_INLINE uint32_t sb_mass_step(float top, float logit) {
+    return (uint32_t)(int32_t)(sb_at_most(sb_halvings(top, logit), SB_MASS_BITS + 1) * SB_MASS_STEPS);
+}
+
+/* For a step below SB_MASS_STEPS. */
+SB_INLINE uint32_t sb_first_mass(uint32_t step) {
+    return (uint32_t)sb_exp2(SB_MASS_BITS - (float)step * (1.0f / SB_MASS_STEPS));
+}
+
+/* `first_masses` is a table of sb_first_mass. */
+SB_INLINE uint32_t sb_mass_at(const uint32_t *first_masses, uint32_t step) {
+    const uint32_t halvings = step / SB_MASS_STEPS; /* up to 32, which is too far for one shift */
+    return first_masses[(int32_t)(step % SB_MASS_STEPS)] >> (halvings / 2) >> (halvings - halvings / 2);
+}
+
+SB_INLINE uint64_t sb_mass_share(uint64_t total, float fraction) {
+    return (uint64_t)ceil((double)total * (double)fraction);
+}
+
+/* In units of log2, from the top 52 bits. */
+SB_INLINE double sb_gumbel_noise(uint64_t random) {
+    const double uniform = ((double)(random >> 12) + 0.5) * 0x1p-52;
+    return -sb_precise_log2(-sb_precise_log2(uniform));
+}
+
+/* What a token's score lacks of its noise. */
+SB_INLINE double sb_handicap(const sb_draw *draw, float top, float logit) {
+    return (double)sb_halvings(top, logit) * (double)draw->sharpness;
+}
+
+/* No smaller random number comes within 0.5 of this much noise: with n leading ones it has under n + 0.5,
+ * since -log2(u) > 1.44 (1 - u). That spares nearly all the logarithms. */
+SB_INLINE uint64_t sb_least_random_for(float noise) {
+    return ~(UINT64_MAX >> (int)sb_at_least(sb_at_most(noise, SB_MOST_NOISE - 1), 0));
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The tokens of a step that the device samples itself, so that their logits need not travel. */
+#ifndef SB_TASK_DRAWER_H
+#define SB_TASK_DRAWER_H
+
+#include "program/backend.h"
+#include "program/builder.h"
+#include "task/sampling.h"
+
+/* Starts zeroed, and has no room until it is opened. */
+typedef struct sb_drawer {
+    const sb_program *program;
+    sb_draw_buffers buffers;
+    uint32_t vocabulary;
+    sb_draw *draws;
+    uint32_t count;
+    sb_adjustment *adjustments;
+    uint32_t adjustment_count, most_adjustments;
+    uint32_t *slots; /* for sb_sampling_list_adjustments */
+} sb_drawer;
+
+/* Adds its buffers to a program that is yet to be compiled. Close it even after a failure. */
+sb_status sb_drawer_open(sb_drawer *drawer, sb_builder *builder, sb_id logits, sb_id tokens);
+void sb_drawer_close(sb_drawer *drawer);
+
+static inline void sb_drawer_clear(sb_drawer *drawer) {
+    drawer->count = drawer->adjustment_count = 0;
+}
+
+/* For so many draws, of which none has a longer history. */
+bool sb_drawer_has_room(const sb_drawer *drawer, const sb_sampling *sampling, uint32_t length,
+                        uint32_t draws);
+
+/* Asks for the token that follows the `length` tokens of `history`, from this row of the logits. */
+void sb_drawer_add(sb_drawer *drawer, const sb_sampling *sampling, const int32_t *history, uint32_t length,
+                   uint32_t row);
+
+/* Runs the whole program, and then the draws. */
+sb_status sb_drawer_run(const sb_drawer *drawer, const sb_backend *backend, void *executable,
+                        const sb_step *step, sb_error *error);
+
+#endif
