@@ -82,7 +82,7 @@ sb_parakeet_encoder sb_parakeet_record_encoder(const sb_parakeet *model, uint32_
                                        .head_width = head_width,
                                        .score_scale = SB_LOG2_E * sb_rsqrt((float)head_width),
                                        .bidirectional = true};
-    encoder.mel = sb_host_pixels(builder, 1, SB_PARAKEET_SUBSAMPLING * sizes->mel_bins);
+    encoder.mel = sb_host_greys(builder, SB_PARAKEET_SUBSAMPLING * sizes->mel_bins);
     sb_id rows = subsample(model, builder, encoder.mel);
     for (uint32_t i = 0; i < sizes->layers; i++) {
         const sb_conformer_block *block = &model->blocks[i];

@@ -83,6 +83,13 @@ sb_id sb_host_pixels(sb_builder *builder, uint32_t width, uint32_t per_row) {
     return sb_keep(builder, add_buffer(builder, SB_OPERAND_NONE, like, width));
 }
 
+sb_id sb_host_greys(sb_builder *builder, uint32_t per_row) {
+    const sb_id id = sb_host_pixels(builder, 1, per_row);
+    if (id)
+        builder->program->buffers[id - 1].stride = 1;
+    return id;
+}
+
 sb_id sb_host_rows(sb_builder *builder, uint32_t width) {
     return sb_host_pixels(builder, width, 1);
 }

@@ -26,6 +26,9 @@ void sb_label(sb_builder *builder, const char *format, ...) __attribute__((forma
 sb_id sb_host_rows(sb_builder *builder, uint32_t width);
 sb_id sb_host_pixels(sb_builder *builder, uint32_t width, uint32_t per_row);
 
+/* Pixels of one channel, which have no padding. Only a depthwise op may read them. */
+sb_id sb_host_greys(sb_builder *builder, uint32_t per_row);
+
 /* The same number in every step. Norms, products and activations of them have that number too. */
 sb_id sb_fixed_rows(sb_builder *builder, uint32_t width, uint32_t rows);
 

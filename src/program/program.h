@@ -17,7 +17,7 @@ typedef struct sb_buffer {
     sb_operand operand;
     sb_domain domain;
     uint32_t width;
-    uint32_t stride;  /* in elements: a multiple of 32 */
+    uint32_t stride;  /* in elements: a multiple of 32, but for sb_host_greys */
     uint32_t per_row; /* its rows for each of the domain's; at least 1, and 1 with choices */
     uint32_t choices; /* if set, row r * choices + c belongs to choice c of the domain's row r */
     uint32_t experts; /* among which those choose */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "task/floats.h"
 
 #include <stdlib.h>
 
@@ -109,11 +110,10 @@ static sb_status make_room(sb_parakeet_runner *runner, const sb_speech_window *w
 
 static void add_window(const sb_parakeet_runner *runner, sb_step *step, const sb_speech_window *window) {
     const sb_parakeet_machine *machine = &runner->encoding;
-    const size_t stride = sb_parakeet_stride(machine, runner->encoder.mel);
-    const size_t frame_stride = runner->model.sizes.mel_bins * stride;
+    const size_t bins = runner->model.sizes.mel_bins;
     sb_mel_compute(runner->mel, window->samples, window->sample_count,
-                   machine->floats + step->rows * SB_PARAKEET_SUBSAMPLING * frame_stride, frame_stride,
-                   stride, runner->device->threads);
+                   machine->floats + step->rows * SB_PARAKEET_SUBSAMPLING * bins, bins, 1,
+                   runner->device->threads);
     for (uint32_t position = 0; position < rows_of(window); position++, step->rows++) {
         array_of(machine, POSITIONS)[step->rows] = position;
         array_of(machine, PAGE_STARTS)[step->rows] = step->page_entries;
@@ -145,10 +145,9 @@ static sb_status run_step(const sb_parakeet_runner *runner, const sb_step *step,
     SB_TRY(backend->write(machine->executable, encoder->mel, pixels, machine->floats, error));
     SB_TRY(backend->run(machine->executable, step, encoder->first_op, machine->program.op_count, error));
     SB_TRY(backend->read(machine->executable, encoder->head, step->rows, &head, error));
-    for (size_t i = 0, row = 0; i < count; i++)
-        for (size_t own = 0; own < frames[i].count; own++)
-            memcpy(frames[i].rows + own * frames[i].width, (const float *)head + row++ * stride,
-                   frames[i].width * sizeof(float));
+    for (size_t i = 0, row = 0; i < count; row += frames[i++].count)
+        sb_copy_rows(frames[i].rows, frames[i].width, (const float *)head + row * stride, stride,
+                     frames[i].count);
     for (uint32_t i = 0, row = 0; i < count; row += frames[i++].count)
         if (frames[i].count && windows[i].options->hash_encoder)
             SB_TRY(hash_states(runner, row, &windows[i], error));

@@ -2,20 +2,15 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "task/floats.h"
 #include "task/sampler.h"
 
 #include <stdlib.h>
 
 /* The first largest. */
 static uint32_t best_of(const float *logits, uint32_t count, sb_speech_result *result) {
-    uint32_t best = 0, finite = 0;
-    for (uint32_t i = 0; i < count; i++)
-        finite += sb_is_finite(logits[i]);
-    for (uint32_t i = 1; i < count; i++)
-        if (logits[i] > logits[best])
-            best = i;
-    result->not_finite |= finite < count;
-    return best;
+    result->not_finite |= !sb_all_finite(logits, count);
+    return result->not_finite ? 0 : sb_first_with(logits, count, sb_largest(logits, count));
 }
 
 /* It lasts at least a row, unless the next token starts sooner. */
@@ -88,7 +83,7 @@ static sb_status build(sb_parakeet_runner *runner, sb_error *error) {
 }
 
 static sb_status run_step(const sb_parakeet_runner *runner, const walker *walkers, uint32_t count,
-                          sb_error *error) {
+                          bool states_changed, sb_error *error) {
     const sb_parakeet_machine *machine = &runner->decoding;
     const sb_backend *backend = runner->device->backend;
     const sb_parakeet_decoder *decoder = &runner->decoder;
@@ -98,7 +93,7 @@ static sb_status run_step(const sb_parakeet_runner *runner, const walker *walker
                walkers[i].frames->rows + (size_t)walkers[i].row * walkers[i].frames->width,
                walkers[i].frames->width * sizeof *frames);
     SB_TRY(backend->write(machine->executable, decoder->frames, count, frames, error));
-    for (uint32_t state = 0; state < state_count(runner); state++)
+    for (uint32_t state = 0; states_changed && state < state_count(runner); state++)
         SB_TRY(backend->write(machine->executable, decoder->states[state], count, rows_of(runner, state),
                               error));
     const sb_step step = {.rows = count,
@@ -127,6 +122,12 @@ static sb_status advance(const sb_parakeet_sizes *sizes, walker *at, const float
     return SAMEBITS_OK;
 }
 
+static bool any_emitted(const walker *walkers, uint32_t count) {
+    while (count && !walkers[count - 1].emitted)
+        count--;
+    return count;
+}
+
 /* After a blank, a window keeps its token and state, and the next step computes the same prediction. */
 static sb_status read_step(const sb_parakeet_runner *runner, walker *walkers, uint32_t count,
                            sb_error *error) {
@@ -140,7 +141,7 @@ static sb_status read_step(const sb_parakeet_runner *runner, walker *walkers, ui
         SB_TRY(advance(&runner->model.sizes, &walkers[i],
                        (const float *)rows + i * sb_parakeet_stride(machine, decoder->logits),
                        &array_of(runner, TOKENS)[i], error));
-    for (uint32_t state = 0; state < state_count(runner); state++) {
+    for (uint32_t state = 0; any_emitted(walkers, count) && state < state_count(runner); state++) {
         SB_TRY(backend->read(machine->executable, decoder->next_states[state], count, &rows, error));
         for (size_t i = 0; i < count; i++)
             if (walkers[i].emitted)
@@ -182,8 +183,9 @@ sb_status sb_parakeet_search_transducer(sb_parakeet_runner *runner, sb_speech_wi
     }
     float *states = rows_of(runner, 0);
     memset(states, 0, (size_t)(rows_of(runner, state_count(runner)) - states) * sizeof *states);
-    for (; (count = retire(runner, walkers, count)) != 0; times->decoder_steps++) {
-        SB_TRY(run_step(runner, walkers, count, error));
+    for (uint32_t before = 0; (count = retire(runner, walkers, count)) != 0;
+         before = count, times->decoder_steps++) {
+        SB_TRY(run_step(runner, walkers, count, count != before || any_emitted(walkers, count), error));
         SB_TRY(read_step(runner, walkers, count, error));
     }
     return SAMEBITS_OK;

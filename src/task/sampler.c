@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "task/floats.h"
 #include "task/softmax.h"
 #include "task/widest.h"
 
@@ -89,12 +90,8 @@ static void survey(sb_sampler *sampler, const float *logits) {
 }
 
 static uint32_t first_token(const sb_sampler *sampler) {
-    uint32_t token = 0;
-    while (sampler->maxima[token / BLOCK] != sampler->top)
-        token += BLOCK;
-    while (sampler->logits[token] != sampler->top)
-        token++;
-    return token;
+    const uint32_t first = sb_first_with(sampler->maxima, sampler->blocks, sampler->top) * BLOCK;
+    return first + sb_first_with(sampler->logits + first, sampler->vocabulary - first, sampler->top);
 }
 
 static bool outranks(candidate a, candidate b) {

@@ -9,9 +9,6 @@ typedef struct sb_softmax {
     double log_total;
 } sb_softmax;
 
-/* No value may be a NaN. */
-float sb_largest(const float *values, uint32_t count);
-
 sb_softmax sb_softmax_of(const float *logits, uint32_t vocabulary);
 
 static inline double sb_log_softmax(sb_softmax softmax, float logit) {

@@ -4,6 +4,8 @@
 #include "format/value.h"
 #include "num/maths.h"
 #include "num/precise.h"
+#include "task/floats.h"
+#include "task/widest.h"
 
 #define LANES 16
 #define BANNED (-0x1p100f) /* the sampler takes only finite logits */
@@ -18,32 +20,13 @@ typedef struct summary {
     double log_total; /* of their exponentials */
 } summary;
 
-static float top_of(const float *logits, size_t count) {
-    float tops[LANES], zeros[LANES] = {0};
-    for (size_t lane = 0; lane < LANES; lane++)
-        tops[lane] = BANNED;
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-#pragma GCC unroll 1
-        for (size_t lane = 0; lane < LANES; lane++) {
-            tops[lane] = sb_at_least(logits[i + lane], tops[lane]);
-            zeros[lane] += logits[i + lane] * 0;
-        }
-    }
-    float top = BANNED, zero = sb_tree_sum(zeros, LANES);
-    for (size_t lane = 0; lane < LANES; lane++)
-        top = sb_at_least(tops[lane], top);
-    for (; i < count; i++) {
-        top = sb_at_least(logits[i], top);
-        zero += logits[i] * 0;
-    }
-    return top + zero;
+static float top_of(const float *logits, uint32_t count) {
+    if (!sb_all_finite(logits, count))
+        return SB_NAN;
+    return count ? sb_at_least(sb_largest(logits, count), BANNED) : BANNED;
 }
 
-static summary summarize(const float *logits, size_t count) {
-    const float top = top_of(logits, count);
-    if (!count || !sb_is_finite(top))
-        return (summary){top, top};
+SB_LOOP float add_masses(const float *logits, size_t count, float top) {
     float masses[LANES] = {0};
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
@@ -51,19 +34,22 @@ static summary summarize(const float *logits, size_t count) {
             masses[lane] += sb_whisper_mass(logits[i + lane], top);
     for (; i < count; i++)
         masses[i % LANES] += sb_whisper_mass(logits[i], top);
-    return (summary){top, top + sb_precise_log2(sb_tree_sum(masses, LANES)) * SB_LN_2};
+    return sb_tree_sum(masses, LANES);
+}
+
+SB_DEFINE_WIDEST(float, total_mass, add_masses, (const float *logits, size_t count, float top),
+                 (logits, count, top))
+
+static summary summarize(const float *logits, uint32_t count) {
+    const float top = top_of(logits, count);
+    if (!count || !sb_is_finite(top))
+        return (summary){top, top};
+    return (summary){top, top + sb_precise_log2(total_mass(logits, count, top)) * SB_LN_2};
 }
 
 static double log_of_sum(double log_a, double log_b) {
     const double larger = SB_MAX(log_a, log_b), smaller = SB_MIN(log_a, log_b);
     return larger + sb_precise_log2(1 + sb_precise_exp2((smaller - larger) / SB_LN_2)) * SB_LN_2;
-}
-
-static uint32_t first_with(const float *logits, uint32_t count, float value) {
-    uint32_t index = 0;
-    while (index + 1 < count && logits[index] != value)
-        index++;
-    return index;
 }
 
 float sb_whisper_no_speech(const sb_whisper_sizes *sizes, const float *logits) {
@@ -77,7 +63,7 @@ float sb_whisper_no_speech(const sb_whisper_sizes *sizes, const float *logits) {
 uint32_t sb_whisper_likeliest_language(const sb_whisper_sizes *sizes, const float *logits) {
     const float *languages = logits + sizes->start_token + 1;
     const uint32_t count = sb_whisper_language_count(sizes);
-    return first_with(languages, count, top_of(languages, count));
+    return sb_first_with(languages, count, top_of(languages, count));
 }
 
 /* ---- Choosing ---- */
@@ -146,7 +132,7 @@ sb_whisper_choice sb_whisper_choose(const sb_whisper_chooser *chooser, const sb_
         token = (uint32_t)sb_sample(chooser->sampler, &sampling, row, attempt->tokens, attempt->count);
     } else {
         token = first +
-                first_with(row + first, allowed.end_timestamp - first, needs_time ? times.top : words.top);
+                sb_first_with(row + first, allowed.end_timestamp - first, needs_time ? times.top : words.top);
     }
     const double log_total = needs_time ? times.log_total : log_of_sum(words.log_total, times.log_total);
     return (sb_whisper_choice){(int32_t)token, sb_flush((float)(row[token] - log_total))};

@@ -4,14 +4,16 @@
 namespace {
 
 constexpr uint32_t SIDE = SB_RUN_ROWS, EACH = 4, ACROSS = SIDE / EACH, THREADS = ACROSS * ACROSS;
-constexpr uint32_t DISTANCES = 2 * SIDE - 1, DEPTH = 32; // the columns in shared memory at a time
+constexpr uint32_t DISTANCES = 2 * SIDE; // the last is never used
+constexpr uint32_t DEPTH = 32;           // the columns in shared memory at a time
+constexpr uint32_t WARPS = THREADS / 32;
 static_assert(SIDE == SB_BLOCK_KEYS, "a head's scores are padded to whole blocks");
 
 __global__ __launch_bounds__(THREADS) void relate(const __grid_constant__ sb_cuda_relative op) {
-    __shared__ float queries[SIDE][DEPTH + 1], entries[DISTANCES][DEPTH + 1];
+    __shared__ __align__(16) float queries[DEPTH][SIDE + EACH], entries[DEPTH][DISTANCES + EACH];
     let_next_kernel_start();
     const sb_cuda_run run = op.runs[blockIdx.x];
-    const uint32_t first_key = blockIdx.y * SIDE, head = blockIdx.z;
+    const uint32_t first_key = blockIdx.y * SIDE, head = blockIdx.z, warp = threadIdx.x / 32;
     const uint32_t row = threadIdx.x / ACROSS * EACH, key = threadIdx.x % ACROSS * EACH;
     // The table's row for the block's last query and first key. Those beyond its ends give no key's score.
     const int first_entry = int(op.reach + first_key) - int(op.positions[run.first_row] + SIDE);
@@ -21,21 +23,32 @@ __global__ __launch_bounds__(THREADS) void relate(const __grid_constant__ sb_cud
     for (uint32_t start = 0; start < op.head_width && first_key <= run.last_position; start += DEPTH) {
         const uint32_t depth = min(DEPTH, op.head_width - start), own = lane_index();
         const uint32_t column = head * op.head_width + start + min(own, depth - 1);
-        for (uint32_t i = threadIdx.x / 32; i < SIDE; i += THREADS / 32) {
-            const float query =
-                op.queries.first[(run.first_row + min(i, run.rows - 1)) * op.queries.stride + column];
-            queries[i][own] = sb_flush(query + op.shift[column]);
+        // All loads are under way before the first is waited for.
+        float query[SIDE / WARPS], entry[DISTANCES / WARPS];
+        SB_EACH (i, int(SIDE / WARPS))
+            query[i] =
+                op.queries.first[(run.first_row + min(i * WARPS + warp, run.rows - 1)) * op.queries.stride +
+                                 column];
+        SB_EACH (i, int(DISTANCES / WARPS)) {
+            const uint32_t index = uint32_t(max(first_entry + int(i * WARPS + warp), 0));
+            entry[i] = op.table.first[min(index, 2 * op.reach - 2) * op.table.stride + column];
         }
-        for (uint32_t i = threadIdx.x / 32; i < DISTANCES; i += THREADS / 32) {
-            const uint32_t entry = min(uint32_t(max(first_entry + int(i), 0)), 2 * op.reach - 2);
-            entries[i][own] = op.table.first[entry * op.table.stride + column];
-        }
+        const float shift = op.shift[column];
+        SB_EACH (i, int(SIDE / WARPS))
+            queries[own][i * WARPS + warp] = sb_flush(query[i] + shift);
+        SB_EACH (i, int(DISTANCES / WARPS))
+            entries[own][i * WARPS + warp] = entry[i];
         __syncthreads();
-        for (uint32_t k = 0; k < depth; k++)
+#pragma unroll 4
+        for (uint32_t k = 0; k < depth; k++) {
+            const float *near = &entries[k][SIDE - EACH + key - row];
+            const uint4 four = load_as<uint4>(&queries[k][row]),
+                        eight[] = {load_as<uint4>(near), load_as<uint4>(near + EACH)};
             SB_EACH (i, int(EACH))
                 SB_EACH (j, int(EACH))
-                    sums[i][j] =
-                        sb_fma(queries[row + i][k], entries[SIDE - 1 + key - row + j - i][k], sums[i][j]);
+                    sums[i][j] = sb_fma(sb_from_bits(word_of(four, i)),
+                                        sb_from_bits(word_of(eight[j > i], (3 + j - i) % 4)), sums[i][j]);
+        }
         __syncthreads();
     }
     SB_EACH (i, int(EACH))
