@@ -75,6 +75,8 @@ typedef struct samebits_diffuser {
     sb_id encoded, waves, latents, decoded;
     sb_z_buffers caption_buffers, step_buffers;
     uint32_t decoding_line;
+    float *scratch; /* outlives a step, since fresh pages cost more than the work that is done in them */
+    size_t scratch_capacity;
 
     sb_stage stage;
     sb_image_job *pictures; /* oldest first */
@@ -97,6 +99,9 @@ void sb_diffuser_free(sb_diffuser *diffuser);
 sb_status sb_diffuser_compile(sb_diffuser *diffuser, sb_image_machine *machine, const sb_builder *builder);
 void sb_diffuser_release_machines(sb_diffuser *diffuser);
 
+/* So many floats, which may hold anything, until the next call. */
+float *sb_diffuser_scratch(sb_diffuser *diffuser, size_t count, sb_error *error);
+
 samebits_diffuser_info sb_diffuser_info(const sb_diffuser *diffuser);
 
 /* ---- pictures.c ---- */
@@ -114,7 +119,10 @@ uint32_t sb_patch_count(const sb_image_job *picture);
 /* The rows that it takes in a step of the sampler. */
 uint32_t sb_image_job_rows(const sb_image_job *picture);
 
-/* Shows a result to the picture's trace. False if it holds a NaN or an infinity, which ends the picture. */
+/* False if they hold a NaN or an infinity, which ends the picture. */
+bool sb_image_job_check(sb_image_job *picture, sb_stage stage, const float *values, size_t count);
+
+/* These first show the result to the picture's trace. */
 bool sb_image_job_accept(sb_image_job *picture, sb_stage stage, samebits_picture_tensor tensor);
 bool sb_image_job_accept_latents(sb_image_job *picture, const char *name, const float *values);
 

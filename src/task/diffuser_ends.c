@@ -5,6 +5,7 @@
 #include "image/flow.h"
 #include "model/family.h"
 #include "task/diffuser.h"
+#include "task/floats.h"
 
 #include <stdlib.h>
 
@@ -63,46 +64,70 @@ static sb_status prepare_decoding(sb_diffuser *diffuser, const sb_image_job *pic
     return sb_diffuser_compile(diffuser, &diffuser->decoding, &builder);
 }
 
-/* `values` holds the VAE's input, and then its output. */
+/* `values` has room for the latents. */
 static sb_status run_vae(sb_diffuser *diffuser, const sb_image_job *picture, float *values, sb_error *error) {
     sb_image_machine *machine = &diffuser->decoding;
     const sb_vae *vae = &diffuser->vae;
-    const uint32_t rows = picture->latent_height * picture->latent_width;
-    const float inverse = sb_reciprocal(vae->latent_factor);
+    const uint32_t line = picture->latent_width, rows = picture->latent_height * line;
+    const float inverse = sb_reciprocal(vae->latent_factor), shift = vae->latent_shift;
     SB_TRY(prepare_decoding(diffuser, picture, error));
     sb_image_machine_add(machine, rows);
-    for (size_t row = 0; row < rows; row++) {
+    for (size_t row = 0; row < rows; row++)
         machine->extents[row] = picture->request.height;
+    /* A line at a time, as the planes of the latents compete for the same places in a cache. */
+    for (size_t first = 0; first < rows; first += line)
         for (size_t channel = 0; channel < vae->channels; channel++)
-            values[row * vae->channels + channel] =
-                sb_flush(picture->latents[channel * rows + row] * inverse + vae->latent_shift);
-    }
+            for (size_t row = first; row < first + line; row++)
+                values[row * vae->channels + channel] =
+                    sb_flush(picture->latents[channel * rows + row] * inverse + shift);
     SB_TRY(sb_image_machine_write(machine, diffuser->latents, rows, values, error));
-    SB_TRY(sb_image_machine_run(machine, 0, SIZE_MAX, error));
-    const uint32_t pixels = picture->request.height * picture->request.width;
-    return sb_image_machine_read(machine, diffuser->decoded, pixels / vae->output.run, values, error);
+    return sb_image_machine_run(machine, 0, SIZE_MAX, error);
 }
 
-static sb_status make_pixels(sb_diffuser *diffuser, sb_image_job *picture, float *values, size_t count,
+static sb_status trace_decoded(const sb_diffuser *diffuser, sb_image_job *picture, uint32_t rows,
+                               sb_error *error) {
+    const uint32_t height = picture->request.height, width = picture->request.width;
+    float *values = sb_allocate((size_t)height * width, SB_COLOURS * sizeof *values, error);
+    const sb_status status =
+        values ? sb_image_machine_read(&diffuser->decoding, diffuser->decoded, rows, values, error)
+               : SAMEBITS_ERROR_MEMORY;
+    if (status == SAMEBITS_OK)
+        sb_image_job_accept(picture, SB_DECODING,
+                            (samebits_picture_tensor){"decoded", 0, 3, {height, width, SB_COLOURS}, values});
+    free(values);
+    return status;
+}
+
+/* `line` has room for one of the picture's. */
+static sb_status make_pixels(const sb_diffuser *diffuser, sb_image_job *picture, float *line,
                              sb_error *error) {
-    const samebits_picture_tensor decoded = {
-        "decoded", 0, 3, {picture->request.height, picture->request.width, SB_COLOURS}, values};
-    SB_TRY(run_vae(diffuser, picture, values, error));
-    if (!sb_image_job_accept(picture, SB_DECODING, decoded))
-        return SAMEBITS_OK;
-    picture->pixels = sb_allocate(count, 1, error);
-    if (!picture->pixels)
+    const sb_buffer *shape = sb_buffer_of(&diffuser->decoding.program, diffuser->decoded);
+    const uint32_t height = picture->request.height,
+                   line_rows = picture->request.width / diffuser->vae.output.run;
+    const size_t count = (size_t)picture->request.width * SB_COLOURS;
+    uint8_t *pixels = picture->pixels = sb_allocate(height, count, error);
+    if (!pixels)
         return SAMEBITS_ERROR_MEMORY;
-    sb_round_pixels(values, count, picture->pixels);
+    memset(pixels, UINT8_MAX, height * count); /* takes the page faults while a GPU is still at work */
+    if (picture->request.trace)
+        SB_TRY(trace_decoded(diffuser, picture, height * line_rows, error));
+    const float *rows = NULL;
+    SB_TRY(sb_image_machine_view(&diffuser->decoding, diffuser->decoded, height * line_rows, &rows, error));
+    for (size_t y = 0; y < height; y++) {
+        sb_copy_rows(line, shape->width, rows + y * line_rows * shape->stride, shape->stride, line_rows);
+        if (!sb_image_job_check(picture, SB_DECODING, line, count))
+            return SAMEBITS_OK;
+        sb_round_pixels(line, count, pixels + y * count);
+    }
     sb_image_job_finish(picture, SAMEBITS_FINISH_STOP, NULL);
     return SAMEBITS_OK;
 }
 
 sb_status sb_decode_latents(sb_diffuser *diffuser, sb_image_job *picture, sb_error *error) {
-    const size_t count = (size_t)picture->request.height * picture->request.width * SB_COLOURS;
-    float *values = sb_allocate(SB_MAX(count, sb_latent_count(picture)), sizeof *values, error);
-    const sb_status status =
-        values ? make_pixels(diffuser, picture, values, count, error) : SAMEBITS_ERROR_MEMORY;
-    free(values);
-    return status;
+    const size_t line = (size_t)picture->request.width * SB_COLOURS;
+    float *scratch = sb_diffuser_scratch(diffuser, SB_MAX(line, sb_latent_count(picture)), error);
+    if (!scratch)
+        return SAMEBITS_ERROR_MEMORY;
+    SB_TRY(run_vae(diffuser, picture, scratch, error));
+    return make_pixels(diffuser, picture, scratch, error);
 }

@@ -5,8 +5,6 @@
 #include "image/flow.h"
 #include "task/diffuser.h"
 
-#include <stdlib.h>
-
 #define PAD_TOKEN (-1)
 
 static uint32_t padded(uint32_t rows) {
@@ -100,12 +98,17 @@ typedef struct batch {
     float *velocity; /* of one picture */
 } batch;
 
-/* An image's rows are [patch][y][x][channel]. Returns where one of their runs of channels starts among the
- * latents, in which its values lie a plane apart. */
-static size_t latent_place(const sb_image_job *picture, uint32_t run) {
-    const uint32_t line = picture->latent_width / SB_Z_PATCH, patch = run / (SB_Z_PATCH * SB_Z_PATCH);
-    const uint32_t y = patch / line * SB_Z_PATCH + run / SB_Z_PATCH % SB_Z_PATCH;
-    return (size_t)y * picture->latent_width + (patch % line * SB_Z_PATCH + run % SB_Z_PATCH);
+/* An image's rows are [patch][y][x][channel]. Gives where the first channel of a latent lies among them. */
+static size_t row_place(const batch *work, const sb_image_job *picture, size_t y, size_t x) {
+    const size_t patch = y / SB_Z_PATCH * (picture->latent_width / SB_Z_PATCH) + x / SB_Z_PATCH;
+    return ((patch * SB_Z_PATCH + y % SB_Z_PATCH) * SB_Z_PATCH + x % SB_Z_PATCH) *
+           work->diffuser->transformer.channels;
+}
+
+/* Where a line of one channel starts among the latents. Their planes compete for the same places in a cache,
+ * so they are walked a line at a time. */
+static size_t line_place(const sb_image_job *picture, size_t channel, size_t y) {
+    return (channel * picture->latent_height + y) * picture->latent_width;
 }
 
 static void add_image(const batch *work, const sb_image_job *picture, const sb_branch *branch) {
@@ -114,12 +117,14 @@ static void add_image(const batch *work, const sb_image_job *picture, const sb_b
     place_image(machine, first, picture, branch);
     for (uint32_t i = 0; i < padded(patches); i++)
         machine->tokens[first + i] = i < patches ? (int32_t)(first + i) : PAD_TOKEN;
-    float *value = work->patches + (size_t)first * work->patch_width;
-    const uint32_t plane = picture->latent_height * picture->latent_width;
-    const size_t count = sb_latent_count(picture);
-    for (uint32_t run = 0; run < plane; run++)
-        for (size_t i = latent_place(picture, run); i < count; i += plane)
-            *value++ = picture->latents[i];
+    float *rows = work->patches + (size_t)first * work->patch_width;
+    for (size_t y = 0; y < picture->latent_height; y++)
+        for (size_t channel = 0; channel < work->diffuser->transformer.channels; channel++)
+            for (size_t x = 0; x < picture->latent_width; x++)
+                rows[row_place(work, picture, y, x) + channel] =
+                    picture->latents[line_place(picture, channel, y) + x];
+    memset(rows + (size_t)patches * work->patch_width, 0,
+           (size_t)(padded(patches) - patches) * work->patch_width * sizeof *rows);
 }
 
 /* `captions_before` counts the rows of the sequences before this one that are their captions'. */
@@ -174,11 +179,16 @@ static void move_latents(const batch *work, sb_image_job *picture, const float *
     const size_t branch_rows = padded(sb_patch_count(picture)) + padded(picture->branches[0].token_count);
     const size_t to_unwanted = picture->branch_count > 1 ? branch_rows * work->patch_width : 0;
     const float push = picture->request.cfg_scale - 1;
-    const uint32_t plane = picture->latent_height * picture->latent_width;
     const size_t count = sb_latent_count(picture);
-    for (uint32_t run = 0; run < plane; run++)
-        for (size_t i = latent_place(picture, run); i < count; i += plane, wanted++)
-            work->velocity[i] = sb_flush(*wanted + push * (*wanted - wanted[to_unwanted]));
+    for (size_t y = 0; y < picture->latent_height; y++) {
+        for (size_t channel = 0; channel < work->diffuser->transformer.channels; channel++) {
+            float *line = work->velocity + line_place(picture, channel, y);
+            for (size_t x = 0; x < picture->latent_width; x++) {
+                const float *value = wanted + row_place(work, picture, y, x) + channel;
+                line[x] = sb_flush(*value + push * (*value - value[to_unwanted]));
+            }
+        }
+    }
     if (!sb_image_job_accept_latents(picture, "velocity", work->velocity))
         return;
     const float stride = sigma_after(picture, picture->done - 1) - sigma_after(picture, picture->done);
@@ -212,13 +222,12 @@ sb_status sb_sample_latents(sb_diffuser *diffuser, sb_image_job *first, sb_error
             sb_image_job_rows(picture) - picture->branch_count * padded(sb_patch_count(picture));
         most_latents = SB_MAX(most_latents, sb_latent_count(picture));
     }
-    work.patches = sb_allocate(work.rows, work.patch_width * sizeof(float), error);
-    work.captions = sb_allocate(work.caption_rows, diffuser->transformer.width * sizeof(float), error);
-    work.velocity = sb_allocate(most_latents, sizeof(float), error);
-    const sb_status status =
-        work.patches && work.captions && work.velocity ? take_step(&work, error) : SAMEBITS_ERROR_MEMORY;
-    free(work.patches);
-    free(work.captions);
-    free(work.velocity);
-    return status;
+    const size_t patches = (size_t)work.rows * work.patch_width,
+                 captions = (size_t)work.caption_rows * diffuser->transformer.width;
+    work.patches = sb_diffuser_scratch(diffuser, patches + captions + most_latents, error);
+    if (!work.patches)
+        return SAMEBITS_ERROR_MEMORY;
+    work.captions = work.patches + patches;
+    work.velocity = work.captions + captions;
+    return take_step(&work, error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "task/floats.h"
 
 #include <stdlib.h>
 
@@ -81,11 +82,6 @@ sb_status sb_image_machine_run(sb_image_machine *machine, size_t first_op, size_
                                  SB_MIN(end_op, machine->program.op_count), error);
 }
 
-static void copy_rows(float *to, size_t to_stride, const float *from, size_t from_stride, uint32_t rows) {
-    for (size_t row = 0; row < rows; row++)
-        memcpy(to + row * to_stride, from + row * from_stride, SB_MIN(to_stride, from_stride) * sizeof *to);
-}
-
 sb_status sb_image_machine_write(const sb_image_machine *machine, sb_id buffer, uint32_t rows,
                                  const float *values, sb_error *error) {
     const sb_buffer *shape = sb_buffer_of(&machine->program, buffer);
@@ -94,17 +90,25 @@ sb_status sb_image_machine_write(const sb_image_machine *machine, sb_id buffer, 
     float *padded = sb_allocate(rows, shape->stride * sizeof *padded, error);
     if (!padded)
         return SAMEBITS_ERROR_MEMORY;
-    copy_rows(padded, shape->stride, values, shape->width, rows);
+    sb_copy_rows(padded, shape->stride, values, shape->width, rows);
     const sb_status status = machine->backend->write(machine->executable, buffer, rows, padded, error);
     free(padded);
     return status;
 }
 
+sb_status sb_image_machine_view(const sb_image_machine *machine, sb_id buffer, uint32_t rows,
+                                const float **values, sb_error *error) {
+    const void *data = NULL;
+    SB_TRY(machine->backend->read(machine->executable, buffer, rows, &data, error));
+    *values = data;
+    return SAMEBITS_OK;
+}
+
 sb_status sb_image_machine_read(const sb_image_machine *machine, sb_id buffer, uint32_t rows, float *values,
                                 sb_error *error) {
     const sb_buffer *shape = sb_buffer_of(&machine->program, buffer);
-    const void *padded = NULL;
-    SB_TRY(machine->backend->read(machine->executable, buffer, rows, &padded, error));
-    copy_rows(values, shape->width, padded, shape->stride, rows);
+    const float *padded = NULL;
+    SB_TRY(sb_image_machine_view(machine, buffer, rows, &padded, error));
+    sb_copy_rows(values, shape->width, padded, shape->stride, rows);
     return SAMEBITS_OK;
 }

@@ -39,4 +39,8 @@ sb_status sb_image_machine_write(const sb_image_machine *machine, sb_id buffer, 
 sb_status sb_image_machine_read(const sb_image_machine *machine, sb_id buffer, uint32_t rows, float *values,
                                 sb_error *error);
 
+/* The rows as the back end holds them, at the buffer's stride, until the next call on the machine. */
+sb_status sb_image_machine_view(const sb_image_machine *machine, sb_id buffer, uint32_t rows,
+                                const float **values, sb_error *error);
+
 #endif

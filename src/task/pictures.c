@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "image/flow.h"
 #include "task/diffuser.h"
+#include "task/floats.h"
 
 #include <stdlib.h>
 
@@ -23,13 +24,6 @@ uint32_t sb_image_job_rows(const sb_image_job *picture) {
         rows += SB_ROUND_UP(sb_patch_count(picture), SB_Z_ROW_UNIT) +
                 SB_ROUND_UP(picture->branches[i].token_count, SB_Z_ROW_UNIT);
     return rows;
-}
-
-static bool all_finite(const float *values, size_t count) {
-    uint32_t largest = 0;
-    for (size_t i = 0; i < count; i++)
-        largest = SB_MAX(largest, sb_magnitude(values[i]));
-    return sb_is_finite(sb_from_bits(largest));
 }
 
 /* ---- Requests ---- */
@@ -126,7 +120,7 @@ static sb_status take_noise(sb_image_job *picture, const samebits_picture_reques
                        wanted->latents ? wanted->latent_count : 0, picture->request.width,
                        picture->request.height, picture->diffuser->vae.channels, picture->latent_height,
                        picture->latent_width);
-    if (!picture->seeded && !all_finite(wanted->latents, count))
+    if (!picture->seeded && !sb_all_finite(wanted->latents, count))
         return SB_FAIL(error, ARGUMENT, "the latents hold a NaN or an infinity");
     picture->latents = sb_allocate(count, sizeof *picture->latents, error);
     if (!picture->latents)
@@ -170,14 +164,9 @@ sb_status sb_diffuser_submit(sb_diffuser *diffuser, const samebits_picture_reque
 
 /* ---- Results and ends ---- */
 
-bool sb_image_job_accept(sb_image_job *picture, sb_stage stage, samebits_picture_tensor tensor) {
+bool sb_image_job_check(sb_image_job *picture, sb_stage stage, const float *values, size_t count) {
     static const char *const parts[SB_STAGES] = {"text encoder", "transformer", "VAE"};
-    size_t count = 1;
-    for (uint32_t i = 0; i < tensor.rank; i++)
-        count *= tensor.shape[i];
-    if (picture->request.trace)
-        picture->request.trace(picture->request.trace_context, &tensor);
-    if (all_finite(tensor.values, count))
+    if (sb_all_finite(values, count))
         return true;
     sb_error cause;
     sb_error_set(&cause, SAMEBITS_ERROR_NUMERIC,
@@ -185,6 +174,15 @@ bool sb_image_job_accept(sb_image_job *picture, sb_stage stage, samebits_picture
                  sb_source_path(picture->diffuser->parts[stage].file));
     sb_image_job_finish(picture, SAMEBITS_FINISH_FAILED, &cause);
     return false;
+}
+
+bool sb_image_job_accept(sb_image_job *picture, sb_stage stage, samebits_picture_tensor tensor) {
+    size_t count = 1;
+    for (uint32_t i = 0; i < tensor.rank; i++)
+        count *= tensor.shape[i];
+    if (picture->request.trace)
+        picture->request.trace(picture->request.trace_context, &tensor);
+    return sb_image_job_check(picture, stage, tensor.values, count);
 }
 
 bool sb_image_job_accept_latents(sb_image_job *picture, const char *name, const float *values) {
@@ -203,6 +201,10 @@ void sb_image_job_finish(sb_image_job *picture, samebits_finish finish, const sb
         picture->failure = *cause;
     free(picture->latents);
     picture->latents = NULL;
+    if (finish != SAMEBITS_FINISH_STOP) {
+        free(picture->pixels);
+        picture->pixels = NULL;
+    }
     for (sb_branch *branch = picture->branches; branch < picture->branches + picture->branch_count;
          branch++) {
         free(branch->states);

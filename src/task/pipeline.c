@@ -87,6 +87,12 @@ sb_status sb_diffuser_compile(sb_diffuser *diffuser, sb_image_machine *machine, 
     return sb_image_machine_compile(machine, backend, loaded, builder->error);
 }
 
+float *sb_diffuser_scratch(sb_diffuser *diffuser, size_t count, sb_error *error) {
+    const bool reserved =
+        sb_reserve(&diffuser->scratch, &diffuser->scratch_capacity, count, sizeof(float), error);
+    return reserved ? diffuser->scratch : NULL;
+}
+
 static void unload_parts(sb_diffuser *diffuser) {
     sb_diffuser_release_machines(diffuser);
     for (sb_stage stage = 0; stage < SB_STAGES; stage++) {
@@ -129,6 +135,7 @@ void sb_diffuser_free(sb_diffuser *diffuser) {
         sb_source_free(diffuser->parts[stage].view);
         sb_source_free(diffuser->parts[stage].file);
     }
+    free(diffuser->scratch);
     pthread_mutex_destroy(&diffuser->hashing);
     free(diffuser);
 }
