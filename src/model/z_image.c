@@ -76,8 +76,11 @@ sb_id sb_z_image_record_time(sb_z_image *model, sb_builder *builder) {
     const sb_id activated = sb_activate_rows(builder, (sb_activate_op){.input = time, .activation = SB_SILU});
     for (uint32_t i = 0; i < model->modulation_count; i++) {
         sb_z_modulation *modulation = &model->modulations[i];
-        const sb_input input = {.rows = modulation->norm == &model->output_norm ? activated : time};
-        modulation->product.output = sb_keep(builder, sb_linear(builder, input, modulation->product));
+        const sb_input input = {.rows = modulation->norms[0] == &model->output_norm ? activated : time};
+        const sb_id amounts = sb_linear(builder, input, modulation->product);
+        const sb_id tanhs =
+            sb_activate_rows(builder, (sb_activate_op){.input = amounts, .activation = SB_TANH});
+        modulation->amounts = sb_keep(builder, sb_pick(builder, amounts, tanhs));
     }
     return waves;
 }
@@ -95,12 +98,16 @@ void sb_z_image_time_waves(const sb_z_image *model, float sigma, float waves[SB_
     }
 }
 
-void sb_z_image_modulate(sb_z_image *model, const sb_z_modulation *modulation, const float *amounts) {
-    const float *stored = sb_vector_of(&model->weights, modulation->stored);
-    const float base = modulation->product.activation ? 0.0f : 1.0f;
-    float *weight = model->weights.items[modulation->norm->weight - 1].values;
-    for (uint32_t i = 0; i < model->width; i++)
-        weight[i] = sb_flush((amounts[i] + base) * (stored ? stored[i] : 1.0f));
+void sb_z_image_modulate(sb_z_image *model, const sb_z_modulation *modulation, const float *amounts,
+                         const float *tanhs) {
+    const size_t width = model->width;
+    for (size_t norm = 0; norm < modulation->count; norm++) {
+        const float *stored = sb_vector_of(&model->weights, modulation->stored[norm]);
+        const float *factors = (norm % 2 ? tanhs : amounts) + norm * width, base = norm % 2 ? 0.0f : 1.0f;
+        float *weight = model->weights.items[modulation->norms[norm]->weight - 1].values;
+        for (size_t i = 0; i < width; i++)
+            weight[i] = sb_flush((factors[i] + base) * (stored ? stored[i] : 1.0f));
+    }
 }
 
 /* ---- File types ---- */

@@ -16,11 +16,16 @@ typedef struct sb_z_block {
     sb_feed_forward feed_forward;
 } sb_z_block;
 
-/* A norm whose weight is the file's times a gate, which has an activation, or times one plus a scale. */
+#define SB_Z_BLOCK_NORMS 4U
+
+/* One product gives the amounts for a block's norms, or for the output's one. Their weights are the file's
+ * times one plus the amount, and in turn times its tanh. */
 typedef struct sb_z_modulation {
     sb_product product;
-    sb_id stored; /* none where the file's weight is 1 */
-    sb_norm *norm;
+    sb_id amounts; /* kept by the time's program */
+    uint32_t count;
+    sb_id stored[SB_Z_BLOCK_NORMS]; /* none where the file's weight is 1 */
+    sb_norm *norms[SB_Z_BLOCK_NORMS];
 } sb_z_modulation;
 
 /* It points into itself, and so must not move. */
@@ -63,13 +68,15 @@ typedef struct sb_z_buffers {
 sb_z_buffers sb_z_image_record_caption(const sb_z_image *model, sb_builder *builder);
 sb_z_buffers sb_z_image_record_step(const sb_z_image *model, sb_builder *builder);
 
-/* Returns the input, which is one row of waves, and gives each modulation's product its kept output. */
+/* Returns the input, whose first row is the waves. Run it on two rows with the tokens 0 and -1. A
+ * modulation's amounts are then a row and its tanh, which one read fetches. */
 sb_id sb_z_image_record_time(sb_z_image *model, sb_builder *builder);
 
 /* For a share of noise `sigma`, from 1 down to 0. */
 void sb_z_image_time_waves(const sb_z_image *model, float sigma, float waves[SB_Z_TIME_WAVES]);
 
-/* Sets a norm's weight from its product's output. */
-void sb_z_image_modulate(sb_z_image *model, const sb_z_modulation *modulation, const float *amounts);
+/* Sets the weights of its norms. */
+void sb_z_image_modulate(sb_z_image *model, const sb_z_modulation *modulation, const float *amounts,
+                         const float *tanhs);
 
 #endif

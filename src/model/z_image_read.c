@@ -11,7 +11,6 @@
 #define HEAD_EPSILON 1e-5f
 #define OUTPUT_EPSILON 1e-6f
 #define PATCH_LATENTS (SB_Z_PATCH * SB_Z_PATCH)
-#define BLOCK_MODULATIONS 4
 
 uint32_t sb_z_image_count_blocks(const sb_source *view, const char *stem) {
     const size_t length = strlen(stem);
@@ -163,18 +162,15 @@ static sb_feed_forward read_feed_forward(sb_reader *reader, const sb_z_image *se
     return half;
 }
 
-static void add_modulation(sb_z_image *self, sb_product product, sb_norm *norm) {
-    self->modulations[self->modulation_count++] = (sb_z_modulation){product, norm->weight, norm};
-}
-
-static void read_modulations(sb_reader *reader, sb_z_image *self, sb_z_block *block) {
-    const uint32_t rows[BLOCK_MODULATIONS] = {self->width, self->width, self->width, self->width};
-    sb_product products[BLOCK_MODULATIONS] = {[1].activation = SB_TANH, [3].activation = SB_TANH};
-    sb_read_fused_linears(reader, "adaLN_modulation.0", rows, self->time_width, products, BLOCK_MODULATIONS);
-    add_modulation(self, products[0], &block->attention.norm);
-    add_modulation(self, products[1], &block->attention.result_norm);
-    add_modulation(self, products[2], &block->feed_forward.norm);
-    add_modulation(self, products[3], &block->feed_forward.result_norm);
+static void read_modulation(sb_reader *reader, sb_z_image *self, const char *name, sb_norm *const *norms,
+                            uint32_t count) {
+    sb_z_modulation *modulation = &self->modulations[self->modulation_count++];
+    modulation->product = sb_read_linear(reader, name, count * self->width, self->time_width);
+    modulation->count = count;
+    for (uint32_t i = 0; i < count; i++) {
+        modulation->norms[i] = norms[i];
+        modulation->stored[i] = norms[i]->weight;
+    }
 }
 
 /* Returns the block after the last. */
@@ -184,8 +180,10 @@ static sb_z_block *read_blocks(sb_reader *reader, sb_z_image *self, sb_z_block *
         snprintf(reader->scope, sizeof reader->scope, "%s.%u.", stem, i % SB_MAX_LAYERS);
         block->attention = read_attention(reader, self);
         block->feed_forward = read_feed_forward(reader, self);
+        sb_norm *const norms[] = {&block->attention.norm, &block->attention.result_norm,
+                                  &block->feed_forward.norm, &block->feed_forward.result_norm};
         if (sees_time)
-            read_modulations(reader, self, block);
+            read_modulation(reader, self, "adaLN_modulation.0", norms, SB_Z_BLOCK_NORMS);
     }
     reader->scope[0] = '\0';
     return block;
@@ -198,7 +196,7 @@ static void read_model(sb_reader *reader, sb_z_image *self) {
         return;
     const size_t timed = (size_t)self->image_blocks + self->joint_blocks;
     self->blocks = sb_allocate(self->caption_blocks + timed, sizeof *self->blocks, reader->error);
-    self->modulations = sb_allocate(BLOCK_MODULATIONS * timed + 1, sizeof *self->modulations, reader->error);
+    self->modulations = sb_allocate(timed + 1, sizeof *self->modulations, reader->error);
     if (!self->blocks || !self->modulations) {
         reader->status = SAMEBITS_ERROR_MEMORY;
         return;
@@ -207,12 +205,12 @@ static void read_model(sb_reader *reader, sb_z_image *self) {
         read_blocks(reader, self, self->blocks, "context_refiner", self->caption_blocks, false);
     next = read_blocks(reader, self, next, "noise_refiner", self->image_blocks, true);
     read_blocks(reader, self, next, "layers", self->joint_blocks, true);
-    add_modulation(self,
-                   sb_read_linear(reader, "final_layer.adaLN_modulation.1", self->width, self->time_width),
-                   &self->output_norm);
-    for (uint32_t i = 0; i < self->modulation_count && reader->status == SAMEBITS_OK; i++)
-        reader->status = sb_weights_add_floats(&self->weights, NULL, self->width,
-                                               &self->modulations[i].norm->weight, reader->error);
+    read_modulation(reader, self, "final_layer.adaLN_modulation.1", (sb_norm *const[]){&self->output_norm},
+                    1);
+    for (uint32_t i = 0; i < self->modulation_count; i++)
+        for (uint32_t k = 0; k < self->modulations[i].count && reader->status == SAMEBITS_OK; k++)
+            reader->status = sb_weights_add_floats(&self->weights, NULL, self->width,
+                                                   &self->modulations[i].norms[k]->weight, reader->error);
 }
 
 sb_status sb_z_image_read(const sb_source *view, sb_z_image *model, sb_error *error) {

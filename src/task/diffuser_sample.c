@@ -62,27 +62,29 @@ static sb_status make_caption(sb_diffuser *diffuser, sb_branch *branch, sb_error
 
 /* ---- The time ---- */
 
-/* `amounts` has room for a row of the model. */
-static sb_status set_time(sb_diffuser *diffuser, float sigma, float *amounts, sb_error *error) {
+static sb_status set_time(sb_diffuser *diffuser, float sigma, sb_error *error) {
     sb_image_machine *machine = &diffuser->timing;
     sb_z_image *model = &diffuser->transformer;
-    if (!sb_image_machine_fits(machine, sb_image_limits(1, 1))) {
-        sb_builder builder = sb_image_machine_begin(machine, &model->weights, sb_image_limits(1, 1), error);
+    if (!sb_image_machine_fits(machine, sb_image_limits(2, 1))) {
+        sb_builder builder = sb_image_machine_begin(machine, &model->weights, sb_image_limits(2, 1), error);
         diffuser->waves = sb_z_image_record_time(model, &builder);
         SB_TRY(sb_diffuser_compile(diffuser, machine, &builder));
     }
-    float waves[SB_Z_TIME_WAVES];
+    float waves[2 * SB_Z_TIME_WAVES] = {0};
     sb_z_image_time_waves(model, sigma, waves);
-    sb_image_machine_add(machine, 1);
-    SB_TRY(sb_image_machine_write(machine, diffuser->waves, 1, waves, error));
+    sb_image_machine_add(machine, 2);
+    machine->tokens[1] = -1;
+    SB_TRY(sb_image_machine_write(machine, diffuser->waves, 2, waves, error));
     SB_TRY(sb_image_machine_run(machine, 0, SIZE_MAX, error));
-    for (uint32_t i = 0; i < model->modulation_count; i++) {
-        SB_TRY(sb_image_machine_read(machine, model->modulations[i].product.output, 1, amounts, error));
-        sb_z_image_modulate(model, &model->modulations[i], amounts);
+    for (const sb_z_modulation *each = model->modulations;
+         each < model->modulations + model->modulation_count; each++) {
+        const float *amounts = NULL;
+        SB_TRY(sb_image_machine_view(machine, each->amounts, 2, &amounts, error));
+        sb_z_image_modulate(model, each, amounts,
+                            amounts + sb_buffer_of(&machine->program, each->amounts)->stride);
     }
-    const sb_id first = model->modulations[0].norm->weight;
-    return sb_reload_vectors(machine->backend, diffuser->parts[SB_SAMPLING].loaded, &model->weights, first,
-                             first + model->modulation_count, error);
+    return sb_reload_vectors(machine->backend, diffuser->parts[SB_SAMPLING].loaded, &model->weights,
+                             model->modulations[0].norms[0]->weight, model->output_norm.weight + 1, error);
 }
 
 /* ---- The step ---- */
@@ -201,7 +203,7 @@ static sb_status take_step(const batch *work, sb_error *error) {
     for (sb_image_job *picture = work->first; picture; picture = picture->companion)
         for (uint32_t i = 0; i < picture->branch_count && picture->done == 1; i++)
             SB_TRY(make_caption(work->diffuser, &picture->branches[i], error));
-    SB_TRY(set_time(work->diffuser, work->sigma, work->captions, error));
+    SB_TRY(set_time(work->diffuser, work->sigma, error));
     SB_TRY(run_transformer(work, error));
     const float *outputs = work->patches;
     for (sb_image_job *picture = work->first; picture; picture = picture->companion) {
