@@ -38,7 +38,7 @@ static const sb_golden_hash golden_hashes[] = {
     {"tiny-gemma3", "bf16", 0x2a60ffa979ed18f3U},       {"tiny-gemma3", "q4_k_m", 0x8fc7cc095b088f34U},
     {"tiny-bert", "f32", 0x239f8f4171763698U},          {"tiny-bert", "q8_0", 0xb90a8c72c2b444aaU},
     {"tiny-bert", "mixed", 0x2ff904a4c757da6bU},        {"tiny-nomic-bert", "f16", 0x8d229476da5826c6U},
-    {"tiny-nomic-bert", "q4_k_m", 0x7e12fb0b7046c335U}, {"tiny-bert", "q8_2f", 0x3b8efec043a9a163U},
+    {"tiny-nomic-bert", "q4_k_m", 0x7e12fb0b7046c335U}, {"tiny-bert", "q8_2f", 0x8dbcfbfe580735aeU},
 };
 
 typedef struct golden_run {

@@ -12,9 +12,10 @@ static const sb_recipe recipes[] = {
     /* Half of a BERT's error would come from rounding the input of its values; see docs/accuracy.md. */
     {"q8_0", 7, &sb_encoding_q8_0, .encoder_values = &sb_encoding_f16},
     {"q8_row", SB_NO_FILE_TYPE, .usual = &sb_encoding_q8_row},
-    /* These suffer most from activations that share a scale among 256; see docs/accuracy.md. */
+    /* These suffer most from activations that share a scale among 256; see docs/accuracy.md. An encoder's
+     * steps have many rows, which a GPU multiplies faster by F16 than by Q8_0. */
     {"q8_2f", SB_NO_FILE_TYPE, &sb_encoding_q8_2f, .output = &sb_encoding_q8_0, .fused = &sb_encoding_q8_0,
-     .attention = &sb_encoding_q8_0},
+     .attention = &sb_encoding_q8_0, .encoder_attention = &sb_encoding_f16},
     {"q6_k", 18, .usual = &sb_encoding_q6_k},
     {"q5_k_m", 17, &sb_encoding_q5_k, &sb_encoding_q6_k, &sb_encoding_q6_k, .fused = &sb_encoding_q6_k},
     {"q4_k_m", 15, &sb_encoding_q4_k, &sb_encoding_q6_k, &sb_encoding_q6_k, .fused = &sb_encoding_q5_k},
@@ -56,6 +57,9 @@ const sb_encoding *sb_recipe_encoding(const sb_recipe *recipe, sb_matrix_role ro
         special = &sb_encoding_q5_k;
     else if (strcmp(role.stem, "output") == 0)
         special = recipe->output;
+    else if (role.in_encoder && recipe->encoder_attention &&
+             (is_attention_input(role.stem) || strcmp(role.stem, "attn_qkv") == 0))
+        special = recipe->encoder_attention;
     else if (strcmp(role.stem, "attn_qkv") == 0)
         special = recipe->fused;
     else if (role.in_encoder && recipe->encoder_values && strcmp(role.stem, "attn_v") == 0)

@@ -16,6 +16,7 @@ typedef struct sb_recipe {
     const sb_encoding *fused;     /* for queries, keys and values in one matrix */
     const sb_encoding *attention; /* for all of them in three matrices */
     const sb_encoding *encoder_values;
+    const sb_encoding *encoder_attention; /* in place of `fused` and `attention` */
 } sb_recipe;
 
 /* Names match in either case. The error lists them. */
