@@ -526,7 +526,8 @@ typedef struct samebits_embedder_options {
     samebits_pooling pooling; /* setting it makes a cross-encoder give vectors */
     samebits_normalization normalization;
     uint32_t max_tokens; /* of one input */
-    uint32_t batch_rows; /* most rows in one step, unless one text is longer; default 512, or 8192 on a GPU */
+    /* Most rows in one step, unless one text is longer. The default is 512, or up to 32768 on a GPU. */
+    uint32_t batch_rows;
 } samebits_embedder_options;
 
 SAMEBITS_API samebits_status samebits_embedder_create(samebits_model *model,

@@ -15,6 +15,7 @@ static void run_cases(sb_checker *checker) {
     sb_check_draws(checker);
     sb_check_pictures(checker);
     sb_check_encoders(checker);
+    sb_check_large_steps(checker);
     sb_check_golden(checker);
     sb_check_golden_speech(checker);
     sb_check_golden_whisper(checker);

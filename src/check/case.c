@@ -117,15 +117,19 @@ sb_id sb_case_matrix(sb_case *check, const sb_encoding *encoding, uint32_t rows,
     return sb_case_add_matrix(check, &matrix, multiplied);
 }
 
-sb_id sb_case_vector(sb_case *check, uint32_t length) {
+sb_id sb_case_vector_of(sb_case *check, uint32_t length, sb_row_kind kind) {
     sb_id id = SB_NONE;
     float *values = sb_case_allocate(check, length, sizeof *values);
     if (!values)
         return SB_NONE;
-    sb_fill_row(&check->random, SB_ROWS_NORMAL, 0, 0, length, values);
+    sb_fill_row(&check->random, kind, 0, 0, length, values);
     const sb_matrix row = sb_matrix_of(&sb_encoding_f32, 1, length, values);
     check->builder.status = sb_weights_add_vector(&check->weights, &row, &id, &check->error);
     return id;
+}
+
+sb_id sb_case_vector(sb_case *check, uint32_t length) {
+    return sb_case_vector_of(check, length, SB_ROWS_NORMAL);
 }
 
 sb_id sb_case_fill(sb_case *check, sb_id buffer, sb_row_kind kind) {

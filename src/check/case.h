@@ -37,7 +37,8 @@ typedef struct sb_case {
     sb_case_input inputs[SB_CASE_INPUTS];
     uint32_t input_count;
     uint32_t token_limit;
-    bool may_overflow; /* otherwise a NaN or an infinity is a failure, even from scalar */
+    bool may_overflow;       /* otherwise a NaN or an infinity is a failure, even from scalar */
+    bool keeps_only_results; /* otherwise every buffer is compared, which keeps some ops from being joined */
 
     sb_step step; /* the next one, whose arrays follow */
     int32_t *tokens;
@@ -81,6 +82,7 @@ sb_id sb_case_add_matrix(sb_case *check, const sb_matrix *matrix, bool multiplie
 sb_id sb_case_matrix(sb_case *check, const sb_encoding *encoding, uint32_t rows, uint32_t columns,
                      sb_weight_kind kind, bool multiplied);
 sb_id sb_case_vector(sb_case *check, uint32_t length);
+sb_id sb_case_vector_of(sb_case *check, uint32_t length, sb_row_kind kind);
 sb_id sb_case_rows(sb_case *check, uint32_t width, sb_row_kind kind);
 
 /* Makes a buffer that the host writes an input of this kind. */

@@ -30,6 +30,7 @@ void sb_check_argmax(sb_checker *checker);
 void sb_check_draws(sb_checker *checker);
 void sb_check_pictures(sb_checker *checker);
 void sb_check_encoders(sb_checker *checker);
+void sb_check_large_steps(sb_checker *checker);
 void sb_check_golden(sb_checker *checker);
 void sb_check_golden_speech(sb_checker *checker);
 void sb_check_golden_whisper(sb_checker *checker);

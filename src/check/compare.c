@@ -143,7 +143,8 @@ static sb_status run_side(sb_case *check, sb_case_side *side) {
 }
 
 static sb_status compare_step(sb_case *check) {
-    for (sb_id id = 1; check->steps_run == 0 && id <= check->program.buffer_count; id++)
+    for (sb_id id = 1;
+         check->steps_run == 0 && !check->keeps_only_results && id <= check->program.buffer_count; id++)
         if (sb_buffer_of(&check->program, id)->operand == SB_OPERAND_NONE)
             sb_keep(&check->builder, id);
     SB_TRY(run_side(check, &check->tested));

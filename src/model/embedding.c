@@ -113,18 +113,23 @@ sb_status sb_embedding_record(const sb_embedding *embedding, const sb_text_model
 }
 
 bool sb_embedding_finish(const sb_embedding *embedding, const float *result, float *vector) {
+    const size_t width = embedding->width;
     float factor = 1;
     if (embedding->unit_length) {
+        /* A lane's first fma adds to zero, so a product does, which spares a call and vectorises. */
         float lanes[SB_NORM_LANES] = {0};
-        for (uint32_t i = 0; i < embedding->width; i++)
+        for (size_t i = 0; i < SB_MIN(width, SB_NORM_LANES); i++)
+            lanes[i] = result[i] * result[i];
+        for (size_t i = SB_NORM_LANES; i < width; i++)
             lanes[i % SB_NORM_LANES] = sb_fma(result[i], result[i], lanes[i % SB_NORM_LANES]);
         const float squares = sb_tree_sum(lanes, SB_NORM_LANES);
         factor = sb_is_finite(squares) ? sb_rsqrt(sb_at_least(squares, SB_TINY)) : SB_NAN;
     }
-    bool finite = true;
-    for (uint32_t i = 0; i < embedding->width; i++) {
-        vector[i] = sb_flush(result[i] * factor);
-        finite &= sb_is_finite(vector[i]);
+    uint32_t bad = 0;
+    for (size_t i = 0; i < width; i++) {
+        const float value = result[i] * factor;
+        vector[i] = sb_flush(value);
+        bad |= !sb_is_finite(value);
     }
-    return finite;
+    return !bad;
 }

@@ -33,7 +33,7 @@ SB_INLINE bool sb_is_finite(float value) {
 /* Adds `count` lanes, a power of two, by folding the upper half onto the lower. Overwrites them. */
 SB_INLINE float sb_tree_sum(float *lanes, uint32_t count) {
     for (uint32_t half = count / 2; half; half /= 2)
-        for (uint32_t i = 0; i < half; i++)
+        for (size_t i = 0; i < half; i++)
             lanes[i] += lanes[i + half];
     return lanes[0];
 }

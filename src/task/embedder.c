@@ -6,20 +6,27 @@
 #include <stdlib.h>
 
 #define HOST_BATCH_ROWS 512U
-#define GPU_BATCH_ROWS 8192U
 #define MOST_BATCH_ROWS 32768U
+#define GPU_BATCH_FLOATS                                                                                     \
+    ((uint64_t)MOST_BATCH_ROWS * 768) /* of one layer's input; such a step takes about 1 GB */
 #define LEAST_COMPILED_ROWS 64U
 
 /* Even the shortest text takes a page of the cache, so a step has room for more pages than its rows fill. */
 #define ROWS_PER_PAGE 16U
 
+static uint32_t usual_batch_rows(const sb_model *model) {
+    const bool on_host = !model->device->backend->measure_peak;
+    uint32_t rows = on_host ? HOST_BATCH_ROWS : MOST_BATCH_ROWS;
+    while (rows > HOST_BATCH_ROWS && (uint64_t)rows * model->text.width > GPU_BATCH_FLOATS)
+        rows /= 2;
+    return rows;
+}
+
 sb_status sb_embedder_open(sb_embedder *embedder, sb_model *model, const samebits_embedder_options *options,
                            sb_error *error) {
-    const bool on_host = !model->device->backend->measure_peak;
     embedder->model = model;
-    embedder->batch_rows = options->batch_rows ? SB_MIN(options->batch_rows, MOST_BATCH_ROWS)
-                           : on_host           ? HOST_BATCH_ROWS
-                                               : GPU_BATCH_ROWS;
+    embedder->batch_rows =
+        options->batch_rows ? SB_MIN(options->batch_rows, MOST_BATCH_ROWS) : usual_batch_rows(model);
     return sb_embedding_read(model->source, &model->text, options, &embedder->embedding, error);
 }
 
@@ -111,12 +118,17 @@ static bool add_text(const sb_embedder *embedder, sb_step *step, const samebits_
     if (step->rows && (step->rows + length > SB_MIN(limits.rows, embedder->batch_rows) ||
                        step->page_entries + pages > limits.pages))
         return false;
-    for (uint32_t position = 0; position < length; position++, step->rows++) {
-        machine->tokens[step->rows] = (uint32_t)input->tokens[position];
-        machine->positions[step->rows] = position;
-        machine->token_types[step->rows] = input->second_start && position >= input->second_start;
-        machine->page_starts[step->rows] = step->page_entries;
+    const size_t first_row = step->rows;
+    const uint32_t page_start = step->page_entries;
+    const uint32_t second_start =
+        input->second_start ? (uint32_t)SB_MIN(input->second_start, length) : length;
+    memcpy(machine->tokens + first_row, input->tokens, length * sizeof *machine->tokens);
+    for (uint32_t position = 0; position < length; position++) {
+        machine->positions[first_row + position] = position;
+        machine->token_types[first_row + position] = position >= second_start;
+        machine->page_starts[first_row + position] = page_start;
     }
+    step->rows += length;
     step->page_entries += pages;
     machine->output_rows[step->outputs++] = step->rows - 1;
     return true;

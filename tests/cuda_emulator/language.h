@@ -58,6 +58,18 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
     return bytes;
 }
 
+inline int32_t __dp4a(int32_t a, int32_t b, int32_t sum) {
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += int8_t(a >> shift) * int8_t(b >> shift);
+    return sum;
+}
+
+inline uint32_t atomicMax(uint32_t *largest, uint32_t value) {
+    const uint32_t before = *largest;
+    *largest = before > value ? before : value;
+    return before;
+}
+
 inline uint32_t atomicAdd(uint32_t *total, uint32_t amount) {
     return (*total += amount) - amount;
 }

@@ -57,6 +57,10 @@ void start_copy(uint32_t target, const uint8_t *source, uint32_t bytes, uint32_t
 void commit_copies();
 void wait_for_copy_groups(uint32_t still_running);
 void wait_for_copies();
+inline void larger_or_nan(float &larger, float a, float b) {
+    larger = a != a || a > b ? a : b;
+}
+
 void prefetch(const void *start, uint32_t bytes);
 
 inline void copy_at_offset(uint32_t target, const uint8_t *source, uint32_t offset) {

@@ -14,6 +14,7 @@ INSTRUCTIONS = {
     r"^mov\.b64 %0, \{%1, %2\};": "join_words",
     r"^or\.b32 %0, %1, %2;": "or_words",
     r"^mad\.wide\.u32 %0, %1, %2, %3;": "add_product",
+    r"^max\.NaN\.f32 %0, %1, %2;": "larger_or_nan",
     r"^prmt\.b32 %0, %1, %2, %3;": "permute",
     r"elect\.sync": "elect",
     r"^bar\.sync %0, %1;": "meet",

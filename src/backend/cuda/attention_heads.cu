@@ -52,6 +52,8 @@ void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *o
     sb_cuda_attention present = *op;
     present.heads = op->queries.first ? op->heads : 0;
     present.key_heads = op->keys.first ? op->key_heads : 0;
+    if (sb_cuda_launch_quad_heads(queue, &present, axes))
+        return;
     if (op->head_width > SB_MAX_HEAD_WIDTH)
         launch_width<SB_MAX_PLAIN_HEAD_WIDTH>(queue, present);
     else if (axes)

@@ -19,13 +19,17 @@ struct Shared {
     uint64_t by_warp[WARPS];
     uint64_t weight_before;
     uint32_t digit;
-    float some_score; // of a token that is kept, so the winner has at least that
+    uint32_t best_score; // the rank of the best so far, as a float
 };
 
 // Orders floats as integers. The two zeros tie.
 SB_DEVICE uint32_t rank_of(float value) {
     const uint32_t bits = sb_bits(value + 0.0f);
     return bits ^ (uint32_t(int32_t(bits) >> 31) | 0x80000000U);
+}
+
+SB_DEVICE float value_of(uint32_t rank) {
+    return sb_from_bits(rank ^ (uint32_t(int32_t(~rank) >> 31) | 0x80000000U));
 }
 
 struct Row {
@@ -155,32 +159,31 @@ SB_DEVICE uint64_t find_cut(Shared &shared, const Row &row, uint64_t cut, Weigh 
 struct Entrant {
     uint64_t rank; // of its score
     uint32_t token;
+    float some_score; // of a token that is kept, so the winner has at least that
 };
 
 // Few tokens get here, so it stays out of the unrolled loop.
 __device__ __attribute__((noinline)) Entrant enter(Entrant best, uint32_t token, uint64_t random,
-                                                   double handicap, volatile float *some_score) {
+                                                   double handicap, uint32_t *best_score) {
     const double score = sb_gumbel_noise(random) - handicap + 0.0;
-    if (float(score) > *some_score)
-        *some_score = float(score);
+    best.some_score = value_of(max(atomicMax(best_score, rank_of(float(score))), rank_of(float(score))));
     uint64_t bits;
     memcpy(&bits, &score, sizeof bits);
     const uint64_t rank = bits ^ (uint64_t(int64_t(bits) >> 63) | uint64_t(1) << 63);
-    return rank > best.rank ? Entrant{rank, token} : best; // a thread's tokens come in order
+    return rank > best.rank ? Entrant{rank, token, best.some_score} : best; // a thread's tokens come in order
 }
 
-// Threads race for `some_score`, which decides only how many losers have their scores worked out.
+// What a thread knows of the others' scores decides only how many losers have their scores worked out.
 SB_DEVICE uint32_t find_winner(Shared &shared, const Row &row, const sb_draw &draw, uint64_t cut) {
-    volatile float *some_score = &shared.some_score;
     const auto is_likely = [&](float logit) {
         return sb_mass_at(shared.masses, sb_mass_step(row.top, logit)) >= draw.least_mass;
     };
-    Entrant best = {};
+    Entrant best = {0, 0, LEAST_TOP_SCORE};
     row.visit(cut, is_likely, [&](float logit, uint32_t token) {
         const uint64_t random = sb_mix(draw.key, token);
-        if (random >= sb_least_random_for(*some_score + sb_halvings(row.top, logit) * draw.sharpness) &&
+        if (random >= sb_least_random_for(best.some_score + sb_halvings(row.top, logit) * draw.sharpness) &&
             row.place_of(logit, token) <= cut && is_likely(logit))
-            best = enter(best, token, random, sb_handicap(&draw, row.top, logit), some_score);
+            best = enter(best, token, random, sb_handicap(&draw, row.top, logit), &shared.best_score);
     });
     const bool leads = best.rank == largest_of_block(shared, best.rank);
     return ~uint32_t(largest_of_block(shared, leads ? ~best.token : 0));
@@ -191,7 +194,7 @@ __global__ __launch_bounds__(THREADS) void draw_tokens(const __grid_constant__ s
     shared.masses[threadIdx.x] = sb_first_mass(threadIdx.x);
     take_bin(shared);
     if (threadIdx.x == 0)
-        shared.some_score = LEAST_TOP_SCORE;
+        shared.best_score = rank_of(LEAST_TOP_SCORE);
     wait_for_inputs();
     const sb_draw draw = op.draws[blockIdx.x];
     float *logits = op.logits.first + draw.row * op.logits.stride;

@@ -1,7 +1,6 @@
 /* A program's GPU memory, and running it directly or as a graph. */
 #include "backend/cuda/host.h"
 #include "base/memory.h"
-#include "program/features.h"
 
 #include <stdlib.h>
 
@@ -85,6 +84,16 @@ static size_t lay_out_memory(sb_cuda_executable *executable) {
     return total;
 }
 
+static void count_readers(const sb_program *program, uint32_t *readers) {
+    for (sb_id id = 1; id <= program->buffer_count; id++)
+        readers[id] = sb_buffer_of(program, id)->kept;
+    for (size_t i = 0; i < program->op_count; i++) {
+        const sb_uses uses = sb_op_uses(&program->ops[i]);
+        for (size_t k = 0; k < SB_COUNT(uses.reads); k++)
+            readers[uses.reads[k]]++;
+    }
+}
+
 sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle, sb_error *error) {
     sb_cuda_executable *executable = *handle = sb_allocate(1, sizeof *executable, error);
     if (!executable)
@@ -93,17 +102,16 @@ sb_status sb_cuda_compile(void *loaded, const sb_program *program, void **handle
     executable->program = program;
     executable->cache_offsets = sb_allocate(program->cache_count + 1, sizeof(size_t), error);
     executable->frequency_offsets = sb_allocate(program->op_count, sizeof(size_t), error);
+    executable->readers = sb_allocate(program->buffer_count + 1, sizeof *executable->readers, error);
     executable->needs = sb_allocate(program->op_count, sizeof *executable->needs, error);
     executable->step_words = sb_allocate(step_capacity(&program->limits), sizeof(uint32_t), error);
     if (!executable->cache_offsets || !executable->frequency_offsets || !executable->needs ||
-        !executable->step_words)
+        !executable->readers || !executable->step_words)
         return SAMEBITS_ERROR_MEMORY;
     for (size_t i = 0; i < program->op_count; i++)
         executable->needs[i] = sb_cuda_needs(&program->ops[i]);
-    /* Text models keep the launches that have been timed on a GPU. */
-    executable->joins = sb_program_goes_beyond_text(program);
-    SB_TRY(sb_plan_joined_ops(program, operand_bytes, executable->joins ? sb_cuda_joins_next : NULL,
-                              &executable->plan, error));
+    count_readers(program, executable->readers);
+    SB_TRY(sb_plan_joined_ops(program, operand_bytes, sb_cuda_joins_next, &executable->plan, error));
     const size_t bytes = lay_out_memory(executable);
     SB_TRY(sb_cuda_allocate(bytes, "the cache and activations", &executable->memory, error));
     /* A masked value still enters an mma, with a weight of zero, so no code in the cache may be a NaN. */
@@ -134,6 +142,7 @@ void sb_cuda_release(void *handle) {
     free(executable->plan.offsets);
     free(executable->cache_offsets);
     free(executable->frequency_offsets);
+    free(executable->readers);
     free(executable->needs);
     free(executable->step_words);
     free(executable);

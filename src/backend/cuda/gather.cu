@@ -1,19 +1,32 @@
 // Table rows, decoded from the slabs so that a tied table is stored once.
+#include "backend/cuda/quads.cuh"
 #include "backend/cuda/slab.cuh"
 
 namespace {
 
-SB_DEVICE float wide_weight(const uint8_t *slab, uint32_t row, uint32_t index) {
-    const __half code =
-        load_as<__half>(slab + index / 16 * SB_PLANE_BYTES + sb_plane_offset(row, index % 16 * 2));
-    return __half2float(code) * load_as<float>(slab + sb_trailer_offset(SB_SCALING_WIDE, 8, row));
+constexpr uint32_t MOST_THREADS = 256;
+
+SB_DEVICE float4 wide_weights(const uint8_t *slab, uint32_t row, uint32_t index) {
+    const uint2 codes = load_as<uint2>(slab + index / 16 * SB_PLANE_BYTES +
+                                       sb_plane_offset(SB_SCALING_WIDE, row, index % 16 * 2));
+    const float2 first = unpack_halves(codes.x), second = unpack_halves(codes.y);
+    const float scale = load_as<float>(slab + sb_trailer_offset(SB_SCALING_WIDE, 8, row));
+    return make_float4(first.x * scale, first.y * scale, second.x * scale, second.y * scale);
+}
+
+SB_DEVICE float4 row_scaled_weights(const uint8_t *slab, uint32_t row, uint32_t index, float scale) {
+    const uint32_t codes = load_as<uint32_t>(slab + index / 32 * SB_PLANE_BYTES +
+                                             sb_plane_offset(SB_SCALING_ROW, row, index % 32));
+    const auto weight = [&](int i) { return scale * float(int8_t(codes >> 8 * i)); };
+    return make_float4(weight(0), weight(1), weight(2), weight(3));
 }
 
 SB_DEVICE int32_t narrow_code(const sb_cuda_matrix &table, const uint8_t *slab, uint32_t row,
                               uint32_t index) {
     const int step = int(index / 32);
     const auto plane = [&](int number) {
-        return load_as<uint32_t>(slab + number * SB_PLANE_BYTES + sb_plane_offset(row, index % 32 / 4 * 4));
+        return load_as<uint32_t>(slab + number * SB_PLANE_BYTES +
+                                 sb_plane_offset(table.scaling, row, index % 32 / 4 * 4));
     };
     if (SB_HAS_TABLE(table.scaling))
         return int8_t(table_values(table.scaling, plane(step / 2), step % 2) >> index % 4 * 8);
@@ -24,13 +37,10 @@ SB_DEVICE int32_t narrow_code(const sb_cuda_matrix &table, const uint8_t *slab, 
            (8 - table.planes);
 }
 
-SB_DEVICE float narrow_weight(const sb_cuda_matrix &table, const uint8_t *slab, uint32_t table_row,
+SB_DEVICE float narrow_weight(const sb_cuda_matrix &table, const uint8_t *slab, uint32_t row,
                               uint32_t index) {
-    const uint32_t row = table_row % SB_SLAB_ROWS;
     const int step = int(index / 32);
     const float code = float(narrow_code(table, slab, row, index));
-    if (table.scaling == SB_SCALING_ROW)
-        return table.row_scales[table_row] * code;
     const uint8_t *headers = slab + table.planes * SB_PLANE_BYTES;
     const uint4 header = load_as<uint4>(headers + row * 16);
     if (table.scaling == SB_SCALING_BLOCK_MIN)
@@ -56,28 +66,54 @@ SB_DEVICE float narrow_weight(const sb_cuda_matrix &table, const uint8_t *slab, 
     return scales.x * float(scale_of_32(header, step)) * code - scales.y * float(minimum);
 }
 
-__global__ void gather_rows(const __grid_constant__ sb_cuda_gather op) {
+// Four columns, from a multiple of four. Slabs and vectors are padded, so those past the width can be read.
+SB_DEVICE void look_up(const sb_cuda_lookup &lookup, uint32_t row, uint32_t column, Piece &values) {
+    const sb_cuda_matrix &table = lookup.table;
+    const bool wide = table.scaling == SB_SCALING_WIDE;
+    const uint32_t table_row = lookup.indices[row], slab_row = table_row % SB_SLAB_ROWS;
+    const size_t index = size_t(table_row / SB_SLAB_ROWS) * table.terms + sb_term_count(wide, column + 1) - 1;
+    const uint8_t *slab = table.slabs + index * sb_slab_bytes(table.scaling, table.planes);
+    if (wide)
+        set_piece(values, wide_weights(slab, slab_row, column % SB_WIDE_GROUP));
+    else if (table.scaling == SB_SCALING_ROW)
+        set_piece(values, row_scaled_weights(slab, slab_row, column % SB_SPAN, table.row_scales[table_row]));
+    else
+        SB_EACH (i, 4)
+            values[i] = narrow_weight(table, slab, slab_row, column % SB_SPAN / 4 * 4 | i);
+    if (lookup.column_scales)
+        multiply(values, load_as<float4>(lookup.column_scales + column));
+    SB_EACH (i, 4)
+        values[i] = sb_flush(sb_flush(values[i]) * lookup.scale);
+}
+
+__global__ __launch_bounds__(MOST_THREADS) void gather_rows(const __grid_constant__ sb_cuda_gather op) {
     let_next_kernel_start();
-    const uint32_t row = blockIdx.x, column = blockIdx.y * blockDim.x + threadIdx.x,
-                   table_row = op.indices[row];
+    const uint32_t row = blockIdx.x, column = (blockIdx.y * blockDim.x + threadIdx.x) * 4;
     if (column >= op.width)
         return;
-    const bool wide = op.table.scaling == SB_SCALING_WIDE;
-    const size_t index =
-        size_t(table_row / SB_SLAB_ROWS) * op.table.terms + sb_term_count(wide, column + 1) - 1;
-    const uint8_t *slab = op.table.slabs + index * sb_slab_bytes(op.table.scaling, op.table.planes);
-    float value = wide ? wide_weight(slab, table_row % SB_SLAB_ROWS, column % SB_WIDE_GROUP)
-                       : narrow_weight(op.table, slab, table_row, column % SB_SPAN);
-    value = sb_flush(op.column_scales ? value * op.column_scales[column] : value);
-    value = sb_flush(value * op.scale);
+    Piece sum = {};
     wait_for_inputs();
     if (op.addend.first)
-        value = sb_flush(value + op.addend.first[row * op.addend.stride + column]);
-    op.output.first[row * op.output.stride + column] = value;
+        set_piece(sum, load_as<float4>(op.addend.first + row * op.addend.stride + column));
+#pragma unroll 1
+    for (uint32_t i = 0; i < op.count; i++) {
+        Piece values;
+        look_up(op.lookups[i], row, column, values);
+        combine(values, four_of(sum), [](float x, float addend) { return sb_flush(x + addend); });
+        set_piece(sum, four_of(values));
+    }
+    float *output = op.output.first + row * op.output.stride + column;
+    if (column + 4 <= op.width)
+        store_as(output, four_of(sum));
+    else
+        SB_EACH (i, 3)
+            if (column + i < op.width)
+                output[i] = sum[i];
 }
 
 } // namespace
 
 void sb_cuda_launch_gather(const sb_cuda_queue *queue, const sb_cuda_gather *op) {
-    launch(queue, gather_rows, dim3(op->rows, SB_DIVIDE_UP(op->width, SB_SPAN)), SB_SPAN, 0, *op);
+    const uint32_t threads = SB_MIN(SB_DIVIDE_UP(op->width, 4 * 32) * 32, MOST_THREADS);
+    launch(queue, gather_rows, dim3(op->rows, SB_DIVIDE_UP(op->width, 4 * threads)), threads, 0, *op);
 }

@@ -13,18 +13,22 @@ SB_DEVICE void meet_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-// A ring of stages that some warps fill and others drain. Turns count up for ever. The blocks of a cluster
-// fill each other's stages, so a stage is free when all have drained it.
+// A ring of stages that some warps fill and others drain. Turns count up for ever. Two blocks of a cluster
+// may fill each other's stages, and a stage is then free when both have drained it.
 template <uint32_t STAGES>
 struct Ring {
     Barrier filled[STAGES];
     Barrier drained[STAGES];
 
-    SB_DEVICE void initialize(uint32_t filling_arrivals, uint32_t draining_warps, uint32_t blocks) {
+    // A kernel with several rings prepares the others, and then initializes the last.
+    SB_DEVICE void prepare(uint32_t filling_arrivals, uint32_t draining_warps, uint32_t blocks) {
         if (threadIdx.x < STAGES) {
             filled[threadIdx.x].initialize(filling_arrivals);
             drained[threadIdx.x].initialize(draining_warps * 32 * blocks);
         }
+    }
+    SB_DEVICE void initialize(uint32_t filling_arrivals, uint32_t draining_warps, uint32_t blocks) {
+        prepare(filling_arrivals, draining_warps, blocks);
         meet_cluster();
     }
     SB_DEVICE Barrier &begin_filling(uint32_t turn) {
@@ -37,8 +41,8 @@ struct Ring {
     // One lane could speak for its warp, but racecheck would then take the next fill for a race.
     SB_DEVICE void end_draining(uint32_t turn, uint32_t blocks) {
         drained[turn % STAGES].arrive();
-        for (uint32_t other = 1; other < blocks; other++)
-            drained[turn % STAGES].arrive_at((blockIdx.x + other) % blocks);
+        if (blocks > 1)
+            drained[turn % STAGES].arrive_at(blockIdx.x % 2 ^ 1);
     }
 };
 

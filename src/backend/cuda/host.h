@@ -54,6 +54,7 @@ typedef struct sb_cuda_shape {
     uint32_t runs;
     uint32_t deep_rows; /* 0 unless every row is a sequence of its own */
     uint32_t split_blocks;
+    uint32_t short_texts; /* whether the runs are of sequences with few blocks of keys */
     uint32_t needs;
     uint32_t cross_deep_rows; /* the same two, for cross-attention */
     uint32_t cross_split_blocks;
@@ -94,13 +95,13 @@ typedef struct sb_cuda_graph {
 typedef struct sb_cuda_executable {
     const sb_cuda_weights *weights;
     const sb_program *program;
-    bool joins; /* the ops that sb_cuda_joins_next allows */
     sb_plan plan;
     uint8_t *memory; /* starts with the planned buffers; the offsets below lead to the rest */
     size_t step_offset, query_codes_offset, query_scales_offset, partials_offset, candidates_offset,
         order_offset, moments_offset;
     uint32_t split_capacity;
     size_t most_slots;         /* of any op with routes */
+    uint32_t *readers;         /* by buffer: the ops that read it, and the host if it is kept */
     size_t *cache_offsets;     /* by id */
     size_t *frequency_offsets; /* by op, as are the needs */
     uint8_t *needs;
@@ -120,7 +121,7 @@ sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, s
 sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
 sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
 
-/* Whether one kernel may do an op and the one after it. */
+/* Whether one kernel may read an op's inputs while it writes the outputs of the next. */
 bool sb_cuda_joins_next(const sb_program *program, size_t index);
 
 size_t sb_cuda_moment_floats(const sb_program *program, const sb_group_norm_op *op);

@@ -11,6 +11,12 @@
 extern "C" {
 #endif
 
+/* Up to here, reading the weights again for each 32 tokens beats a tile that is mostly empty. */
+#define SB_CUDA_MOST_FEW_ROWS 96
+
+/* From here on, row kernels have enough rows to give a warp eight at once. */
+#define SB_CUDA_MANY_ROWS 1024
+
 typedef struct sb_cuda_queue {
     cudaStream_t stream;
     uint32_t multiprocessors;
@@ -48,11 +54,19 @@ typedef struct sb_cuda_order {
     uint32_t task_tokens; /* at most */
 } sb_cuda_order;
 
-typedef struct sb_cuda_gather {
+#define SB_CUDA_MOST_LOOKUPS 3
+
+typedef struct sb_cuda_lookup {
     sb_cuda_matrix table;
     const float *column_scales;
     const uint32_t *indices;
     float scale;
+} sb_cuda_lookup;
+
+/* Each lookup is a gather op whose addend is the result of the one before. */
+typedef struct sb_cuda_gather {
+    sb_cuda_lookup lookups[SB_CUDA_MOST_LOOKUPS];
+    uint32_t count;
     sb_cuda_rows addend;
     sb_cuda_rows output;
     uint32_t width;
@@ -69,6 +83,7 @@ typedef struct sb_cuda_quantize {
     sb_cuda_norm norm;
     const float *column_scales;
     sb_operand kind;
+    bool with_sums; /* a span's chunk sums are needed, by weights with minimums */
     uint8_t *operand;
     uint32_t width;
     uint32_t rows;
@@ -80,9 +95,6 @@ typedef struct sb_cuda_normalize {
     uint32_t width;
     uint32_t rows;
 } sb_cuda_normalize;
-
-/* The widest rows that one kernel can both normalize and quantize. */
-#define SB_CUDA_MOST_JOINED_COLUMNS 4096
 
 /* The matmul kernels inline their activations many times, so they have only those that models spend time in.
  */
@@ -215,6 +227,29 @@ typedef struct sb_cuda_axes {
     uint32_t first_pairs, second_pairs;
 } sb_cuda_axes;
 
+/* Where a matmul's results go:
+ *   FLOATS   to each product's output
+ *   GATED    the product of two products, to the second one's output
+ *   OPERAND  one product, to an operand of the kind that it read, with no norm or chunk sums
+ *   HEADS    queries, if any, then keys and values, as sb_cuda_launch_heads would without norms or rotation
+ */
+typedef enum sb_cuda_sink_kind {
+    SB_CUDA_TO_FLOATS,
+    SB_CUDA_TO_GATED,
+    SB_CUDA_TO_OPERAND,
+    SB_CUDA_TO_HEADS
+} sb_cuda_sink_kind;
+
+#define SB_CUDA_SINK_HEAD_WIDTH 64
+
+typedef struct sb_cuda_sink {
+    sb_cuda_sink_kind kind;
+    union {
+        sb_cuda_quantize quantize;
+        sb_cuda_attention attention;
+    };
+} sb_cuda_sink;
+
 typedef struct sb_cuda_relative {
     sb_cuda_rows queries, table, output;
     const float *shift;
@@ -244,8 +279,6 @@ typedef struct sb_cuda_probe {
 
 void sb_cuda_launch_gather(const sb_cuda_queue *queue, const sb_cuda_gather *gather);
 void sb_cuda_launch_quantize(const sb_cuda_queue *queue, const sb_cuda_quantize *quantize, bool remainder);
-void sb_cuda_launch_normalize_and_quantize(const sb_cuda_queue *queue, const sb_cuda_normalize *norm,
-                                           const sb_cuda_quantize *quantize);
 void sb_cuda_launch_normalize(const sb_cuda_queue *queue, const sb_cuda_normalize *normalize);
 void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 void sb_cuda_launch_tiled(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
@@ -272,8 +305,20 @@ void sb_cuda_launch_prefill_attention(const sb_cuda_queue *queue, const sb_cuda_
 void sb_cuda_launch_encoder_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
                                       sb_cuda_rows scores, uint32_t score_keys);
 
-/* Returns false, and launches nothing, without wgmma or where its tiles would leave most of the GPU idle. */
+/* These return false, and launch nothing, for shapes that they lack or that other kernels do faster. The rows
+ * go through a norm op, quantizing, or both; the other is NULL. */
 bool sb_cuda_launch_hopper_conv(const sb_cuda_queue *queue, const sb_cuda_conv *conv);
+bool sb_cuda_launch_swapped(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul,
+                            const sb_cuda_sink *sink);
+bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normalize *norm,
+                              const sb_cuda_quantize *quantize);
+bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
+                               const sb_cuda_axes *axes);
+
+/* Attention on encoded heads, together with the quantizing of its result, which has no norm or gate. */
+bool sb_cuda_can_attend_spans(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
+void sb_cuda_launch_attend_spans(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
+                                 const sb_cuda_quantize *quantize);
 
 /* How many tokens the few-row kernel takes at once, when it has this many. */
 uint32_t sb_cuda_task_tokens(const sb_cuda_queue *queue, uint32_t tokens);

@@ -1,9 +1,6 @@
 /* From an op's ids to its kernels' addresses. */
 #include "backend/cuda/launcher.h"
 
-/* Up to here, reading the weights again for each 32 tokens beats a tile that is mostly empty. */
-#define MOST_FEW_ROWS 96
-
 static uint32_t operand_rows(const launcher *self, sb_id id) {
     return sb_padded_rows(buffer_of(self, id), live_rows(self, id));
 }
@@ -22,25 +19,36 @@ static sb_cuda_order order_of(const launcher *self, uint32_t experts, uint32_t c
                            .task_tokens = sb_cuda_task_tokens(self->queue, busy)};
 }
 
-static void launch_gather(const launcher *self, const sb_gather_op *op) {
+static sb_cuda_lookup lookup_of(const launcher *self, const sb_gather_op *op) {
     const size_t indices[] = {[SB_BY_TOKEN] = self->layout.tokens,
                               [SB_BY_POSITION] = self->layout.positions,
                               [SB_BY_TOKEN_TYPE] = self->layout.token_types};
-    const sb_cuda_gather gather = {
-        .table = self->weights[op->table].matrix,
-        .column_scales =
-            self->weights[sb_weight_of(self->executable->program->weights, op->table)->column_scales].vector,
-        .indices = self->words + indices[op->index],
-        .scale = op->scale,
-        .addend = rows_of(self, op->addend),
-        .output = rows_of(self, op->output),
-        .width = buffer_of(self, op->output)->width,
-        .rows = self->shape.rows,
-    };
+    const sb_id column_scales = sb_weight_of(self->executable->program->weights, op->table)->column_scales;
+    return (sb_cuda_lookup){self->weights[op->table].matrix, self->weights[column_scales].vector,
+                            self->words + indices[op->index], op->scale};
+}
+
+void sb_cuda_gather_ops(const launcher *self, const sb_op *ops, uint32_t count) {
+    const sb_id output = ops[count - 1].gather.output;
+    sb_cuda_gather gather = {.count = count,
+                             .addend = rows_of(self, ops->gather.addend),
+                             .output = rows_of(self, output),
+                             .width = buffer_of(self, output)->width,
+                             .rows = self->shape.rows};
+    for (uint32_t i = 0; i < count; i++)
+        gather.lookups[i] = lookup_of(self, &ops[i].gather);
     sb_cuda_launch_gather(self->queue, &gather);
 }
 
-static sb_cuda_quantize quantize_of(const launcher *self, const sb_quantize_op *op) {
+static bool has_minimums(const launcher *self, const sb_op *op) {
+    for (uint32_t i = 0; op->kind == SB_OP_MATMUL && i < op->matmul.count; i++)
+        if (SB_HAS_MINIMUMS(self->weights[op->matmul.products[i].matrix].matrix.scaling))
+            return true;
+    return false;
+}
+
+sb_cuda_quantize sb_cuda_quantize_of(const launcher *self, const sb_op *whole) {
+    const sb_quantize_op *op = &whole->quantize;
     const sb_buffer *output = buffer_of(self, op->output);
     return (sb_cuda_quantize){
         .input = rows_of(self, op->input.rows),
@@ -52,28 +60,27 @@ static sb_cuda_quantize quantize_of(const launcher *self, const sb_quantize_op *
         .norm = norm_of(self, op->input.norm),
         .column_scales = self->weights[op->column_scales].vector,
         .kind = buffer_of(self, op->output)->operand,
+        .with_sums = has_minimums(self, whole + 1),
         .operand = address_of(self, op->output),
         .width = buffer_of(self, op->output)->width,
         .rows = live_rows(self, op->output),
     };
 }
 
-static void launch_quantize(const launcher *self, const sb_quantize_op *op) {
-    const sb_cuda_quantize quantize = quantize_of(self, op);
-    sb_cuda_launch_quantize(self->queue, &quantize, op->remainder);
+static void launch_quantize(const launcher *self, const sb_op *op) {
+    const sb_cuda_quantize quantize = sb_cuda_quantize_of(self, op);
+    sb_cuda_launch_quantize(self->queue, &quantize, op->quantize.remainder);
 }
 
-/* With a `next` op, it launches that too. */
-static void launch_norm(const launcher *self, const sb_norm_op *op, const sb_quantize_op *next) {
-    const sb_cuda_normalize normalize = {rows_of(self, op->input),           rows_of(self, op->residual),
-                                         rows_of(self, op->output),          norm_of(self, op->norm),
-                                         buffer_of(self, op->output)->width, live_rows(self, op->output)};
-    if (!next) {
-        sb_cuda_launch_normalize(self->queue, &normalize);
-        return;
-    }
-    const sb_cuda_quantize quantize = quantize_of(self, next);
-    sb_cuda_launch_normalize_and_quantize(self->queue, &normalize, &quantize);
+sb_cuda_normalize sb_cuda_normalize_of(const launcher *self, const sb_norm_op *op) {
+    return (sb_cuda_normalize){rows_of(self, op->input),           rows_of(self, op->residual),
+                               rows_of(self, op->output),          norm_of(self, op->norm),
+                               buffer_of(self, op->output)->width, live_rows(self, op->output)};
+}
+
+static void launch_norm(const launcher *self, const sb_norm_op *op) {
+    const sb_cuda_normalize normalize = sb_cuda_normalize_of(self, op);
+    sb_cuda_launch_normalize(self->queue, &normalize);
 }
 
 static void activate_in_place(const launcher *self, sb_id values, sb_activation activation, sb_id residual) {
@@ -110,7 +117,7 @@ void sb_cuda_finish_product(const launcher *self, const sb_product *product) {
         activate_in_place(self, product->output, product->activation, product->residual);
 }
 
-static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
+sb_cuda_matmul sb_cuda_matmul_of(const launcher *self, const sb_matmul_op *op) {
     const sb_buffer *operand = buffer_of(self, op->operand);
     sb_cuda_matmul matmul = {.operand = address_of(self, op->operand),
                              .tokens = operand_rows(self, op->operand),
@@ -122,12 +129,17 @@ static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
         const uint32_t choices = live_rows(self, op->operand);
         matmul.likely_tasks = SB_MIN(choices, operand->experts + choices / matmul.order.task_tokens);
     }
-    if (op->routes || matmul.tokens <= MOST_FEW_ROWS)
+    return matmul;
+}
+
+static void launch_matmul(const launcher *self, const sb_matmul_op *op) {
+    const sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
+    if (op->routes || matmul.tokens <= SB_CUDA_MOST_FEW_ROWS)
         sb_cuda_launch_few_rows(self->queue, &matmul);
-    else if (self->queue->warpgroups)
-        sb_cuda_launch_hopper(self->queue, &matmul);
-    else
+    else if (!self->queue->warpgroups)
         sb_cuda_launch_tiled(self->queue, &matmul);
+    else if (!sb_cuda_launch_swapped(self->queue, &matmul, &(sb_cuda_sink){.kind = SB_CUDA_TO_FLOATS}))
+        sb_cuda_launch_hopper(self->queue, &matmul);
     for (uint32_t i = 0; i < op->count; i++)
         sb_cuda_finish_product(self, &op->products[i]);
 }
@@ -175,38 +187,20 @@ static void launch_argmax(const launcher *self, const sb_argmax_op *op) {
     sb_cuda_launch_argmax(self->queue, &argmax);
 }
 
-static bool feeds_conv(const sb_program *program, size_t index) {
-    return index + 1 < program->op_count && program->ops[index + 1].kind == SB_OP_CONV;
-}
-
-bool sb_cuda_joins_next(const sb_program *program, size_t index) {
-    const sb_op *op = &program->ops[index];
-    if ((op->kind != SB_OP_NORM && op->kind != SB_OP_GROUP_NORM) || index + 1 == program->op_count ||
-        op[1].kind != SB_OP_QUANTIZE)
-        return false;
-    const sb_quantize_op *next = &op[1].quantize;
-    if (op->kind == SB_OP_GROUP_NORM)
-        return next->input.rows == op->group_norm.output && feeds_conv(program, index + 1);
-    return next->input.rows == op->norm.output && !next->input.gate && !next->input.outputs_only &&
-           !next->input.routes && !next->remainder &&
-           sb_buffer_of(program, op->norm.output)->width <= SB_CUDA_MOST_JOINED_COLUMNS;
-}
-
-/* With `joined`, it launches the next op too. */
-static void launch_op(const launcher *self, size_t index, bool joined) {
+static void launch_op(const launcher *self, size_t index) {
     const sb_op *op = &self->executable->program->ops[index];
     switch (op->kind) {
     case SB_OP_GATHER:
-        launch_gather(self, &op->gather);
+        sb_cuda_gather_ops(self, op, 1);
         break;
     case SB_OP_QUANTIZE:
-        if (feeds_conv(self->executable->program, index))
+        if (sb_cuda_feeds_conv(self->executable->program, index))
             sb_cuda_conv_input(self, &op->quantize);
         else
-            launch_quantize(self, &op->quantize);
+            launch_quantize(self, op);
         break;
     case SB_OP_NORM:
-        launch_norm(self, &op->norm, joined ? &op[1].quantize : NULL);
+        launch_norm(self, &op->norm);
         break;
     case SB_OP_MATMUL:
         launch_matmul(self, &op->matmul);
@@ -236,7 +230,7 @@ static void launch_op(const launcher *self, size_t index, bool joined) {
         sb_cuda_depthwise_op(self, &op->depthwise);
         break;
     case SB_OP_GROUP_NORM:
-        sb_cuda_group_norm_op(self, &op->group_norm, joined ? op[1].quantize.output : SB_NONE);
+        sb_cuda_group_norm_op(self, &op->group_norm, SB_NONE);
         break;
     case SB_OP_PICK:
         launch_pick(self, &op->pick, self->words + self->layout.tokens);
@@ -247,7 +241,6 @@ static void launch_op(const launcher *self, size_t index, bool joined) {
     }
 }
 
-/* With few rows, two kernels spread a row over more blocks, and overlap. */
 void sb_cuda_launch_ops(const sb_cuda_executable *executable, const sb_step *step, sb_cuda_job job) {
     const sb_program *program = executable->program;
     const launcher self = {executable,
@@ -256,14 +249,17 @@ void sb_cuda_launch_ops(const sb_cuda_executable *executable, const sb_step *ste
                            job.shape,
                            sb_cuda_lay_out_step(job.shape),
                            (const uint32_t *)(executable->memory + executable->step_offset),
-                           step};
+                           step,
+                           job.end_op};
     for (size_t index = job.first_op; index < job.end_op; index++) {
         const sb_id output = sb_op_uses(&program->ops[index]).writes[0];
         const uint32_t rows = output ? live_rows(&self, output) : job.shape.rows;
-        const bool joined = executable->joins && rows > MOST_FEW_ROWS && index + 1 < job.end_op &&
-                            sb_cuda_joins_next(program, index);
-        if (rows)
-            launch_op(&self, index, joined);
-        index += joined;
+        if (!rows)
+            continue;
+        const size_t joined = sb_cuda_launch_joined(&self, index);
+        if (joined)
+            index += joined - 1;
+        else
+            launch_op(&self, index);
     }
 }

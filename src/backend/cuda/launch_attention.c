@@ -1,7 +1,7 @@
 /* The choice of attention kernels for an op. */
 #include "backend/cuda/launcher.h"
 
-static sb_cuda_attention attention_of(const launcher *self, const sb_attention_op *op, size_t index) {
+sb_cuda_attention sb_cuda_attention_of(const launcher *self, const sb_attention_op *op, size_t index) {
     uint8_t *memory = self->executable->memory;
     return (sb_cuda_attention){
         .queries = rows_of(self, op->queries),
@@ -47,7 +47,7 @@ static void look_across(const launcher *self, sb_cuda_attention *attention) {
 }
 
 void sb_cuda_attention_op(const launcher *self, const sb_attention_op *op, size_t index) {
-    sb_cuda_attention attention = attention_of(self, op, index);
+    sb_cuda_attention attention = sb_cuda_attention_of(self, op, index);
     if (!op->keys)
         look_across(self, &attention);
     const uint32_t *axis_pairs = op->rope.axis_pairs;

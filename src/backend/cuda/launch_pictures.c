@@ -44,16 +44,6 @@ void sb_cuda_conv_input(const launcher *self, const sb_quantize_op *op) {
     sb_cuda_launch_pixels(self->queue, &pixels);
 }
 
-static bool has_one_reader(const sb_program *program, sb_id buffer) {
-    size_t readers = sb_buffer_of(program, buffer)->kept;
-    for (size_t i = 0; i < program->op_count; i++) {
-        const sb_uses uses = sb_op_uses(&program->ops[i]);
-        for (size_t k = 0; k < SB_COUNT(uses.reads); k++)
-            readers += uses.reads[k] == buffer;
-    }
-    return readers == 1;
-}
-
 size_t sb_cuda_moment_floats(const sb_program *program, const sb_group_norm_op *op) {
     const sb_buffer *input = sb_buffer_of(program, op->input);
     const size_t chunks = SB_DIVIDE_UP(sb_row_capacity(program, input), SB_CHUNK_PIXELS);
@@ -72,7 +62,7 @@ void sb_cuda_group_norm_op(const launcher *self, const sb_group_norm_op *op, sb_
                                .factors = scratch + input->stride,
                                .chunk_sums = scratch + 2 * (size_t)input->stride};
     sb_cuda_pixels pixels = all_pixels(self, op->input, operand);
-    if (!operand || !has_one_reader(self->executable->program, op->output))
+    if (!operand || !has_one_reader(self, op->output))
         pixels.output = rows_of(self, op->output);
     pixels.means = moments.means;
     pixels.factors = moments.factors;

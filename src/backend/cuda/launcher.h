@@ -12,6 +12,7 @@ typedef struct launcher {
     sb_cuda_step_layout layout;
     const uint32_t *words;
     const sb_step *step; /* only for ops that are never part of a graph */
+    size_t end_op;
 } launcher;
 
 static inline const sb_buffer *buffer_of(const launcher *self, sb_id id) {
@@ -36,10 +37,26 @@ static inline sb_cuda_norm norm_of(const launcher *self, sb_norm norm) {
                           self->weights[norm.bias].vector};
 }
 
+static inline bool has_one_reader(const launcher *self, sb_id id) {
+    return self->executable->readers[id] == 1;
+}
+
+/* `op` is a quantize op, which its matmul or convolution follows. */
+sb_cuda_quantize sb_cuda_quantize_of(const launcher *self, const sb_op *op);
+sb_cuda_normalize sb_cuda_normalize_of(const launcher *self, const sb_norm_op *op);
+sb_cuda_matmul sb_cuda_matmul_of(const launcher *self, const sb_matmul_op *op);
+sb_cuda_attention sb_cuda_attention_of(const launcher *self, const sb_attention_op *op, size_t index);
+
+bool sb_cuda_feeds_conv(const sb_program *program, size_t index);
+
+/* Launches an op together with the next one or two, or else nothing. Returns how many it launched. */
+size_t sb_cuda_launch_joined(const launcher *self, size_t index);
+
 /* An activation that the kernels lack leaves the residual to sb_cuda_finish_product. */
 sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product);
 void sb_cuda_finish_product(const launcher *self, const sb_product *product);
 
+void sb_cuda_gather_ops(const launcher *self, const sb_op *ops, uint32_t count);
 void sb_cuda_attention_op(const launcher *self, const sb_attention_op *op, size_t index);
 void sb_cuda_relative_op(const launcher *self, const sb_relative_op *op);
 void sb_cuda_conv_op(const launcher *self, const sb_conv_op *op);

@@ -47,9 +47,17 @@ SB_LAYOUT uint32_t sb_cuda_format(sb_scaling scaling, uint32_t planes) {
 #define SB_SLAB_ROWS 16
 #define SB_PLANE_BYTES 512
 
-/* Where byte `byte` (of 32) of a row lies in a plane. A lane gets adjacent rows, and so stores pairs. */
-SB_LAYOUT uint32_t sb_plane_offset(uint32_t row, uint32_t byte) {
-    return (row / 2 * 4 + byte % 16 / 4) * 16 + (byte / 16 * 2 + row % 2) * 4 + byte % 4;
+/* Where byte `byte` (of 32) of a row lies in a plane. A lane gets adjacent rows, and so stores pairs. Codes
+ * that the matrix units take as they are lie as four matrices of 8 x 16 bytes, so that they can also be
+ * wgmma's B: even rows, odd rows, and both again for the second half of the step. */
+SB_LAYOUT bool sb_is_direct(sb_scaling scaling) {
+    return scaling == SB_SCALING_ROW || scaling == SB_SCALING_WIDE;
+}
+
+SB_LAYOUT uint32_t sb_plane_offset(sb_scaling scaling, uint32_t row, uint32_t byte) {
+    const uint32_t matrix = byte / 16 * 2 + row % 2;
+    return sb_is_direct(scaling) ? matrix * 128 + row / 2 * 16 + byte % 16
+                                 : (row / 2 * 4 + byte % 16 / 4) * 16 + matrix * 4 + byte % 4;
 }
 
 /* After the planes, each row has a header of 16 bytes:
@@ -62,7 +70,7 @@ SB_LAYOUT uint32_t sb_plane_offset(uint32_t row, uint32_t byte) {
  * Then SUPER has a half for each row, FINE_MIN two, and WIDE a float. */
 SB_LAYOUT uint32_t sb_headers_bytes(sb_scaling scaling) {
     const uint32_t runs = scaling == SB_SCALING_BLOCK_MIN ? 2 : 1;
-    return scaling == SB_SCALING_ROW || scaling == SB_SCALING_WIDE ? 0 : runs * 16 * SB_SLAB_ROWS;
+    return sb_is_direct(scaling) ? 0 : runs * 16 * SB_SLAB_ROWS;
 }
 
 SB_LAYOUT uint32_t sb_trailer_item_bytes(sb_scaling scaling) {

@@ -101,10 +101,10 @@ static void pack_wide(const sb_matrix *matrix, uint32_t matrix_row, uint32_t ter
 }
 
 static void place_row(const sb_cuda_matrix *packed, const packed_row *source, uint32_t row, uint8_t *slab) {
-    uint8_t *plane = slab + sb_plane_offset(row, 0);
+    uint8_t *plane = slab + sb_plane_offset(packed->scaling, row, 0);
     for (size_t i = 0; i < packed->planes; i++, plane += SB_PLANE_BYTES)
         for (uint32_t byte = 0; byte < STEP; byte += 4)
-            memcpy(plane + sb_plane_offset(0, byte), &source->planes[i][byte], 4);
+            memcpy(plane + sb_plane_offset(packed->scaling, 0, byte), &source->planes[i][byte], 4);
     const size_t size = sizeof *source->headers;
     for (size_t run = 0; run * SB_SLAB_ROWS * size < sb_headers_bytes(packed->scaling); run++)
         memcpy(slab + (size_t)packed->planes * SB_PLANE_BYTES + (run * SB_SLAB_ROWS + row) * size,

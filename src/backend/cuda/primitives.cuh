@@ -201,6 +201,13 @@ SB_DEVICE uint32_t group_maximum(uint32_t value) {
         return group_maximum<LANES / 2>(max(value, __shfl_xor_sync(ALL_LANES, value, LANES / 2)));
 }
 
+// Unlike fmaxf, it keeps a NaN.
+SB_DEVICE float larger_or_nan(float a, float b) {
+    float larger;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+    return larger;
+}
+
 // Flipping a negative float's magnitude orders it as an integer.
 SB_DEVICE float warp_maximum(float value) {
     const auto flip = [](int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); };

@@ -40,7 +40,8 @@ struct SlabInMemory {
     const uint8_t *start;
 
     SB_DEVICE uint4 plane(int index) const {
-        return load_as<uint4>(start + index * SB_PLANE_BYTES + lane_index() * 16);
+        const uint8_t *own = start + index * SB_PLANE_BYTES + lane_index() * 16;
+        return sb_is_direct(F::scaling) ? load_matrices(own) : load_as<uint4>(own);
     }
     SB_DEVICE const uint8_t *header_start(int side) const {
         return start + F::planes * SB_PLANE_BYTES + (lane_index() / 4 * 2 + side) * 16;
@@ -78,7 +79,9 @@ struct SlabInRegisters : SlabInMemory<F> {
 
     SB_DEVICE explicit SlabInRegisters(const uint8_t *start) : SlabInMemory<F>{start} {
         SB_EACH (i, int(F::planes))
-            planes[i] = load_shared(start + i * SB_PLANE_BYTES + lane_index() * 16);
+            planes[i] = sb_is_direct(F::scaling)
+                            ? SlabInMemory<F>::plane(i)
+                            : load_shared(start + i * SB_PLANE_BYTES + lane_index() * 16);
     }
     SB_DEVICE uint4 plane(int index) const {
         return planes[index];
@@ -180,6 +183,8 @@ SB_DEVICE uint32_t premultiply(uint32_t codes, uint4 header, int index) {
 
 template <class F, class Slab>
 SB_DEVICE uint4 unpack_step(const Slab &slab, int step) {
+    if constexpr (sb_is_direct(F::scaling))
+        return slab.plane(step);
     const auto word = [&](int index) {
         const auto plane = [&](int number) { return word_of(slab.plane(number), index); };
         if constexpr (SB_HAS_TABLE(F::scaling))

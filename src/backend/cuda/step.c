@@ -5,6 +5,8 @@
 #define MOST_SPLIT_BLOCKS 8192
 /* Walking this many blocks takes less time than a second kernel. */
 #define MOST_UNSPLIT_BLOCKS 3
+/* From this many on, attention gains more from a third block on each multiprocessor than from joining. */
+#define SHORT_TEXT_KEYS 512
 
 /* Coarse, so that a growing sequence seldom needs a new graph. */
 static uint32_t round_blocks(uint32_t blocks) {
@@ -47,16 +49,20 @@ sb_cuda_step_layout sb_cuda_lay_out_step(sb_cuda_shape shape) {
 
 static uint32_t find_runs(const sb_step *step, sb_cuda_run *runs) {
     uint32_t count = 0;
-    for (uint32_t row = 0; row < step->rows; row++) {
-        if (!row || step->page_starts[row] != step->page_starts[row - 1]) {
-            runs[count++] = (sb_cuda_run){row, 0, sb_last_position(step, row)};
-        } else if (runs[count - 1].rows == SB_RUN_ROWS) {
-            runs[count] = (sb_cuda_run){row, 0, runs[count - 1].last_position};
-            count++;
-        }
-        runs[count - 1].rows++;
+    for (uint32_t row = 0, end = 0; row < step->rows; row = end) {
+        while (end < step->rows && step->page_starts[end] == step->page_starts[row])
+            end++;
+        for (uint32_t first = row; first < end; first += SB_RUN_ROWS)
+            runs[count++] = (sb_cuda_run){first, SB_MIN(end - first, SB_RUN_ROWS), step->positions[end - 1]};
     }
     return count;
+}
+
+static bool are_short(const sb_cuda_run *runs, uint32_t count) {
+    uint64_t keys = 0;
+    for (uint32_t i = 0; i < count; i++)
+        keys += runs[i].last_position + 1;
+    return keys < (uint64_t)count * SHORT_TEXT_KEYS;
 }
 
 static void describe_decoding(const uint32_t *positions, uint32_t rows, uint32_t capacity,
@@ -102,6 +108,8 @@ sb_cuda_shape sb_cuda_pack_step(const sb_step *step, uint32_t needs, uint32_t sp
         shape.runs = find_runs(step, (sb_cuda_run *)words);
     if (shape.runs == step->rows)
         describe_decoding(step->positions, step->rows, split_capacity, &shape.deep_rows, &shape.split_blocks);
+    else
+        shape.short_texts = are_short((const sb_cuda_run *)words, shape.runs);
     const sb_cuda_step_layout layout = sb_cuda_lay_out_step(shape);
     copy_words(words + layout.tokens, step->tokens, step->rows);
     copy_words(words + layout.positions, step->positions, step->rows);

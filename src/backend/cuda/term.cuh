@@ -173,6 +173,19 @@ SB_DEVICE void block_term(const Slab (&slabs)[SLABS], const Operand (&tiles)[TIL
     }
 }
 
+// The A fragments of two steps.
+template <class F, int SLABS>
+struct StepPair {
+    uint4 codes[SLABS][2];
+
+    template <class Slab>
+    SB_DEVICE StepPair(const Slab (&slabs)[SLABS], int pair) {
+        SB_EACH (s, SLABS)
+            SB_EACH (half, 2)
+                codes[s][half] = unpack_step<F>(slabs[s], 2 * pair + half);
+    }
+};
+
 // Adds one step's dot products, times their sub-blocks' integer scales.
 template <class F, class Slab>
 SB_DEVICE void add_step(int32_t (&dots)[4], const Slab &slab, int step, uint4 a, uint32_t b0, uint32_t b1) {
@@ -199,16 +212,16 @@ template <class F, int SLABS, int TILES, class Slab, class Operand>
 SB_DEVICE void span_term(const Slab (&slabs)[SLABS], const Operand (&tiles)[TILES],
                          float (&terms)[SLABS][TILES][4]) {
     int32_t dots[SLABS][TILES][4] = {};
-    SB_EACH (pair, 4)
+    SB_EACH (pair, 4) {
+        const StepPair<F, SLABS> a(slabs, pair);
         SB_EACH (t, TILES) {
             const uint4 b = tiles[t].codes(pair);
             SB_EACH (half, 2)
-                SB_EACH (s, SLABS) {
-                    const int step = 2 * pair + half;
-                    add_step<F>(dots[s][t], slabs[s], step, unpack_step<F>(slabs[s], step),
-                                word_of(b, 2 * half), word_of(b, 2 * half + 1));
-                }
+                SB_EACH (s, SLABS)
+                    add_step<F>(dots[s][t], slabs[s], 2 * pair + half, a.codes[s][half], word_of(b, 2 * half),
+                                word_of(b, 2 * half + 1));
         }
+    }
     SB_EACH (s, SLABS) {
         const TermScaling<F> scaling(slabs[s], F::code_unit);
         SB_EACH (t, TILES) {
@@ -223,14 +236,16 @@ template <class F, int SLABS, int TILES, class Slab, class Operand>
 SB_DEVICE void wide_term(const Slab (&slabs)[SLABS], const Operand (&tiles)[TILES],
                          float (&terms)[SLABS][TILES][4]) {
     clear(terms);
-    SB_EACH (pair, 4)
+    SB_EACH (pair, 4) {
+        const StepPair<F, SLABS> a(slabs, pair);
         SB_EACH (t, TILES) {
             const uint4 b = tiles[t].codes(pair);
             SB_EACH (half, 2)
                 SB_EACH (s, SLABS)
-                    mma_16_halves(terms[s][t], slabs[s].plane(2 * pair + half), word_of(b, 2 * half),
+                    mma_16_halves(terms[s][t], a.codes[s][half], word_of(b, 2 * half),
                                   word_of(b, 2 * half + 1));
         }
+    }
     SB_EACH (s, SLABS)
         SB_EACH (t, TILES)
             TermScaling<F>(slabs[s], 1.0f).apply(tiles[t], terms[s][t]);

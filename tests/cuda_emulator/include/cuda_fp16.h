@@ -26,3 +26,11 @@ inline __half2 __floats2half2_rn(float low, float high) {
 inline float2 __half22float2(__half2 pair) {
     return {__half2float(pair.x), __half2float(pair.y)};
 }
+
+inline __half2 __hmul2(__half2 a, __half2 b) {
+    return __floats2half2_rn(__half2float(a.x) * __half2float(b.x), __half2float(a.y) * __half2float(b.y));
+}
+
+inline __half2 __hadd2(__half2 a, __half2 b) {
+    return __floats2half2_rn(__half2float(a.x) + __half2float(b.x), __half2float(a.y) + __half2float(b.y));
+}

@@ -1,0 +1,148 @@
+/* Ops that share a kernel with the next, so that the floats between them make no trip through memory. */
+#include "backend/cuda/launcher.h"
+
+bool sb_cuda_feeds_conv(const sb_program *program, size_t index) {
+    return index + 1 < program->op_count && program->ops[index + 1].kind == SB_OP_CONV;
+}
+
+static bool takes_every_row(const sb_op *op) {
+    return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.input.routes &&
+           !op->quantize.remainder;
+}
+
+static bool only_quantizes(const sb_op *op, sb_id rows) {
+    const sb_input *input = &op->quantize.input;
+    return takes_every_row(op) && input->rows == rows && !input->gate && input->norm.kind == SB_NORM_NONE;
+}
+
+bool sb_cuda_joins_next(const sb_program *program, size_t index) {
+    const sb_op *op = &program->ops[index];
+    if (index + 1 == program->op_count || !takes_every_row(op + 1))
+        return false;
+    const sb_input *input = &op[1].quantize.input;
+    if (op->kind == SB_OP_GROUP_NORM)
+        return input->rows == op->group_norm.output && sb_cuda_feeds_conv(program, index + 1);
+    if (op->kind == SB_OP_NORM)
+        return input->rows == op->norm.output && !input->gate;
+    return op->kind == SB_OP_MATMUL && op->matmul.count == 1 &&
+           only_quantizes(op + 1, op->matmul.products[0].output);
+}
+
+/* Whether the next op may be all that ever sees the results. */
+static bool may_stay_in_registers(const launcher *self, const sb_matmul_op *op) {
+    for (uint32_t i = 0; i < op->count; i++)
+        if (!has_one_reader(self, op->products[i].output) || !sb_cuda_fuses(op->products[i].activation))
+            return false;
+    return !op->routes && live_rows(self, op->operand) > SB_CUDA_MOST_FEW_ROWS;
+}
+
+static bool launch_into(const launcher *self, const sb_matmul_op *op, const sb_cuda_sink *sink) {
+    const sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
+    return sb_cuda_launch_swapped(self->queue, &matmul, sink);
+}
+
+static bool launch_into_operand(const launcher *self, const sb_op *op) {
+    const sb_cuda_sink sink = {SB_CUDA_TO_OPERAND, .quantize = sb_cuda_quantize_of(self, op + 1)};
+    return sink.quantize.kind == buffer_of(self, op->matmul.operand)->operand && !sink.quantize.with_sums &&
+           launch_into(self, &op->matmul, &sink);
+}
+
+static bool launch_gated(const launcher *self, const sb_op *op) {
+    const sb_product *products = op->matmul.products;
+    const sb_input *input = &op[1].quantize.input;
+    if (op->matmul.count != 2 || !takes_every_row(op + 1) || input->gate != products[0].output ||
+        input->rows != products[1].output ||
+        !launch_into(self, &op->matmul, &(sb_cuda_sink){.kind = SB_CUDA_TO_GATED}))
+        return false;
+    sb_cuda_quantize quantize = sb_cuda_quantize_of(self, op + 1);
+    quantize.gate = (sb_cuda_rows){0};
+    sb_cuda_launch_quantize(self->queue, &quantize, false);
+    return true;
+}
+
+/* The kernel reads only encoded heads, so the operand may lie anywhere. */
+static bool attends_into_operand(const launcher *self, size_t index, const sb_cuda_attention *attention) {
+    const sb_op *op = &self->executable->program->ops[index];
+    const sb_attention_op *own = &op->attention;
+    return index + 1 < self->end_op && own->queries && own->keys && !own->scores &&
+           !own->rope.axis_pairs[0] && self->shape.short_texts && has_one_reader(self, own->output) &&
+           only_quantizes(op + 1, own->output) && !sb_cuda_feeds_conv(self->executable->program, index + 1) &&
+           sb_cuda_can_attend_spans(self->queue, attention);
+}
+
+static void launch_attention_into_operand(const launcher *self, size_t index,
+                                          const sb_cuda_attention *attention) {
+    const sb_cuda_quantize quantize = sb_cuda_quantize_of(self, &self->executable->program->ops[index + 1]);
+    sb_cuda_launch_attend_spans(self->queue, attention, &quantize);
+}
+
+static size_t launch_into_heads(const launcher *self, const sb_op *op, size_t index) {
+    const sb_attention_op *next = &op[1].attention;
+    const uint32_t count = op->matmul.count;
+    const sb_product *products = op->matmul.products;
+    if (count != (next->queries ? 3 : 2) || (next->queries && next->queries != products[0].output) ||
+        next->keys != products[count - 2].output || next->values != products[count - 1].output)
+        return 0;
+    if (next->head_width != SB_CUDA_SINK_HEAD_WIDTH || next->rope.pairs || next->scores ||
+        next->query_norm.kind != SB_NORM_NONE || next->key_norm.kind != SB_NORM_NONE)
+        return 0;
+    const sb_cuda_sink sink = {SB_CUDA_TO_HEADS, .attention = sb_cuda_attention_of(self, next, index + 1)};
+    if (self->shape.deep_rows || !launch_into(self, &op->matmul, &sink))
+        return 0;
+    if (attends_into_operand(self, index + 1, &sink.attention)) {
+        launch_attention_into_operand(self, index + 1, &sink.attention);
+        return 3;
+    }
+    if (next->queries)
+        sb_cuda_launch_prefill_attention(self->queue, &sink.attention);
+    return 2;
+}
+
+/* With an addend of its own, the first could be reading where the last one writes. */
+static size_t launch_gathers(const launcher *self, const sb_op *ops, size_t most) {
+    if (ops->gather.addend)
+        return 0;
+    uint32_t count = 1;
+    while (count < SB_MIN(most, SB_CUDA_MOST_LOOKUPS) && ops[count].kind == SB_OP_GATHER &&
+           ops[count].gather.addend == ops[count - 1].gather.output &&
+           has_one_reader(self, ops[count].gather.addend))
+        count++;
+    sb_cuda_gather_ops(self, ops, count);
+    return count;
+}
+
+static bool launch_pair(const launcher *self, size_t index) {
+    const sb_program *program = self->executable->program;
+    const sb_op *op = &program->ops[index];
+    const bool planned = sb_cuda_joins_next(program, index);
+    if (op->kind == SB_OP_MATMUL && may_stay_in_registers(self, &op->matmul))
+        return planned ? launch_into_operand(self, op) : launch_gated(self, op);
+    if (op->kind == SB_OP_ATTENTION) {
+        const sb_cuda_attention attention = sb_cuda_attention_of(self, &op->attention, index);
+        if (!attends_into_operand(self, index, &attention))
+            return false;
+        sb_cuda_launch_heads(self->queue, &attention, NULL);
+        launch_attention_into_operand(self, index, &attention);
+        return true;
+    }
+    if (planned && op->kind == SB_OP_GROUP_NORM) {
+        sb_cuda_group_norm_op(self, &op->group_norm, op[1].quantize.output);
+        return true;
+    }
+    if (!planned || op->kind != SB_OP_NORM)
+        return false;
+    const sb_cuda_normalize normalize = sb_cuda_normalize_of(self, &op->norm);
+    const sb_cuda_quantize quantize = sb_cuda_quantize_of(self, op + 1);
+    return sb_cuda_launch_quad_rows(self->queue, &normalize, &quantize);
+}
+
+size_t sb_cuda_launch_joined(const launcher *self, size_t index) {
+    const sb_op *op = &self->executable->program->ops[index];
+    if (index + 1 == self->end_op)
+        return 0;
+    if (op->kind == SB_OP_GATHER)
+        return launch_gathers(self, op, self->end_op - index);
+    if (op->kind == SB_OP_MATMUL && op[1].kind == SB_OP_ATTENTION)
+        return may_stay_in_registers(self, &op->matmul) ? launch_into_heads(self, op, index) : 0;
+    return launch_pair(self, index) ? 2 : 0;
+}
