@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* The first largest. */
+/* The first largest, of at least one. */
 static uint32_t best_of(const float *logits, uint32_t count, sb_speech_result *result) {
     result->not_finite |= !sb_all_finite(logits, count);
     return result->not_finite ? 0 : sb_first_with(logits, count, sb_largest(logits, count));
@@ -109,7 +109,9 @@ static sb_status advance(const sb_parakeet_sizes *sizes, walker *at, const float
     sb_speech_result *result = &at->window->result;
     const uint32_t id = best_of(logits, sizes->vocabulary, result);
     const uint32_t rows =
-        sizes->durations[best_of(logits + sizes->vocabulary, sizes->duration_count, result)];
+        sizes->duration_count
+            ? sizes->durations[best_of(logits + sizes->vocabulary, sizes->duration_count, result)]
+            : 0;
     at->emitted = id != sizes->blank && !result->not_finite;
     if (at->emitted) {
         SB_TRY(emit(sizes, logits, id, at->row, rows, result, error));
