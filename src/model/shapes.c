@@ -35,6 +35,7 @@ sb_status sb_shape_named(const char *name, const sb_shape **shape, sb_error *err
         sb_list_append(known, sizeof known, shapes[i].name);
     }
     return SB_FAIL(error, ARGUMENT,
-                   "there is no shape '%s'; these are: %s, whisper-base, whisper-large-v3-turbo, z-image",
+                   "there is no shape '%s'; these are: %s, whisper-base, whisper-large-v3-turbo, "
+                   "parakeet-ctc-0.6b, parakeet-tdt-0.6b, z-image",
                    name, known);
 }
