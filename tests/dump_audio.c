@@ -27,7 +27,7 @@ static void write_spectrogram(const sb_clip *clip, sb_mel_kind kind, uint32_t bi
     sb_mel *mel = sb_mel_create(kind, bins, error);
     if (!mel)
         return;
-    sb_mel_compute(mel, clip->samples, clip->count, values, bins, 1, 2);
+    sb_mel_compute(mel, clip->samples, clip->count, values, bins, 2);
     fwrite(values, bins * sizeof *values, sb_mel_frames(kind, clip->count), stdout);
     free(mel);
 }

@@ -71,11 +71,11 @@ typedef struct spectrogram {
     uint32_t count;
     uint32_t frames;
     float *out;
-    size_t frame_stride, bin_stride;
+    size_t stride;
 } spectrogram;
 
 static inline float *value_at(const spectrogram *job, size_t frame, size_t bin) {
-    return job->out + frame * job->frame_stride + bin * job->bin_stride;
+    return job->out + frame * job->stride + bin;
 }
 
 static float sample_at(const spectrogram *job, int32_t index) {
@@ -177,9 +177,9 @@ static void standardise(const spectrogram *job) {
     }
 }
 
-void sb_mel_compute(const sb_mel *mel, const float *samples, uint32_t count, float *out, size_t frame_stride,
-                    size_t bin_stride, uint32_t threads) {
-    spectrogram job = {mel, samples, count, sb_mel_frames(mel->kind, count), out, frame_stride, bin_stride};
+void sb_mel_compute(const sb_mel *mel, const float *samples, uint32_t count, float *out, size_t stride,
+                    uint32_t threads) {
+    spectrogram job = {mel, samples, count, sb_mel_frames(mel->kind, count), out, stride};
     sb_parallel_for(threads, SB_DIVIDE_UP(job.frames, JOB_FRAMES), compute_frames, &job);
     if (mel->kind == SB_MEL_WHISPER)
         limit_range(&job);

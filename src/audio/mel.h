@@ -29,9 +29,9 @@ static inline uint32_t sb_mel_frames(sb_mel_kind kind, uint32_t samples) {
     return kind == SB_MEL_WHISPER ? SB_WINDOW_FRAMES : samples / SB_MEL_HOP;
 }
 
-/* Writes bin b of frame f to out[f * frame_stride + b * bin_stride]. `count` is from SB_LEAST_WINDOW_SAMPLES
- * to SB_WINDOW_SAMPLES. Any threads may share `mel`, and this call uses up to `threads` of its own. */
-void sb_mel_compute(const sb_mel *mel, const float *samples, uint32_t count, float *out, size_t frame_stride,
-                    size_t bin_stride, uint32_t threads);
+/* Writes bin b of frame f to out[f * stride + b]. `count` is from SB_LEAST_WINDOW_SAMPLES to
+ * SB_WINDOW_SAMPLES. Any threads may share `mel`, and this call uses up to `threads` of its own. */
+void sb_mel_compute(const sb_mel *mel, const float *samples, uint32_t count, float *out, size_t stride,
+                    uint32_t threads);
 
 #endif

@@ -36,7 +36,7 @@ struct sb_prompter {
 typedef struct sb_branch {
     int32_t *tokens;
     uint32_t token_count;
-    float *states;  /* the text encoder's, until the first step of the sampler makes the caption of them */
+    float *states;  /* the text encoder's, of which the first step of the sampler makes the caption */
     float *caption; /* padded */
 } sb_branch;
 

@@ -112,7 +112,7 @@ static void add_window(const sb_parakeet_runner *runner, sb_step *step, const sb
     const sb_parakeet_machine *machine = &runner->encoding;
     const size_t bins = runner->model.sizes.mel_bins;
     sb_mel_compute(runner->mel, window->samples, window->sample_count,
-                   machine->floats + step->rows * SB_PARAKEET_SUBSAMPLING * bins, bins, 1,
+                   machine->floats + step->rows * SB_PARAKEET_SUBSAMPLING * bins, bins,
                    runner->device->threads);
     for (uint32_t position = 0; position < rows_of(window); position++, step->rows++) {
         array_of(machine, POSITIONS)[step->rows] = position;

@@ -137,7 +137,7 @@ static sb_status encode(sb_whisper_runner *runner, uint32_t count, sb_speech_tim
         const sb_whisper_window *window = &batch->windows[batch->members[i]];
         float *frames = batch->frames + (size_t)step.rows * SB_WHISPER_FRAMES_PER_POSITION * frame_stride;
         sb_mel_compute(runner->mel, window->audio->samples + window->first_sample, window->sample_count,
-                       frames, frame_stride, 1, runner->device->threads);
+                       frames, frame_stride, runner->device->threads);
         for (uint32_t position = 0; position < positions; position++)
             add_row(batch, &step, batch->members[i], position, 0);
         hashed_rows = wants_hash(window) ? step.rows : hashed_rows;

@@ -22,11 +22,7 @@ typedef struct sb_amx_config {
 #define SB_AMX_LOAD(tile, memory, stride)                                                                    \
     __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #tile : : "r"(memory), "r"((size_t)(stride)) : "memory")
 #define SB_AMX_STORE(tile, memory, stride)                                                                   \
-    __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,1)"                                                  \
-                     :                                                                                       \
-                     : "r"(memory), "r"((size_t)(stride))                                                    \
-                     : "memor"                                                                               \
-                       "y")
+    __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1)" : : "r"(memory), "r"((size_t)(stride)) : "memory")
 
 /* sums += tokens x codes, where the tokens' bytes are signed. */
 #define SB_AMX_ADD(sums, tokens, codes, codes_signed)                                                        \
