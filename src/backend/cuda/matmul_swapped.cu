@@ -8,7 +8,7 @@
 
 namespace {
 
-constexpr uint32_t WORKERS = 8, WEIGHT_FEEDERS = 2, THREADS = (WORKERS + 4) * 32, CLUSTER = 2;
+constexpr uint32_t WORKERS = 8, THREADS = (WORKERS + 4) * 32, CLUSTER = 2;
 constexpr uint32_t OPERAND_STAGES = 2, WEIGHT_STAGES = 4, NOTE_STAGES = 2;
 constexpr uint32_t OPERAND_BYTES = TILE_TOKENS / SB_TILE_TOKENS * SB_TILE_BYTES;
 constexpr uint32_t BAND = 8; // blocks of tokens
@@ -40,6 +40,8 @@ struct Arguments {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+constexpr uint32_t WEIGHT_FEEDERS = 2;
 
 struct Rings {
     Ring<OPERAND_STAGES> operands;
