@@ -195,14 +195,24 @@ static void check_tables(sb_checker *checker) {
 }
 
 /* Enough tiles for a GPU of 132 multiprocessors to take them in turns. */
-static void check_tiles(sb_checker *checker, const sb_encoding *encoding, uint32_t height, uint32_t rows) {
+static void check_tiles(sb_checker *checker, const sb_encoding *encoding, uint32_t height, uint32_t rows,
+                        bool joined) {
     sb_case check;
-    if (!sb_case_begin(&check, checker, rows, 0, "large step: tiles %s %ux36 rows=%u", encoding->name, height,
-                       rows))
+    if (!sb_case_begin(&check, checker, rows, 0, "large step: %stiles %s %ux36 rows=%u",
+                       joined ? "joined " : "", encoding->name, height, rows))
         return;
-    sb_product products[] = {biased(&check, encoding, height - 256, 36), biased(&check, encoding, 256, 36)};
-    products[1].residual = sb_case_rows(&check, 256, SB_ROWS_UNEVEN);
-    record_together(&check, sb_case_rows(&check, 36, SB_ROWS_OUTLIERS), products, 2);
+    check.keeps_only_results = joined;
+    const sb_id input = sb_case_rows(&check, 36, SB_ROWS_OUTLIERS);
+    if (joined) {
+        const sb_id hidden =
+            sb_linear(&check.builder, (sb_input){.rows = input}, biased(&check, encoding, height, 36));
+        sb_keep(&check.builder,
+                sb_linear(&check.builder, (sb_input){.rows = hidden}, biased(&check, encoding, 2, height)));
+    } else {
+        sb_product both[] = {biased(&check, encoding, height - 256, 36), biased(&check, encoding, 256, 36)};
+        both[1].residual = sb_case_rows(&check, 256, SB_ROWS_UNEVEN);
+        record_together(&check, input, both, 2);
+    }
     sb_case_compare_rows(&check, SB_COUNTS(rows));
     sb_case_end(&check);
 }
@@ -232,6 +242,6 @@ void sb_check_large_steps(sb_checker *checker) {
     check_texts(checker, &sb_encoding_q8_0, 9, 32, &ordinary);
     check_texts(checker, &sb_encoding_q4_k, 8, 64, &tiny);
     check_tables(checker);
-    check_tiles(checker, &sb_encoding_f16, 8448, 260);
-    check_tiles(checker, &sb_encoding_q8_2f, 768 * 11, MANY_ROWS - 130);
+    check_tiles(checker, &sb_encoding_f16, 128 * 67, 260, true);
+    check_tiles(checker, &sb_encoding_q8_2f, 256 * 67, 260, false);
 }
