@@ -32,12 +32,11 @@ struct SharedRow {
     float *values;
     uint32_t width;
 
-    SB_DEVICE void load(const float *source) const {
+    SB_DEVICE void start_loading(const float *source) const {
         for (uint32_t column = lane_index() * 4; column < SB_ROUND_UP(width, SB_SPAN); column += STRIDE)
             start_piece_or_zeros<16>(shared_address(values + column),
                                      reinterpret_cast<const uint8_t *>(source + min(column, width - 4)),
                                      column < width);
-        finish_copies();
     }
 
     // In the lanes and tree of num/norm.h. `add` takes a value into a lane.
@@ -99,44 +98,50 @@ struct SharedRow {
 struct Arguments {
     sb_cuda_normalize norm;
     sb_cuda_quantize quantize;
+    uint32_t block_rows;
 };
 
-// Each warp normalises a row, and then the block's quads share out the spans of all its rows.
+// The warps normalise a row at a time, and then the block's quads share out the spans of all its rows.
 __global__ __launch_bounds__(THREADS, 4) void normalize_spans(const __grid_constant__ Arguments both) {
     extern __shared__ __align__(128) uint8_t shared[];
     const sb_cuda_normalize &op = both.norm;
     const sb_cuda_quantize &next = both.quantize;
     const auto row_at = [&](uint32_t index) {
-        return reinterpret_cast<float *>(shared) + index * row_pitch(op.width);
+        return SharedRow{reinterpret_cast<float *>(shared) + index * row_pitch(op.width), op.width};
     };
     let_next_kernel_start();
     // The last rows come first, while they are still in L2.
-    const uint32_t first_row = (gridDim.x - 1 - blockIdx.x) * WARPS;
-    const uint32_t rows = min(WARPS, op.rows - first_row), warp = warp_index();
+    const uint32_t first_row = (gridDim.x - 1 - blockIdx.x) * both.block_rows;
+    const uint32_t rows = min(both.block_rows, op.rows - first_row);
+    const auto floats_of = [&](const sb_cuda_rows &all, uint32_t index) {
+        return all.first ? all.first + (first_row + index) * all.stride : nullptr;
+    };
     wait_for_inputs();
-    if (warp < rows) {
-        const auto own = [&](const sb_cuda_rows &all) {
-            return all.first ? all.first + (first_row + warp) * all.stride : nullptr;
-        };
-        const SharedRow row = {row_at(warp), op.width};
+#pragma unroll 1
+    for (uint32_t index = warp_index(); index < rows; index += WARPS) {
         if (op.residual.first && lane_index() == 0)
-            prefetch_to_l2(own(op.residual), op.width * 4);
-        row.load(own(op.input));
+            prefetch_to_l2(floats_of(op.residual, index), op.width * 4);
+        row_at(index).start_loading(floats_of(op.input, index));
+    }
+    finish_copies();
+#pragma unroll 1
+    for (uint32_t index = warp_index(); index < rows; index += WARPS)
 #pragma unroll 1
         for (int second = 0; second < 2; second++)
             if (second ? next.norm.kind != SB_NORM_NONE : op.output.first != nullptr)
-                row.normalize(second ? next.norm : op.norm, second ? nullptr : own(op.residual),
-                              second ? nullptr : own(op.output));
-    }
+                row_at(index).normalize(second ? next.norm : op.norm,
+                                        second ? nullptr : floats_of(op.residual, index),
+                                        second ? nullptr : floats_of(op.output, index));
     if (!next.operand)
         return;
     __syncthreads();
-    const uint32_t spans = SB_DIVIDE_UP(op.width, SB_SPAN), quad = lane_index() / 4;
+    const uint32_t spans = SB_DIVIDE_UP(op.width, SB_SPAN);
 #pragma unroll 1
-    for (uint32_t first = 2 * warp; first < spans; first += 2 * WARPS) {
-        const uint32_t index = first + quad / WARPS, row = min(quad % WARPS, rows - 1);
-        Span span(row_at(row), min(index, spans - 1), UINT32_MAX);
-        span.encode(next, first_row + row, index < spans && quad % WARPS < rows);
+    for (uint32_t first = warp_index() * 8; first < spans * both.block_rows; first += THREADS / 4) {
+        const uint32_t item = first + lane_index() / 4, index = item / both.block_rows;
+        const uint32_t own_row = item % both.block_rows, row = min(own_row, rows - 1);
+        Span span(row_at(row).values, min(index, spans - 1), UINT32_MAX);
+        span.encode(next, first_row + row, index < spans && row == own_row);
     }
 }
 
@@ -151,12 +156,15 @@ bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normaliz
     both.norm = norm ? *norm : sb_cuda_normalize{next.input, {}, {}, {}, next.width, next.rows};
     const uint32_t rows = both.norm.rows, width = both.norm.width;
     const bool normalizes = norm || next.norm.kind != SB_NORM_NONE;
-    const size_t shared_bytes = size_t(WARPS) * row_pitch(width) * sizeof(float);
+    // One short row for each warp would keep too few bytes in flight.
+    both.block_rows = width <= SB_NORM_LANES ? 2 * WARPS : WARPS;
+    const size_t shared_bytes = size_t(both.block_rows) * row_pitch(width) * sizeof(float);
     if (rows < SB_CUDA_MANY_ROWS || width % 4 || next.selection || next.slots ||
         (normalizes && shared_bytes > queue->shared_bytes / 2))
         return false;
     if (normalizes) {
-        launch(queue, normalize_spans, dim3(SB_DIVIDE_UP(rows, WARPS)), THREADS, shared_bytes, both);
+        launch(queue, normalize_spans, dim3(SB_DIVIDE_UP(rows, both.block_rows)), THREADS, shared_bytes,
+               both);
         return true;
     }
     const size_t items = size_t(SB_DIVIDE_UP(rows, SB_TILE_TOKENS)) * SB_DIVIDE_UP(width, SB_SPAN);
