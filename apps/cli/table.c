@@ -143,7 +143,7 @@ static const cli_flag shared_flags[] = {
     {"-b, --batch-size, -ub, --ubatch-size", "ROWS", IN_SESSION, FIELD(INTEGER, batch_rows),
      "most rows in one step", RANGE("512", 1, MOST_TOKENS)},
     {"-b, --batch-size, -ub, --ubatch-size", "ROWS", EMBEDDING | FOR_BENCH, FIELD(INTEGER, batch_rows),
-     "most rows in one step; 0 is 512, or 8192 to embed on a GPU", RANGE("0", 0, MOST_TOKENS)},
+     "most rows in one step; 0 is 512, or up to 32768 to embed on a GPU", RANGE("0", 0, MOST_TOKENS)},
     {"-b, --batch-size, -ub, --ubatch-size", "ROWS", WITH_DEVICE, FIELD(INTEGER, batch_rows),
      "most rows in one step; 0 suits the device", RANGE("0", 0, MOST_TOKENS)},
     {"-h, --help", NULL, ~0U, FIELD(SWITCH, help), .help = "show this help"},

@@ -4,6 +4,7 @@
 #define SB_CHECK_GOLDEN_H
 
 #include "check/check.h"
+#include "task/speech_family.h"
 
 typedef struct sb_golden_hash {
     const char *shape;
@@ -16,5 +17,8 @@ typedef sb_status sb_golden_hasher(sb_device *device, const sb_golden_hash *gold
                                    sb_error *error);
 
 void sb_check_golden_hash(sb_checker *checker, const sb_golden_hash *golden, sb_golden_hasher *hasher);
+
+/* Adds the encoder's output and the tokens, with their times. */
+uint64_t sb_hash_speech_result(uint64_t hash, const sb_speech_result *result);
 
 #endif

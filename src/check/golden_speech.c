@@ -60,7 +60,7 @@ static sb_status transcribe(golden_run *run, sb_device *device, const sb_golden_
     return family->transcribe(run->model, run->windows, SB_COUNT(run->windows), &(sb_speech_times){0}, error);
 }
 
-static uint64_t hash_result(uint64_t hash, const sb_speech_result *result) {
+uint64_t sb_hash_speech_result(uint64_t hash, const sb_speech_result *result) {
     hash = sb_check_hash(hash, &result->encoder_hash, sizeof result->encoder_hash);
     for (size_t i = 0; i < result->count; i++)
         hash = sb_check_hash(hash, &result->tokens[i], offsetof(sb_speech_token, starts_segment));
@@ -72,7 +72,7 @@ static sb_status hash_model(sb_device *device, const sb_golden_hash *golden, uin
     golden_run run = {0};
     const sb_status status = transcribe(&run, device, golden, error);
     for (size_t i = 0; i < SB_COUNT(run.windows); i++) {
-        *hash = hash_result(*hash, &run.windows[i].result);
+        *hash = sb_hash_speech_result(*hash, &run.windows[i].result);
         free(run.windows[i].result.tokens);
     }
     free(run.samples);

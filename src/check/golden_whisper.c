@@ -17,11 +17,7 @@ static const sb_golden_hash golden_hashes[] = {
 static uint64_t hash_result(uint64_t hash, const sb_speech_result *result) {
     const float figures[] = {result->temperature, result->mean_log_probability,
                              result->no_speech_probability};
-    hash = sb_check_hash(hash, figures, sizeof figures);
-    hash = sb_check_hash(hash, &result->encoder_hash, sizeof result->encoder_hash);
-    for (size_t i = 0; i < result->count; i++)
-        hash = sb_check_hash(hash, &result->tokens[i], offsetof(sb_speech_token, starts_segment));
-    return hash;
+    return sb_hash_speech_result(sb_check_hash(hash, figures, sizeof figures), result);
 }
 
 /* One window falls back to sampling, and the other has a prompt and no timestamps. */

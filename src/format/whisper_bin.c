@@ -52,9 +52,9 @@ bool sb_is_whisper_bin(const char *path) {
 }
 
 static sb_status take(reader *in, uint64_t bytes, const char *part, const uint8_t **start) {
+    *start = in->file.bytes + in->position;
     if (bytes > in->file.size - in->position)
         return sb_fail_truncated(in->path, &in->file, part, in->error);
-    *start = in->file.bytes + in->position;
     in->position += bytes;
     return SAMEBITS_OK;
 }
@@ -62,8 +62,7 @@ static sb_status take(reader *in, uint64_t bytes, const char *part, const uint8_
 static sb_status read_into(reader *in, void *destination, size_t bytes, const char *part) {
     const uint8_t *start = NULL;
     SB_TRY(take(in, bytes, part, &start));
-    if (start)
-        memcpy(destination, start, bytes);
+    memcpy(destination, start, bytes);
     return SAMEBITS_OK;
 }
 

@@ -12,10 +12,9 @@ typedef struct replay {
 
 sb_status sb_receipt_check_origin(const sb_receipt *receipt, samebits_hash model, sb_error *error) {
     if (receipt->numerics != samebits_numerics_version())
-        return SB_FAIL(
-            error, MISMATCH,
-            "the receipt has numerics version %u, but this library has %u; use a release with the same",
-            receipt->numerics, samebits_numerics_version());
+        return SB_FAIL(error, MISMATCH,
+                       "the receipt has numerics version %u, but this library has %u; use a later release",
+                       receipt->numerics, samebits_numerics_version());
     if (strcmp(receipt->model.hex, model.hex) != 0)
         return SB_FAIL(error, MISMATCH,
                        "the receipt is of another model or quantization: it names %s, but this one is %s",

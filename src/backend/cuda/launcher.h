@@ -41,8 +41,8 @@ static inline bool has_one_reader(const launcher *self, sb_id id) {
     return self->executable->readers[id] == 1;
 }
 
-/* `op` is a quantize op, which its matmul or convolution follows. */
-sb_cuda_quantize sb_cuda_quantize_of(const launcher *self, const sb_op *op);
+/* `whole` is a quantize op, which its matmul or convolution follows. */
+sb_cuda_quantize sb_cuda_quantize_of(const launcher *self, const sb_op *whole);
 sb_cuda_normalize sb_cuda_normalize_of(const launcher *self, const sb_norm_op *op);
 sb_cuda_matmul sb_cuda_matmul_of(const launcher *self, const sb_matmul_op *op);
 sb_cuda_attention sb_cuda_attention_of(const launcher *self, const sb_attention_op *op, size_t index);
