@@ -25,6 +25,21 @@ from conftest import ROOT
 BUILD = ROOT / "build" / "fuzz"
 FOUND = ROOT / "tests" / "fuzz" / "found"  # inputs that once showed a fault, in a folder for each target
 FLAGS = "-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+# The strings in a parser's sources are its dictionary.
+SOURCES = {
+    "gguf": ["src/format/gguf_read.c", "src/model/*.c", "src/text/*.c"],
+    "safetensors": ["src/format/safetensors.c", "src/model/import.c", "src/model/import_llama.c"],
+    "whisper": ["src/format/whisper_*.c"],
+    "config": ["src/model/import*.c"],
+    "tokenizer": ["src/text/import*.c"],
+    "text": ["src/text/presets.c"],
+    "chat": ["src/text/jinja/*.c", "src/text/chat.c"],
+    "schema": ["src/text/grammar/*.c"],
+    "request": ["apps/server/*.c"],
+    "receipt": ["src/task/receipt_json.c"],
+    "audio": ["src/audio/*.c"],
+    "npy": ["apps/cli/latents.c"],
+}
 MESSAGES = [
     {"role": "system", "content": "Be brief."},
     {"role": "user", "content": [{"type": "text", "text": "Hi é"}]},
@@ -173,6 +188,13 @@ def targets(root):
     return {name: target for group in parsers(root).values() for name, target in group.items()}
 
 
+def write_dictionary(parser, path):
+    text = "".join(file.read_text() for pattern in SOURCES[parser] for file in ROOT.glob(pattern))
+    words = set(re.findall(r'(?<!#include )"[!#-\[\]-~]{1,40}"', text))
+    path.write_text("".join(f"{word}\n" for word in sorted(words)))
+    return path
+
+
 def cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -188,12 +210,19 @@ def run_for(seconds, command, **options):
     return process.returncode, used
 
 
-def fuzz(name, seconds, pristine):
+def fuzz(parser, name, seconds, pristine):
     root = shutil.copytree(pristine, pristine.with_name(name))
     target = targets(root)[name]
     corpus, log = BUILD / "corpus" / name, BUILD / f"{name}.log"
     target.write_seeds(corpus)
-    command = [BUILD / f"fuzz_{target.harness}", corpus, "-timeout=300", "-print_final_stats=1"]
+    words = target.settings["words"] = write_dictionary(parser, BUILD / f"{name}.dict")
+    command = [
+        BUILD / f"fuzz_{target.harness}",
+        corpus,
+        f"-dict={words}",
+        "-timeout=300",
+        "-print_final_stats=1",
+    ]
     # A file may ask for any amount of memory, and is refused if it cannot be had.
     command += ["-malloc_limit_mb=100000000", "-rss_limit_mb=4096", f"-artifact_prefix={BUILD}/{name}-"]
     sanitizer = {"ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=1024"}
@@ -233,7 +262,7 @@ def main():
         if not set(arguments.names) <= known.keys():
             parser.error(f"the parsers are {', '.join(known)}")
         runs = [
-            pool.submit(fuzz, target, arguments.seconds / len(known[name]), pristine)
+            pool.submit(fuzz, name, target, arguments.seconds / len(known[name]), pristine)
             for name in arguments.names or known
             for target in known[name]
         ]

@@ -88,6 +88,14 @@ def write_cross_encoder(folder):
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
 
 
+def pad_header(path):
+    """Leaves a fuzzer room to make a safetensors header longer."""
+    data = path.read_bytes()
+    length = int.from_bytes(data[:8], "little")
+    header = data[8 : 8 + length] + b" " * 256
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data[8 + length :])
+
+
 def convert(source, output):
     subprocess.run(
         [BINARY, "convert", source, "-o", output, "--type", "q8_0"], check=True, capture_output=True
@@ -97,6 +105,7 @@ def convert(source, output):
 def write_all(root):
     root.mkdir(exist_ok=True)
     llama = tokenizing.carrier(pipelines.VOCABULARY).write_folder(root / "llama")
+    pad_header(llama / "model.safetensors")
     pipelines.write_tokenizer(llama)
     (llama / "chat_template.jinja").write_bytes((ROOT / "tests/templates/thinking.jinja").read_bytes())
     convert(llama, root / "llama.gguf")
