@@ -20,6 +20,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 import small_models
+import test_architectures
+import test_jinja
+import test_schemas
 from conftest import ROOT
 
 BUILD = ROOT / "build" / "fuzz"
@@ -132,18 +135,38 @@ def requests():
     ]
 
 
-def kept_seeds(name):
-    return [path.read_bytes() for path in sorted((FOUND.parent / name).iterdir())]
+def files_in(folder):
+    return [path.read_bytes() for path in sorted((ROOT / "tests" / folder).iterdir())]
+
+
+def templates():
+    """Whole chat templates, and short ones that use every filter, method and test."""
+    pieces = [f"{{{{ {line} }}}}" for line in test_jinja.EXPRESSIONS] + test_jinja.STATEMENTS
+    variables = {name: f"{{% set {name} = {value!r} %}}" for name, value in test_jinja.VARIABLES.items()}
+    short = ["".join(variables[name] for name in variables if name in piece) + piece for piece in pieces]
+    whole = [template + b"\0" + json.dumps(MESSAGES).encode() for template in files_in("templates")]
+    return whole + [piece.encode() for piece in short if len(piece) < 4096]
+
+
+def schemas():
+    return files_in("fuzz/schema") + [json.dumps(schema).encode() for schema in test_schemas.SCHEMAS]
+
+
+def decoder_configs(llama):
+    """Every family's settings, with the sizes of `llama`."""
+    target = whole_file("generate", llama, "config.json")
+    own = json.loads(target.seeds[0])
+    target.seeds += [json.dumps(own | config).encode() for config in test_architectures.CONFIGS.values()]
+    return target
 
 
 def parsers(root):
     """Each parser's targets. `root` holds the small models, which a run may spoil."""
     llama, bert, pipeline, whisper = root / "llama", root / "bert", root / "pipeline", root / "whisper.bin"
     tensors = whisper.read_bytes().index(b"decoder.") - 16
-    templates = [path.read_bytes() for path in sorted((ROOT / "tests/templates").iterdir())]
-    chats = [template + b"\0" + json.dumps(MESSAGES).encode() for template in templates]
     text = "It's 12.5 Äpfel,  你好 🎉\r\n<|im_end|> ﬁ\t".encode()
     arrays = [array((2, 2, 2)), array((1, 1, 2, 3))]
+    kept_model = ROOT / "tests/compatibility/llama-q8_2f.gguf"
     served = {
         "text": llama,
         "embedding": bert,
@@ -155,6 +178,7 @@ def parsers(root):
         "gguf": {
             "gguf": gguf_header("generate", root / "llama.gguf"),
             "gguf_encoder": gguf_header("embed", root / "bert.gguf"),
+            "gguf_shard": gguf_header("describe", root / "split-00001-of-00002.gguf"),
         },
         "safetensors": {"safetensors": safetensors_header("generate", llama, "model.safetensors")},
         "whisper": {
@@ -162,7 +186,7 @@ def parsers(root):
             "whisper_tensors": part_of_file("transcribe", whisper, whisper, tensors, tensors + 2048),
         },
         "config": {
-            "config": whole_file("generate", llama, "config.json"),
+            "config": decoder_configs(llama),
             "config_encoder": whole_file("embed", bert, "config.json"),
             "config_transformer": whole_file("draw", pipeline, "transformer/config.json"),
             "config_vae": whole_file("draw", pipeline, "vae/config.json"),
@@ -175,10 +199,13 @@ def parsers(root):
         "text": {
             f"{kind}_text": Target("text", {"model": root / kind}, [text]) for kind in small_models.TOKENIZERS
         },
-        "chat": {"chat": Target("chat", {"model": llama}, chats)},
-        "schema": {name: Target(name, {}, kept_seeds(name)) for name in ("schema", "pattern")},
+        "chat": {"chat": Target("chat", {"model": llama}, templates())},
+        "schema": {
+            "schema": Target("schema", {}, schemas()),
+            "pattern": Target("pattern", {}, files_in("fuzz/pattern")),
+        },
         "request": {"request": Target("request", served, requests())},
-        "receipt": {"receipt": Target("receipt", {}, kept_seeds("receipt"))},
+        "receipt": {"receipt": Target("receipt", {"model": kept_model}, files_in("compatibility/receipts"))},
         "audio": {"audio": Target("audio", {}, [sound(1, 1), sound(2, 2), sound(3, 1), sound(4, 3)])},
         "npy": {"npy": Target("latents", {"file": root / "latents.npy"}, arrays)},
     }

@@ -7,6 +7,7 @@ import embedding
 import numpy as np
 import pipelines
 import safetensors.numpy
+import synthetic
 import tokenizing
 import whisper_models
 from conftest import BINARY, ROOT
@@ -110,6 +111,8 @@ def write_all(root):
     (llama / "chat_template.jinja").write_bytes((ROOT / "tests/templates/thinking.jinja").read_bytes())
     convert(llama, root / "llama.gguf")
     convert(embedding.write_tiny_bert(root / "bert"), root / "bert.gguf")
+    sizes = {"vocabulary": 8, "layers": 1, "width": 32, "feed_forward": 32, "heads": 2}
+    synthetic.llama(encoding="q8_2f", **sizes).write_gguf(root / "split.gguf", alignment=64, shards=2)
     write_cross_encoder(root / "cross")
     sizes = {"width": 32, "layers": 1, "text_width": 32, "text_hidden": 32, "text_heads": (1, 1, 32)}
     pipelines.write_pipeline(root / "pipeline", text_layers=2, vae_widths=(4, 4, 4, 4), **sizes)
