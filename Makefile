@@ -26,9 +26,11 @@ demo: all
 # Installing and the Python tests use one core at most, so other work runs beside them, and gives way.
 test:
 	@scripts/install_packages.sh build test
-	-@scripts/install_vulkan.sh $(VENV)/vulkan
+	@scripts/side_by_side.sh "scripts/install_python.sh $(VENV) tests/requirements.txt" \
+		"scripts/install_vulkan.sh $(VENV)/vulkan || true"
 	$(call compile,$(CHECKED))
 	scripts/side_by_side.sh "scripts/test.sh $(VENV)" "nice scripts/test_compilers.sh" \
+		"nice scripts/test_sanitizers.sh $(VENV)" \
 		"nice scripts/test_other_cpus.sh" "nice scripts/test_vulkan.sh $(VENV)/vulkan"
 
 lint:

@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
 # Usage: test.sh VENV
-# Installs the references, and runs the unit tests and the Python tests on build/.
+# Adds transformers to the VENV that `make test` has made, and runs the unit and Python tests on build/.
 # A skipped test counts as a failure.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install_python.sh "$1" tests/requirements.txt
 scripts/install_transformers.sh "$1/transformers"
 
 unset PYTHONDONTWRITEBYTECODE # packages are installed without it, and imported by many processes

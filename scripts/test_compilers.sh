@@ -4,21 +4,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/golden_sample.sh
+source scripts/quiet_build.sh
 
 # Usage: build NAME COMPILER FLAGS
 build() {
     folder=build/compilers/$1
     echo "== $2 $3"
-    mkdir -p "$folder"
-    if ! {
-        cmake -S . -B "$folder" -DSAMEBITS_CUDA=OFF -DSAMEBITS_VULKAN=OFF -DCMAKE_BUILD_TYPE=None \
-            -DCMAKE_RULE_MESSAGES=OFF -DSAMEBITS_OPTIMISED_SETS="$(scripts/instruction_sets.sh)" \
-            -DCMAKE_C_COMPILER="$2" -DCMAKE_C_FLAGS="$3" &&
-            cmake --build "$folder" --target samebits
-    } >"$folder/build.log" 2>&1; then
-        cat "$folder/build.log" >&2
-        exit 1
-    fi
+    build_for_cpu "$folder" samebits "$2" "$3"
 }
 
 # Usage: check DEVICE FILTER...
@@ -42,7 +34,3 @@ check cpu ""
 build clang-O3 clang -O3
 check scalar golden
 check cpu ""
-
-build sanitizers gcc "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-check scalar "${golden_sample[@]}"
-check cpu golden

@@ -3,6 +3,7 @@
 # under QEMU. Emulated CPUs of several ages show that each is given kernels that it can run. Needs build/samebits.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/quiet_build.sh
 
 if [[ $(uname -m) != x86_64 ]]; then
     echo "The other CPUs were not checked: that takes an x86-64 machine." >&2
@@ -11,15 +12,8 @@ fi
 
 # Usage: build NAME CMAKE OPTIONS...
 build() {
-    local folder=build/other_cpus/$1
     echo "== $1"
-    mkdir -p "$folder"
-    if ! {
-        cmake -S tests/other_cpus -B "$folder" -DCMAKE_RULE_MESSAGES=OFF "${@:2}" && cmake --build "$folder"
-    } >"$folder/build.log" 2>&1; then
-        cat "$folder/build.log" >&2
-        exit 1
-    fi
+    quiet_build tests/other_cpus "build/other_cpus/$1" all "${@:2}"
 }
 
 # Whole runs, and the cases with the largest integer sums and with ragged ends. All cases would take minutes.

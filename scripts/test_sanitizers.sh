@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Usage: test_sanitizers.sh VENV [all | NAME...]
+# Runs golden hashes, the unit tests and the quick Python tests under ASan and UBSan; with `all`, every Python test
+# that can run there; with names, only those files tests/test_NAME.py. Needs what `make test` builds and installs.
+set -euo pipefail
+venv=$(realpath -s "$1")
+cd "$(dirname "$0")/.."
+source scripts/golden_sample.sh
+source scripts/quiet_build.sh
+build=$PWD/build/sanitizers
+
+quick=(fuzz_corpus gguf_files folders tokenizer_errors)
+
+# These cap or measure memory, replace the allocator, or link other programs to the library.
+impossible=(exhaustion limits memory install wheel)
+measuring="memory_does_not_grow or flat_memory"
+
+# Python itself loads the library in these, so it needs ASan preloaded, and its own leaks hide ours.
+in_process=(chat chat_templates compatibility encoder_tokenizers jinja python python_layout python_media
+    python_misuse python_odd_values ray scores tokenizer)
+
+# By default a report exits with 1, as a refusal does.
+export ASAN_OPTIONS=exitcode=70:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=70:print_stacktrace=1
+unset PYTHONDONTWRITEBYTECODE
+
+# Usage: run_python NAME...
+# pytest's usual capture would lose a report that ends its own process.
+run_python() {
+    local files=("${@/#/tests/test_}")
+    [[ $# == 0 ]] || SAMEBITS_BINARY=$build/samebits "$venv/bin/python" -m pytest -q -ra -p no:cacheprovider \
+        --capture=sys -o pythonpath="$build/python" -k "not ($measuring)" "${files[@]/%/.py}"
+}
+
+echo "== ASan and UBSan"
+build_for_cpu "$build" all gcc "-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all" \
+    -DSAMEBITS_TESTS=ON
+
+if [[ ${2:-all} == all ]]; then
+    for filter in "${golden_sample[@]}"; do
+        "$build/samebits" devices --check --device scalar --filter "$filter"
+    done
+    "$build/samebits" devices --check --device cpu --filter golden
+    ctest --test-dir "$build" --output-on-failure --no-tests=error
+fi
+
+case ${2:-} in
+"") names=("${quick[@]}") ;;
+all) mapfile -t names < <(basename -s .py tests/test_*.py | cut -d _ -f 2-) ;;
+*) names=("${@:2}") ;;
+esac
+apart=() preloaded=()
+for name in "${names[@]}"; do
+    if [[ " ${impossible[*]} " == *" $name "* ]]; then
+        echo "tests/test_$name.py cannot run under ASan"
+    elif [[ " ${in_process[*]} " == *" $name "* ]]; then
+        preloaded+=("$name")
+    else
+        apart+=("$name")
+    fi
+done
+
+status=0
+run_python "${apart[@]}" || status=1
+LD_PRELOAD="$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 \
+    run_python "${preloaded[@]}" || status=1
+exit $status
