@@ -33,8 +33,9 @@ add_custom_command(OUTPUT ${shader_folder}/from_c.glsl
     -P ${CMAKE_CURRENT_LIST_DIR}/glsl_from_c.cmake
   DEPENDS ${shared_headers} ${CMAKE_CURRENT_LIST_DIR}/glsl_from_c.cmake VERBATIM)
 
-# Embeds shaders/SOURCE.comp as sb_vk_shader_NAME. It is not optimised: that would reorder float sums, which
-# are only marked as exact when the module is loaded. Drivers optimise for themselves.
+# Embeds shaders/SOURCE.comp as sb_vk_shader_NAME. This is the variant for MoltenVK; for other drivers,
+# spirv.c marks its floats as exact. It is not optimised, which would reorder their sums. Drivers optimise
+# for themselves.
 file(GLOB shader_includes CONFIGURE_DEPENDS ${vulkan_folder}/shaders/*.glsl ${vulkan_folder}/layout.h)
 function(samebits_shader name source)
   add_custom_command(OUTPUT ${shader_folder}/${name}.inc
@@ -55,11 +56,16 @@ endforeach()
 foreach(name few_rows probe tiles)
   samebits_shader(${name}_dot ${name} -DDOT)
 endforeach()
-samebits_shader(attend_halves attend -DMATRICES -DHALVES)
-samebits_shader(probe_bytes probe_matrices -DMATRICES)
-samebits_shader(probe_halves probe_matrices -DMATRICES -DHALVES)
-samebits_shader(tiles_bytes tiles -DMATRICES)
-samebits_shader(tiles_halves tiles -DMATRICES -DHALVES)
+samebits_shader(tiles_floats tiles -DHALVES)
+samebits_shader(attend_halves attend_matrices -DMATRICES -DHALVES)
+function(samebits_matrix_shaders kind)
+  samebits_shader(probe_${kind} probe_matrices -DMATRICES ${ARGN})
+  samebits_shader(tiles_${kind} tiles -DMATRICES ${ARGN})
+  set(embedded "${embedded}" PARENT_SCOPE)
+endfunction()
+samebits_matrix_shaders(bytes)
+samebits_matrix_shaders(few_bytes -DSMALL_CELLS)
+samebits_matrix_shaders(halves -DHALVES)
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.c CONTENT "${embedded}")
 
 # Only the Vulkan headers are put in reach, since an SDK's folder may hold other libraries' too.

@@ -21,6 +21,7 @@ static sb_vk_gpu original;
 static char failure[1024];
 static unsigned calls, failing_call;
 static VkDeviceSize allocated;
+static VkPhysicalDeviceType pretended_type;
 
 static samebits_device *open_named(const char *name, const char *isa, const char *cache_folder) {
     const samebits_device_options options = {
@@ -108,6 +109,29 @@ static void auto_leaves_a_software_driver_alone(void **state) {
     samebits_device_close(chosen);
 }
 
+static void describe_as_pretended(VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *all) {
+    original.vk.GetPhysicalDeviceProperties2(physical, all);
+    all->properties.deviceType = pretended_type;
+}
+
+static bool is_chosen(VkPhysicalDeviceType type, bool named) {
+    sb_vk_gpu other = {.vk = original.vk};
+    samebits_error error;
+    other.vk.GetPhysicalDeviceProperties2 = describe_as_pretended;
+    pretended_type = type;
+    const bool chosen = sb_vk_create_device(&other, named, SB_VK_PLAIN, &error) == SAMEBITS_OK;
+    if (chosen)
+        other.vk.DestroyDevice(other.device, NULL);
+    return chosen;
+}
+
+static void an_integrated_gpu_must_be_named(void **state) {
+    (void)state;
+    assert_true(is_chosen(VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, false));
+    assert_false(is_chosen(VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, false));
+    assert_true(is_chosen(VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, true));
+}
+
 static void an_unknown_tier_is_refused(void **state) {
     (void)state;
     assert_null(open_named("vulkan", "vk-turbo", NULL));
@@ -165,7 +189,7 @@ static void unrolled_shaders_give_the_same_bits(void **state) {
     device = open_named("vulkan", "vk-matrix", NULL);
     assert_non_null(device);
     ((sb_vk_gpu *)device->state)->marks.rolled = false;
-    const bool same = passes("matmul q4_k 7x256");
+    const bool same = passes("matmul q4_k 7x256") && passes("matmul f16 7x172");
     samebits_device_close(device);
     device = usual;
     assert_true(same);
@@ -179,6 +203,45 @@ static void the_probe_refuses_inexact_floats(void **state) {
     gpu->marks.no_contraction = false;
     assert_int_equal(sb_vk_probe_device(gpu, &error), SAMEBITS_ERROR_DEVICE);
     assert_non_null(strstr(error.message, "would give other bits"));
+    sb_vk_forget_pipelines(gpu);
+}
+
+/* Counts the instructions with this opcode and second operand. */
+static unsigned count_instructions(const uint32_t *words, size_t count, uint32_t opcode, uint32_t operand) {
+    unsigned found = 0;
+    for (size_t at = 5; at < count; at += words[at] >> 16)
+        found += (words[at] & 0xffff) == opcode && words[at + 2] == operand;
+    return found;
+}
+
+static void expect_variant_for_metal(const sb_vk_shader *shader) {
+    enum { OP_EXECUTION_MODE = 16, KEEP_NON_FINITE = 4461, OP_DECORATE = 71, NO_CONTRACTION = 42 };
+    assert_int_equal(count_instructions(shader->words, shader->count, OP_EXECUTION_MODE, KEEP_NON_FINITE), 1);
+    assert_int_equal(count_instructions(shader->words, shader->count, OP_DECORATE, NO_CONTRACTION), 0);
+    samebits_error error;
+    size_t count;
+    uint32_t *words = sb_vk_mark_module(shader, (sb_vk_marks){0}, &count, &error);
+    assert_int_equal(count, shader->count);
+    assert_memory_equal(words, shader->words, count * sizeof *words);
+    free(words);
+}
+
+static void the_build_makes_the_variant_for_metal(void **state) {
+    (void)state;
+#define EXPECT_VARIANT(name) expect_variant_for_metal(&sb_vk_shader_##name);
+    SB_VK_SHADERS(EXPECT_VARIANT)
+#undef EXPECT_VARIANT
+}
+
+static void a_device_need_not_offer_to_keep_nans(void **state) {
+    (void)state;
+    samebits_error error;
+    size_t count;
+    gpu->marks.may_lose_non_finite = true;
+    free(sb_vk_mark_module(&sb_vk_shader_probe, (sb_vk_marks){.may_lose_non_finite = true}, &count, &error));
+    assert_int_equal(count, sb_vk_shader_probe.count - 2 - 4); /* a capability and a mode */
+    sb_vk_forget_pipelines(gpu);
+    assert_true(passes(SMALL_CASE));
     sb_vk_forget_pipelines(gpu);
 }
 
@@ -274,6 +337,7 @@ static int restore(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(auto_leaves_a_software_driver_alone),
+        TEST(an_integrated_gpu_must_be_named),
         TEST(an_unknown_tier_is_refused),
         TEST(a_matrix_may_exceed_the_binding_limit),
         TEST(rows_may_exceed_an_axis_of_the_grid),
@@ -283,6 +347,8 @@ int main(void) {
         TEST(steps_of_one_shape_are_recorded_once),
         TEST(unrolled_shaders_give_the_same_bits),
         TEST(the_probe_refuses_inexact_floats),
+        TEST(the_build_makes_the_variant_for_metal),
+        TEST(a_device_need_not_offer_to_keep_nans),
         TEST(the_variant_for_metal_gives_way_where_it_is_inexact),
         TEST(tiers_that_fail_the_probe_are_dropped),
         TEST(the_cache_is_kept_and_a_damaged_one_replaced),

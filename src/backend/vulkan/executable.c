@@ -40,7 +40,7 @@ static void size_extras(const sb_program *program, size_t extras[SB_VK_EXTRAS]) 
         } else if (op->kind == SB_OP_MATMUL && op->matmul.routes) {
             const sb_buffer *operand = sb_buffer_of(program, op->matmul.operand);
             const uint32_t routed = sb_row_capacity(program, operand);
-            const size_t tiles = sb_vk_routed_tiles(routed, operand->experts, SB_VK_LANE_TILE_ROWS);
+            const size_t tiles = sb_vk_routed_tiles(routed, operand->experts, SB_VK_LEAST_TILE_ROWS);
             need(&extras[SB_VK_ORDER], (4 * tiles + routed) * sizeof(uint32_t));
         } else if (op->kind == SB_OP_GROUP_NORM) {
             const sb_buffer *input = sb_buffer_of(program, op->group_norm.input);
@@ -150,7 +150,7 @@ static sb_vk_replay *find_replay(sb_vk_executable *executable, const sb_vk_shape
     return stalest;
 }
 
-sb_status sb_vk_run(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
+sb_status sb_vk_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
     sb_vk_executable *executable = handle;
     SB_TRY(sb_vk_wait(&executable->stream, error)); /* the last run reads the host's step */
     sb_vk_shape shape = sb_vk_pack_step(step, &executable->program->limits, executable->step.mapped);

@@ -55,7 +55,7 @@ typedef struct sb_vk_executable {
 
 sb_status sb_vk_compile(void *loaded, const sb_program *program, void **handle, sb_error *error);
 void sb_vk_release(void *handle);
-sb_status sb_vk_run(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
+sb_status sb_vk_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error);
 sb_status sb_vk_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
 sb_status sb_vk_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
 
@@ -84,6 +84,8 @@ sb_vk_shape sb_vk_pack_step(const sb_step *step, const sb_limits *limits, uint8_
 
 /* The most pairs of a row and a block that an attention op leaves partials for. */
 uint32_t sb_vk_partial_capacity(const sb_program *program, const sb_attention_op *op);
+
+#define SB_VK_LEAST_TILE_ROWS 32U
 
 /* The most tiles that routed rows can fill. */
 static inline uint32_t sb_vk_routed_tiles(uint32_t rows, uint32_t experts, uint32_t tile_rows) {

@@ -8,6 +8,7 @@
 
 #define MOST_LISTED 64
 #define SHARED_BYTES 32768
+#define SUBGROUP_OPERATIONS (VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT)
 #define PORTABILITY_SUBSET "VK_KHR_portability_subset"
 
 typedef struct features {
@@ -66,8 +67,9 @@ static sb_status choose_physical(sb_vk_gpu *gpu, bool any, sb_error *error) {
     if (version < VK_API_VERSION_1_3)
         return SB_FAIL(error, DEVICE, "%s has Vulkan %u.%u, and 1.3 is needed", gpu->properties.deviceName,
                        VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
-    if (!any && gpu->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
-        return SB_FAIL(error, DEVICE, "%s is a software driver", gpu->properties.deviceName);
+    /* An integrated GPU decodes from the same memory as the CPU, and a small one multiplies more slowly. */
+    if (!any && gpu->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+        return SB_FAIL(error, DEVICE, "%s is not a discrete GPU", gpu->properties.deviceName);
     return SAMEBITS_OK;
 }
 
@@ -110,13 +112,14 @@ static sb_status read_offers(sb_vk_gpu *gpu, offers *offered, sb_error *error) {
     return lack ? SB_FAIL(error, DEVICE, "%s lacks %s", gpu->properties.deviceName, lack) : SAMEBITS_OK;
 }
 
-/* Whether core_matrices.glsl can share out its tile. A block of 32 bytes holds `depth` codes. */
+/* Whether the kernels can share out their smallest tile, of 32 by 64, and a block's keys. A block of 32 bytes
+ * holds `depth` codes. */
 static bool fits_kernels(sb_vk_matrices size, uint32_t depth) {
     if ((size.m != 8 && size.m != 16) || (size.n != 8 && size.n != 16) || size.k < 8 || depth % size.k)
         return false;
     const uint32_t subgroups = SB_VK_MATMUL_THREADS / size.subgroup;
-    return size.m * size.n >= size.subgroup && subgroups >= SB_VK_TILE_COLUMNS / (2 * size.n) &&
-           SB_VK_MATRIX_TILE_ROWS * SB_VK_TILE_COLUMNS >= 2 * size.m * size.n * subgroups;
+    return size.subgroup >= size.m && size.subgroup <= 4 * size.m && subgroups * size.n >= 64 &&
+           subgroups * size.m * size.n <= 32 * 64;
 }
 
 static sb_vk_matrices largest_matrices(const sb_vk_gpu *gpu, uint32_t subgroup, VkComponentTypeKHR code,
@@ -146,6 +149,7 @@ static void find_matrices(sb_vk_gpu *gpu, const offers *offered) {
     const uint32_t subgroup = offered->v11.subgroupSize;
     if (!gpu->vk.list_matrices || !has->matrices.cooperativeMatrix || !has->v12.shaderFloat16 ||
         !has->v12.shaderInt8 || !(offered->v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
+        (offered->v11.subgroupSupportedOperations & SUBGROUP_OPERATIONS) != SUBGROUP_OPERATIONS ||
         subgroup * offered->v13.maxComputeWorkgroupSubgroups < SB_VK_MATMUL_THREADS)
         return;
     gpu->bytes = largest_matrices(gpu, subgroup, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR);
@@ -161,7 +165,7 @@ static void note_offers(sb_vk_gpu *gpu, const offers *offered, sb_vk_tier cap) {
                                .nearest_even = offered->v12.shaderRoundingModeRTEFloat32,
                                .every_width = offered->v12.roundingModeIndependence ==
                                               VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE,
-                               .keeps_non_finite = offered->v12.shaderSignedZeroInfNanPreserveFloat32,
+                               .may_lose_non_finite = !offered->v12.shaderSignedZeroInfNanPreserveFloat32,
                                .rolled = software};
     gpu->dot = cap >= SB_VK_DOT && offered->has.v13.shaderIntegerDotProduct;
     if (cap >= SB_VK_MATRIX)

@@ -21,10 +21,15 @@ typedef struct sb_vk_matrices {
     uint32_t subgroup;
 } sb_vk_matrices;
 
+/* Matrices of bytes that are under a piece deep need shaders of their own. */
+static inline bool sb_vk_are_shallow(sb_vk_matrices matrices) {
+    return matrices.k < 16;
+}
+
 /* A shader and its specialization constants, in the order of their ids. */
 typedef struct sb_vk_kernel {
     const sb_vk_shader *shader;
-    uint32_t constants[4];
+    uint32_t constants[8];
     sb_vk_matrices matrices;
 } sb_vk_kernel;
 
@@ -33,13 +38,13 @@ typedef struct sb_vk_pipeline {
     VkPipeline handle;
 } sb_vk_pipeline;
 
-/* What is added to a module as it is loaded. */
+/* What is changed in a module as it is loaded. With none, it stays as built. */
 typedef struct sb_vk_marks {
-    bool no_contraction;   /* on every float operation, as GLSL's `precise` would */
-    bool nearest_even;     /* declare the rounding mode */
-    bool every_width;      /* the device wants one rounding mode for 16, 32 and 64 bits */
-    bool keeps_non_finite; /* declare that infinities and NaNs matter */
-    bool rolled;           /* drop the requests to unroll, which cost a software driver seconds */
+    bool no_contraction;      /* on every float operation, as GLSL's `precise` would */
+    bool nearest_even;        /* declare the rounding mode */
+    bool every_width;         /* the device wants one rounding mode for 16, 32 and 64 bits */
+    bool may_lose_non_finite; /* the device cannot be told that infinities and NaNs matter */
+    bool rolled;              /* drop the requests to unroll, which cost a software driver seconds */
 } sb_vk_marks;
 
 typedef struct sb_vk_gpu {
@@ -68,7 +73,7 @@ typedef struct sb_vk_gpu {
     size_t pipeline_capacity;
 } sb_vk_gpu;
 
-/* Picks the best device, which is a software one only with `any`, and notes its offers up to the cap. */
+/* Picks the best device, which must be a discrete GPU unless `any`, and notes its offers up to the cap. */
 sb_status sb_vk_create_device(sb_vk_gpu *gpu, bool any, sb_vk_tier cap, sb_error *error);
 
 /* Refuses a device whose floats would give other bits, and drops the offers that are not exact. */

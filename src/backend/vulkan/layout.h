@@ -40,7 +40,7 @@
 #define SB_VK_TERM_SCALES_AT 288U
 #define SB_VK_TERM_BYTES 320U
 
-/* Heads are padded with zeros to a multiple of this. A block of the cache has the keys as [16 halves of the
+/* Heads are padded with zeros to a multiple of this. A block of the cache has the keys as [piece of the
  * head][key], the values as [key][head], and then a float scale for each key and for each value. A query has
  * its halves and then its scale. A partial has one block's sums, level, total probability and scale. */
 #define SB_VK_HEAD_UNIT 64U
@@ -52,26 +52,39 @@
 
 #define SB_VK_ROW_THREADS 64U /* in a workgroup of the shaders that treat rows */
 #define SB_VK_MATMUL_THREADS 256U
-#define SB_VK_FEW_ROWS 8U /* that share one reading of the weights */
-#define SB_VK_TILE_COLUMNS 64U
-#define SB_VK_LANE_TILE_ROWS 64U
-#define SB_VK_MATRIX_TILE_ROWS 128U
+#define SB_VK_HEAD_TEAM(padded)                                                                              \
+    ((padded) <= 128U ? (padded) / 4U : SB_VK_ROW_THREADS) /* encodes one head                               \
+                                                            */
 
-/* Entry i of a step describes row i, and also output i, run i and picture i. */
+/* The bytes of a row in a shared tile, padded against bank conflicts. */
+#define SB_VK_TILE_PITCH(spaced) ((spaced) ? 112U : 80U)
+#define SB_VK_HEAD_SLICE(padded) ((padded) % 128U == 0U ? 128U : 64U)
+#define SB_VK_SLICE_PITCH(padded) (2U * SB_VK_HEAD_SLICE(padded) + 16U)
+#define SB_VK_SCORE_PITCH 272U
+
+/* Some adjacent rows of one sequence. */
+SB_RECORD(sb_vk_run) {
+    uint32_t first;
+    uint32_t count;
+    uint32_t position; /* of the first */
+    uint32_t last_position;
+    uint32_t page_start;
+    uint32_t cross_page_start;
+};
+
+/* Entry i of a step describes row i, and also output i, picture i and run i. */
 SB_RECORD(sb_vk_entry) {
     uint32_t indices[3]; /* by sb_index */
     uint32_t coordinates[3];
-    uint32_t page_start;
-    uint32_t last_position;
-    uint32_t cross_page_start;
+    uint32_t page;
+    uint32_t last_position; /* of the row's sequence in this step */
     uint32_t last_cross_key;
     uint32_t extent;
     uint32_t picture;
 
     uint32_t output_row;
-    uint32_t run_start; /* a run is some adjacent rows of one sequence */
-    uint32_t run_rows;
     uint32_t picture_start;
+    sb_vk_run run;
 };
 
 /* A buffer of floats. The address is in halves, so that this needs no padding. */
@@ -140,8 +153,7 @@ SB_RECORD(sb_vk_quantize) {
     uint32_t rows;
     uint32_t width;
     uint32_t copies;
-    uint32_t group;
-    uint32_t passes; /* 2 for the remainder */
+    uint32_t remainder; /* encode what a first encoding leaves */
 };
 
 SB_RECORD(sb_vk_product) {
@@ -160,7 +172,6 @@ SB_RECORD(sb_vk_few_rows) {
     sb_vk_product product;
     sb_vk_rows routes;
     uint32_t choices;
-    uint32_t slabs; /* side by side in a workgroup: a power of two, and 1 unless all terms then fit */
 };
 
 SB_RECORD(sb_vk_tiles) {
@@ -183,13 +194,13 @@ SB_RECORD(sb_vk_order) {
 
 SB_RECORD(sb_vk_heads) {
     uint64_t step;
-    uint64_t pages;
     uint64_t target; /* the queries, or with `values` the cache */
     uint64_t frequencies;
     sb_vk_norm norm;
     sb_vk_rows source;
     sb_vk_rows values;
     uint32_t rows;
+    uint32_t heads;
     uint32_t width;
     uint32_t pairs;
     uint32_t partner; /* how far the second of a pair is from the first */

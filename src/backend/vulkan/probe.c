@@ -11,7 +11,9 @@
 #define MOST_ROUNDS 16384U
 
 static sb_vk_kernel matrix_probe(const sb_vk_gpu *gpu, bool wide) {
-    return (sb_vk_kernel){wide ? &sb_vk_shader_probe_halves : &sb_vk_shader_probe_bytes,
+    const sb_vk_shader *narrow =
+        sb_vk_are_shallow(gpu->bytes) ? &sb_vk_shader_probe_few_bytes : &sb_vk_shader_probe_bytes;
+    return (sb_vk_kernel){wide ? &sb_vk_shader_probe_halves : narrow,
                           .matrices = wide ? gpu->halves : gpu->bytes};
 }
 
@@ -39,14 +41,15 @@ static bool passes(sb_vk_stream *stream, sb_vk_kernel kernel) {
 static sb_status probe_floats(sb_vk_stream *stream, sb_error *error) {
     sb_vk_gpu *gpu = stream->gpu;
     const sb_vk_kernel kernel = {.shader = &sb_vk_shader_probe};
-    /* MoltenVK turns each marked operation into a slow call. Told to keep NaNs, it turns fast maths off. */
-    if (gpu->metal && gpu->marks.keeps_non_finite) {
-        gpu->marks.no_contraction = false;
+    /* MoltenVK gets the modules as they were built, unless it then fails. */
+    if (gpu->metal && !gpu->marks.may_lose_non_finite) {
+        const sb_vk_marks marks = gpu->marks;
+        gpu->marks = (sb_vk_marks){0};
         if (passes(stream, kernel))
             return SAMEBITS_OK;
         sb_vk_discard(stream, &stream->transfer);
         sb_vk_forget_pipelines(gpu);
-        gpu->marks.no_contraction = true;
+        gpu->marks = marks;
     }
     uint32_t fault;
     SB_TRY(run_probe(stream, kernel, 0, false, &fault, error));

@@ -40,11 +40,11 @@ static void record_quantize(sb_vk_pass *pass, const sb_quantize_op *op) {
                                       .rows = sb_vk_live_rows(pass, op->output),
                                       .width = sb_vk_width_of(pass, op->output),
                                       .copies = sb_row_copies(pass->program, op),
-                                      .group =
-                                          sb_operand_group(sb_buffer_of(pass->program, op->output)->operand),
-                                      .passes = op->remainder ? 2 : 1};
-    SB_VK_LAUNCH(pass, SB_VK_KERNEL(quantize), arguments,
-                 span_groups(arguments.width, arguments.rows, op->input.norm.kind), arguments.rows);
+                                      .remainder = op->remainder};
+    const uint32_t group = sb_operand_group(sb_buffer_of(pass->program, op->output)->operand);
+    const sb_vk_kernel kernel = {&sb_vk_shader_quantize, .constants = {op->input.norm.kind, group}};
+    SB_VK_LAUNCH(pass, kernel, arguments, span_groups(arguments.width, arguments.rows, op->input.norm.kind),
+                 arguments.rows);
     sb_vk_record_order(pass, op->output, op->input.routes);
 }
 
@@ -75,7 +75,7 @@ static void record_rowwise(sb_vk_pass *pass, sb_vk_kernel kernel, rowwise_op op)
 static void record_norm(sb_vk_pass *pass, const sb_norm_op *op) {
     const uint32_t across =
         span_groups(sb_vk_width_of(pass, op->output), sb_vk_live_rows(pass, op->output), op->norm.kind);
-    record_rowwise(pass, SB_VK_KERNEL(norm),
+    record_rowwise(pass, (sb_vk_kernel){&sb_vk_shader_norm, .constants = {op->norm.kind}},
                    (rowwise_op){op->input, .residual = op->residual, .result = op->output, .norm = op->norm,
                                 .across = across});
 }

@@ -1,9 +1,10 @@
 /* Attention: encoding the heads, attending, and for few queries folding the blocks that ran side by side. */
 #include "backend/vulkan/record.h"
 
-#define QUERY_THREADS 16
-#define FEW_QUERIES 4U
-#define MANY_QUERIES 16U
+#define GROUP_QUERIES 4U /* for 64 threads of attend.comp */
+#define MOST_GROUPS 4U
+#define MATRIX_QUERIES 64U
+#define MOST_WALKED_BLOCKS 2U /* up to which a second dispatch costs more than it saves */
 #define MOST_SPLIT_ROWS 64U
 #define MOST_PARTIALS 4096U
 
@@ -16,7 +17,6 @@ static void record_heads(sb_vk_pass *pass, const sb_attention_op *op, size_t num
     const sb_rope *rope = &op->rope;
     const sb_vk_heads arguments = {
         .step = pass->step,
-        .pages = pass->pages,
         .target = of_queries ? sb_vk_extra_address(pass, SB_VK_QUERIES)
                              : sb_vk_cache_place(pass->executable, op->cache).address,
         .frequencies = sb_vk_extra_address(pass, SB_VK_FREQUENCIES) + number * SB_VK_FREQUENCY_BYTES,
@@ -24,32 +24,40 @@ static void record_heads(sb_vk_pass *pass, const sb_attention_op *op, size_t num
         .source = sb_vk_rows_of(pass, of_queries ? op->queries : op->keys),
         .values = sb_vk_rows_of(pass, of_queries ? SB_NONE : op->values),
         .rows = pass->shape.rows,
+        .heads = of_queries ? op->heads : op->key_heads,
         .width = op->head_width,
         .pairs = rope->pairs,
         .partner = rope->split ? rope->pairs : 1,
         .axis_pairs = {rope->axis_pairs[0], rope->axis_pairs[1]},
         .amplitude = rope->amplitude,
         .score_scale = op->score_scale};
-    SB_VK_LAUNCH(pass, SB_VK_KERNEL(heads), arguments, of_queries ? op->heads : op->key_heads,
-                 arguments.rows);
+    const uint32_t padded = sb_vk_padded_head(op->head_width);
+    const sb_vk_kernel kernel = {&sb_vk_shader_heads, .constants = {padded}};
+    SB_VK_LAUNCH(pass, kernel, arguments,
+                 SB_DIVIDE_UP(arguments.heads * SB_VK_HEAD_TEAM(padded), SB_VK_ROW_THREADS), arguments.rows);
 }
 
-/* Shared memory bounds the queries of wide heads, and the heads for cooperative matrices. */
-static sb_vk_kernel choose_kernel(const sb_vk_gpu *gpu, uint32_t padded, uint32_t run_queries) {
-    const uint32_t most = padded > SB_MAX_HEAD_WIDTH ? MANY_QUERIES / 2 : MANY_QUERIES;
-    const uint32_t queries = run_queries < MANY_QUERIES ? FEW_QUERIES : most;
-    sb_vk_kernel kernel = {&sb_vk_shader_attend, .constants = {queries * QUERY_THREADS, padded, queries}};
-    if (gpu->halves.m && queries == MANY_QUERIES && padded <= SB_WIDE_GROUP) {
-        kernel.shader = &sb_vk_shader_attend_halves;
-        kernel.matrices = gpu->halves;
-    }
-    return kernel;
+/* Shared memory bounds the groups for wide heads. */
+static sb_vk_kernel lanes_kernel(uint32_t padded, uint32_t run_queries) {
+    const uint32_t groups = SB_MIN(MOST_GROUPS, SB_MAX_PLAIN_HEAD_WIDTH / padded);
+    const uint32_t parts = run_queries < groups * GROUP_QUERIES ? groups : 1;
+    return (sb_vk_kernel){&sb_vk_shader_attend, .constants = {groups * SB_BLOCK_KEYS, padded,
+                                                              groups / parts * GROUP_QUERIES, parts}};
+}
+
+static sb_vk_kernel matrix_kernel(const sb_vk_gpu *gpu, uint32_t padded) {
+    const uint32_t row_bytes = SB_VK_SLICE_PITCH(padded) + SB_VK_SCORE_PITCH + 4 * sizeof(float);
+    const bool fits = MATRIX_QUERIES * row_bytes <= gpu->properties.limits.maxComputeSharedMemorySize;
+    const uint32_t queries = fits ? MATRIX_QUERIES : MATRIX_QUERIES / 2;
+    return (sb_vk_kernel){&sb_vk_shader_attend_halves,
+                          {queries / gpu->halves.m * gpu->halves.subgroup, padded, queries},
+                          gpu->halves};
 }
 
 static void record_attend(sb_vk_pass *pass, const sb_attention_op *op) {
     const sb_vk_shape *shape = &pass->shape;
     const uint32_t blocks = op->keys ? shape->blocks : shape->cross_blocks;
-    const bool split = blocks > 1 && shape->rows <= MOST_SPLIT_ROWS &&
+    const bool split = blocks > MOST_WALKED_BLOCKS && shape->rows <= MOST_SPLIT_ROWS &&
                        (uint64_t)shape->rows * blocks <= sb_vk_partial_capacity(pass->program, op);
     const sb_vk_attend arguments = {
         .step = pass->step,
@@ -70,8 +78,12 @@ static void record_attend(sb_vk_pass *pass, const sb_attention_op *op) {
         .score_keys = op->scores ? sb_vk_width_of(pass, op->scores) / op->heads : 0,
         .score_scale = op->score_scale};
     const uint32_t run_queries = shape->longest_run * (op->heads / op->key_heads);
-    const sb_vk_kernel kernel = choose_kernel(pass->gpu, sb_vk_padded_head(op->head_width), run_queries);
-    SB_VK_LAUNCH(pass, kernel, arguments, op->key_heads * SB_DIVIDE_UP(run_queries, kernel.constants[2]),
+    const uint32_t padded = sb_vk_padded_head(op->head_width);
+    const bool on_matrices = pass->gpu->halves.m && !split && run_queries >= MOST_GROUPS * GROUP_QUERIES;
+    const sb_vk_kernel kernel =
+        on_matrices ? matrix_kernel(pass->gpu, padded) : lanes_kernel(padded, run_queries);
+    const uint32_t shares = op->key_heads * SB_DIVIDE_UP(run_queries, kernel.constants[2]);
+    SB_VK_LAUNCH(pass, kernel, arguments, on_matrices ? shares * (padded / SB_VK_HEAD_SLICE(padded)) : shares,
                  shape->runs * arguments.blocks);
     pass->recorder.products += 2.0 * shape->rows * op->heads * op->head_width * blocks * SB_BLOCK_KEYS;
     if (split) {

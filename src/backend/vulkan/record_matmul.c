@@ -1,9 +1,32 @@
 /* The choice among the matmul kernels. The products of one op run side by side, with no barrier between. */
 #include "backend/vulkan/record.h"
 
+#define FEW_ROWS 8U /* that share one reading of the weights */
+#define MOST_SLABS 8U
+#define BROAD_COLUMNS 12800U
+#define MOST_HELD_TERMS 64U /* of all operand rows, in the shared memory of the few-row kernel */
+
 /* Up to these, reading the weights again costs less than filling a tile with nothing. */
-#define MOST_FEW_ROWS (2 * SB_VK_FEW_ROWS)
+#define MOST_FEW_ROWS (2 * FEW_ROWS)
 #define MOST_FEW_ROWS_PER_EXPERT 4
+
+/* A larger tile reads less, as long as there are enough to keep a GPU busy. */
+#define ENOUGH_TILES 100U
+
+/* Neighbouring workgroups take this many tiles with the same weights, which are then read from a cache. */
+#define STACKED_TILES 8U
+
+#define TERM_STAGES 4U
+#define MOST_MATRICES 16U /* of results, in a subgroup of tiles.comp */
+#define MOST_SHALLOW_MATRICES 8U
+#define MOST_LANE_RESULTS 16U /* in a thread without matrices; more do not stay in registers */
+
+typedef struct tile_size {
+    uint32_t rows;
+    uint32_t columns;
+} tile_size;
+
+static const tile_size tile_sizes[] = {{128, 128}, {128, 64}, {64, 64}, {SB_VK_LEAST_TILE_ROWS, 64}};
 
 static bool has_few_rows(const sb_vk_pass *pass, sb_id operand) {
     const uint32_t experts = sb_buffer_of(pass->program, operand)->experts;
@@ -18,23 +41,19 @@ static sb_vk_matrices matrices_for(const sb_vk_pass *pass, sb_id operand) {
     return is_wide(pass, operand) ? pass->gpu->halves : pass->gpu->bytes;
 }
 
-static uint32_t tile_rows(const sb_vk_pass *pass, sb_id operand) {
-    return matrices_for(pass, operand).m ? SB_VK_MATRIX_TILE_ROWS : SB_VK_LANE_TILE_ROWS;
+/* An order serves all of an op's products, so its tiles' rows must suit every encoding. */
+static uint32_t routed_tile_rows(const sb_vk_pass *pass, sb_id operand) {
+    const uint32_t each = sb_vk_live_rows(pass, operand) / sb_buffer_of(pass->program, operand)->experts;
+    return each < SB_VK_LEAST_TILE_ROWS ? SB_VK_LEAST_TILE_ROWS : 2 * SB_VK_LEAST_TILE_ROWS;
 }
 
 static uint32_t routed_tiles(const sb_vk_pass *pass, sb_id operand) {
     return sb_vk_routed_tiles(sb_vk_live_rows(pass, operand), sb_buffer_of(pass->program, operand)->experts,
-                              tile_rows(pass, operand));
+                              routed_tile_rows(pass, operand));
 }
 
 static const sb_matrix *matrix_of(const sb_vk_pass *pass, const sb_product *product) {
     return &sb_weight_of(pass->program->weights, product->matrix)->matrix;
-}
-
-static sb_vk_kernel kernel_for(const sb_vk_pass *pass, const sb_product *product,
-                               const sb_vk_shader *shader) {
-    const sb_encoding *encoding = matrix_of(pass, product)->encoding;
-    return (sb_vk_kernel){shader, .constants = {encoding->scaling, sb_vk_code_bits(encoding)}};
 }
 
 static sb_vk_product describe_product(sb_vk_pass *pass, sb_id operand, const sb_product *product) {
@@ -52,31 +71,101 @@ static sb_vk_product describe_product(sb_vk_pass *pass, sb_id operand, const sb_
     return described;
 }
 
+/* A workgroup with more slabs takes fewer terms at a time, and so holds less of the operand. That pays
+ * where a broad matrix leaves enough workgroups. */
+static uint32_t choose_slabs(const sb_vk_product *product, uint32_t rows) {
+    const bool broad = product->columns >= BROAD_COLUMNS;
+    const uint32_t terms = SB_MIN(product->terms, MOST_HELD_TERMS / (broad ? 2 * rows : rows));
+    uint32_t slabs = 1;
+    while (slabs < MOST_SLABS && 2 * slabs * terms * SB_VK_SLAB_ROWS <= SB_VK_MATMUL_THREADS)
+        slabs *= 2;
+    return slabs;
+}
+
 static void record_few_rows(sb_vk_pass *pass, const sb_matmul_op *op, const sb_product *product) {
-    sb_vk_few_rows arguments = {describe_product(pass, op->operand, product), sb_vk_rows_of(pass, op->routes),
-                                sb_buffer_of(pass->program, op->operand)->choices, 1};
-    while (2 * arguments.slabs * arguments.product.terms <= SB_VK_MATMUL_THREADS / SB_VK_SLAB_ROWS)
-        arguments.slabs *= 2;
-    const sb_vk_shader *shader = pass->gpu->dot ? &sb_vk_shader_few_rows_dot : &sb_vk_shader_few_rows;
-    SB_VK_LAUNCH(pass, kernel_for(pass, product, shader), arguments,
-                 SB_DIVIDE_UP(arguments.product.columns, arguments.slabs * SB_VK_SLAB_ROWS),
-                 op->routes ? arguments.product.rows : SB_DIVIDE_UP(arguments.product.rows, SB_VK_FEW_ROWS));
+    const sb_encoding *encoding = matrix_of(pass, product)->encoding;
+    const sb_vk_few_rows arguments = {describe_product(pass, op->operand, product),
+                                      sb_vk_rows_of(pass, op->routes),
+                                      sb_buffer_of(pass->program, op->operand)->choices};
+    const uint32_t live = op->routes ? 1 : arguments.product.rows;
+    const uint32_t rows = live == 1 ? 1 : (live <= FEW_ROWS / 2 ? FEW_ROWS / 2 : FEW_ROWS);
+    const uint32_t slabs = choose_slabs(&arguments.product, rows);
+    const sb_vk_kernel kernel = {pass->gpu->dot ? &sb_vk_shader_few_rows_dot : &sb_vk_shader_few_rows,
+                                 .constants = {encoding->scaling, sb_vk_code_bits(encoding), rows, slabs}};
+    SB_VK_LAUNCH(pass, kernel, arguments, SB_DIVIDE_UP(arguments.product.columns, slabs * SB_VK_SLAB_ROWS),
+                 SB_DIVIDE_UP(arguments.product.rows, rows));
+}
+
+static const sb_vk_shader *tiles_shader(const sb_vk_gpu *gpu, bool wide) {
+    if (wide)
+        return gpu->halves.m ? &sb_vk_shader_tiles_halves : &sb_vk_shader_tiles_floats;
+    if (gpu->bytes.m)
+        return sb_vk_are_shallow(gpu->bytes) ? &sb_vk_shader_tiles_few_bytes : &sb_vk_shader_tiles_bytes;
+    return gpu->dot ? &sb_vk_shader_tiles_dot : &sb_vk_shader_tiles;
+}
+
+/* The shared memory of tiles.comp. */
+static uint32_t tile_bytes(tile_size size, sb_scaling scaling, sb_vk_matrices matrices) {
+    const bool fine = SB_SUB_BLOCK(scaling) < SB_BLOCK;
+    const uint32_t words = 2 * size.rows + (fine ? 6 : 4) * size.columns;
+    return 2 * (size.rows * SB_VK_TILE_PITCH(false) +
+                size.columns * SB_VK_TILE_PITCH(fine && matrices.k == SB_BLOCK) + 4 * words);
+}
+
+static bool fits_device(const sb_vk_gpu *gpu, tile_size size, sb_scaling scaling, sb_vk_matrices matrices) {
+    const uint32_t most = sb_vk_are_shallow(matrices) ? MOST_SHALLOW_MATRICES : MOST_MATRICES;
+    const uint32_t most_results =
+        matrices.m ? most * matrices.m * matrices.n / matrices.subgroup : MOST_LANE_RESULTS;
+    return size.rows * size.columns <= most_results * SB_VK_MATMUL_THREADS &&
+           tile_bytes(size, scaling, matrices) <= gpu->properties.limits.maxComputeSharedMemorySize;
+}
+
+static tile_size choose_tile(const sb_vk_pass *pass, sb_id operand, sb_scaling scaling,
+                             const sb_vk_product *product) {
+    const bool routed = sb_buffer_of(pass->program, operand)->experts;
+    const tile_size *size = tile_sizes;
+    for (; size->rows > SB_VK_LEAST_TILE_ROWS; size++) {
+        const uint64_t tiles =
+            (uint64_t)SB_DIVIDE_UP(product->rows, size->rows) * SB_DIVIDE_UP(product->columns, size->columns);
+        const bool fits = fits_device(pass->gpu, *size, scaling, matrices_for(pass, operand));
+        const bool filled =
+            2 * product->rows > size->rows && 2 * product->columns > size->columns && tiles >= ENOUGH_TILES;
+        if (routed ? size->rows == routed_tile_rows(pass, operand) : fits && filled)
+            break;
+    }
+    return *size;
+}
+
+/* Unrolling a term saves small tiles and K-quants a quarter of their time. Larger tiles with block scalings
+ * would spill, and the others gain nothing. */
+static uint32_t unrolled_stages(const sb_vk_gpu *gpu, tile_size size, sb_scaling scaling,
+                                sb_vk_matrices matrices) {
+    const bool shallow = scaling != SB_SCALING_WIDE && sb_vk_are_shallow(matrices);
+    const bool gains =
+        size.rows == SB_VK_LEAST_TILE_ROWS || (!SB_SCALES_BLOCKS(scaling) && scaling < SB_SCALING_ROW);
+    return gains && matrices.m && !shallow && !gpu->marks.rolled ? TERM_STAGES : 1;
 }
 
 /* `arguments` has the guide and the taps. */
 static void record_tiles(sb_vk_pass *pass, sb_id operand, const sb_product *product, sb_vk_tiles arguments) {
     const sb_buffer *shape = sb_buffer_of(pass->program, operand);
-    sb_vk_kernel kernel =
-        kernel_for(pass, product, pass->gpu->dot ? &sb_vk_shader_tiles_dot : &sb_vk_shader_tiles);
-    kernel.matrices = matrices_for(pass, operand);
-    if (kernel.matrices.m)
-        kernel.shader = is_wide(pass, operand) ? &sb_vk_shader_tiles_halves : &sb_vk_shader_tiles_bytes;
+    const sb_encoding *encoding = matrix_of(pass, product)->encoding;
     arguments.product = describe_product(pass, operand, product);
     arguments.operand_terms = sb_vk_terms(shape->operand, shape->width);
-    uint32_t tiles = SB_DIVIDE_UP(arguments.product.rows, tile_rows(pass, operand));
+    const tile_size size = choose_tile(pass, operand, encoding->scaling, &arguments.product);
+    const sb_vk_matrices matrices = matrices_for(pass, operand);
+    const sb_vk_kernel kernel = {tiles_shader(pass->gpu, is_wide(pass, operand)),
+                                 {encoding->scaling, sb_vk_code_bits(encoding), size.rows, size.columns,
+                                  unrolled_stages(pass->gpu, size, encoding->scaling, matrices),
+                                  arguments.taps.count != 0},
+                                 matrices};
+    uint32_t tiles = SB_DIVIDE_UP(arguments.product.rows, size.rows);
     if (shape->experts)
         tiles = arguments.product.rows = routed_tiles(pass, operand);
-    SB_VK_LAUNCH(pass, kernel, arguments, SB_DIVIDE_UP(arguments.product.columns, SB_VK_TILE_COLUMNS), tiles);
+    const uint32_t across = SB_DIVIDE_UP(arguments.product.columns, size.columns);
+    const uint32_t stacked = SB_MIN(SB_MIN(tiles, STACKED_TILES), SB_MAX(1, SB_VK_LONGEST_AXIS / across));
+    if (tiles)
+        SB_VK_LAUNCH(pass, kernel, arguments, across * stacked, SB_DIVIDE_UP(tiles, stacked));
 }
 
 void sb_vk_record_order(sb_vk_pass *pass, sb_id operand, sb_id routes) {
@@ -89,7 +178,7 @@ void sb_vk_record_order(sb_vk_pass *pass, sb_id operand, sb_id routes) {
                                    .choices = shape->choices,
                                    .experts = shape->experts,
                                    .tiles = routed_tiles(pass, operand),
-                                   .tile_rows = tile_rows(pass, operand)};
+                                   .tile_rows = routed_tile_rows(pass, operand)};
     SB_VK_LAUNCH(pass, SB_VK_KERNEL(order), arguments, 1, 1);
 }
 

@@ -10,12 +10,16 @@ typedef struct sb_vk_shader {
     size_t count;
 } sb_vk_shader;
 
-extern const sb_vk_shader sb_vk_shader_activate, sb_vk_shader_argmax, sb_vk_shader_attend,
-    sb_vk_shader_attend_halves, sb_vk_shader_depthwise, sb_vk_shader_few_rows, sb_vk_shader_few_rows_dot,
-    sb_vk_shader_fold, sb_vk_shader_gather, sb_vk_shader_group_norm, sb_vk_shader_heads, sb_vk_shader_mix,
-    sb_vk_shader_norm, sb_vk_shader_order, sb_vk_shader_pick, sb_vk_shader_pool, sb_vk_shader_probe,
-    sb_vk_shader_probe_bytes, sb_vk_shader_probe_dot, sb_vk_shader_probe_halves, sb_vk_shader_quantize,
-    sb_vk_shader_relative, sb_vk_shader_route, sb_vk_shader_tiles, sb_vk_shader_tiles_bytes,
-    sb_vk_shader_tiles_dot, sb_vk_shader_tiles_halves;
+/* clang-format off */
+#define SB_VK_SHADERS(X) \
+    X(activate) X(argmax) X(attend) X(attend_halves) X(depthwise) X(few_rows) X(few_rows_dot) X(fold) X(gather) \
+    X(group_norm) X(heads) X(mix) X(norm) X(order) X(pick) X(pool) X(probe) X(probe_bytes) X(probe_dot) \
+    X(probe_few_bytes) X(probe_halves) X(quantize) X(relative) X(route) X(tiles) X(tiles_bytes) X(tiles_dot) \
+    X(tiles_few_bytes) X(tiles_floats) X(tiles_halves)
+/* clang-format on */
+
+#define SB_VK_DECLARE_SHADER(name) extern const sb_vk_shader sb_vk_shader_##name;
+SB_VK_SHADERS(SB_VK_DECLARE_SHADER)
+#undef SB_VK_DECLARE_SHADER
 
 #endif

@@ -1,5 +1,5 @@
-/* Marks a module's float arithmetic as exact. Done here and not in GLSL, no operation can be forgotten, and
- * one embedded module serves drivers that want different marks. */
+/* The build makes the variant for MoltenVK, where marks on float arithmetic become slow calls. This adds the
+ * marks that other drivers need. Done here and not in GLSL, no operation can be forgotten. */
 #include "backend/vulkan/gpu.h"
 
 #include "base/memory.h"
@@ -59,15 +59,19 @@ static bool is_float_arithmetic(const uint32_t *instruction) {
            opcode == OP_VECTOR_TIMES_SCALAR || (opcode == OP_EXTENDED && instruction[4] == EXTENDED_FMA);
 }
 
+static bool keeps_non_finite(const uint32_t *instruction) {
+    const uint32_t opcode = opcode_of(instruction);
+    return (opcode == OP_CAPABILITY && instruction[1] == CAPABILITY_KEEP_NON_FINITE) ||
+           (opcode == OP_EXECUTION_MODE && instruction[2] == MODE_KEEP_NON_FINITE);
+}
+
 static void forbid_contraction(writer *out, const uint32_t *at, const uint32_t *end) {
     for (; at < end; at += length_of(at))
         if (is_float_arithmetic(at))
             emit(out, OP_DECORATE, (uint32_t[]){at[2], NO_CONTRACTION}, 2);
 }
 
-static void declare_modes(writer *out, uint32_t entry_point, sb_vk_marks marks) {
-    if (marks.keeps_non_finite)
-        emit(out, OP_EXECUTION_MODE, (uint32_t[]){entry_point, MODE_KEEP_NON_FINITE, 32}, 3);
+static void declare_rounding(writer *out, uint32_t entry_point, sb_vk_marks marks) {
     for (uint32_t width = 16; marks.nearest_even && width <= 64; width *= 2)
         if (width == 32 || marks.every_width)
             emit(out, OP_EXECUTION_MODE, (uint32_t[]){entry_point, MODE_NEAREST_EVEN, width}, 3);
@@ -79,16 +83,16 @@ uint32_t *sb_vk_mark_module(const sb_vk_shader *shader, sb_vk_marks marks, size_
     if (!out.words)
         return NULL;
     copy(&out, shader->words, HEADER_WORDS);
-    if (marks.keeps_non_finite)
-        emit(&out, OP_CAPABILITY, (uint32_t[]){CAPABILITY_KEEP_NON_FINITE}, 1);
     if (marks.nearest_even)
         emit(&out, OP_CAPABILITY, (uint32_t[]){CAPABILITY_NEAREST_EVEN}, 1);
     bool decorations_due = marks.no_contraction;
     const uint32_t *end = shader->words + shader->count;
     for (const uint32_t *at = shader->words + HEADER_WORDS; at < end; at += length_of(at)) {
+        if (marks.may_lose_non_finite && keeps_non_finite(at))
+            continue;
         copy(&out, at, length_of(at));
         if (opcode_of(at) == OP_ENTRY_POINT)
-            declare_modes(&out, at[2], marks);
+            declare_rounding(&out, at[2], marks);
         if (opcode_of(at) == OP_LOOP_MERGE && at[3] == LOOP_UNROLL && marks.rolled)
             out.words[out.count - 1] = LOOP_DONT_UNROLL;
         if (opcode_of(at) == OP_DECORATE && decorations_due) {

@@ -1,7 +1,7 @@
 /* A step's arrays as one block for the device, and its shape. */
 #include "backend/vulkan/executable.h"
 
-#define RUN_ROWS 16U
+#define RUN_ROWS 64U
 #define PAGE_ENTRY_UNIT 1024U
 
 /* A program leaves out the arrays that none of its ops reads. */
@@ -17,28 +17,36 @@ static void fill_rows(const sb_step *step, sb_vk_entry *entries) {
         entry->indices[SB_BY_TOKEN_TYPE] = item(step->token_types, row);
         for (uint32_t axis = 0; axis < SB_ROPE_AXES; axis++)
             entry->coordinates[axis] = item(step->coordinates, (size_t)row * SB_ROPE_AXES + axis);
-        entry->page_start = item(step->page_starts, row);
-        const bool continues = row + 1 < step->rows && entry[1].page_start == entry->page_start;
+        const bool continues =
+            row + 1 < step->rows && item(step->page_starts, row + 1) == item(step->page_starts, row);
         entry->last_position = continues ? entry[1].last_position : entry->indices[SB_BY_POSITION];
-        entry->cross_page_start = item(step->cross_page_starts, row);
         entry->last_cross_key = step->cross_keys - 1;
         entry->extent = item(step->extents, row);
     }
 }
 
-static void find_runs(sb_vk_entry *entries, sb_vk_shape *shape) {
-    for (uint32_t row = 0, length = 0; row < shape->rows; row++) {
-        if (!row || length == RUN_ROWS || entries[row].page_start != entries[row - 1].page_start ||
-            entries[row].cross_page_start != entries[row - 1].cross_page_start) {
-            entries[shape->runs++].run_start = row;
-            length = 0;
+static void find_runs(const sb_step *step, sb_vk_entry *entries, sb_vk_shape *shape) {
+    sb_vk_run *run = NULL;
+    for (uint32_t row = 0; row < step->rows; row++) {
+        const sb_vk_run next = {.first = row,
+                                .position = entries[row].indices[SB_BY_POSITION],
+                                .last_position = entries[row].last_position,
+                                .page_start = item(step->page_starts, row),
+                                .cross_page_start = item(step->cross_page_starts, row)};
+        if (!run || run->count == RUN_ROWS || run->page_start != next.page_start ||
+            run->cross_page_start != next.cross_page_start) {
+            run = &entries[shape->runs++].run;
+            *run = next;
         }
-        entries[shape->runs - 1].run_rows = ++length;
-        shape->longest_run = SB_MAX(shape->longest_run, length);
-        shape->blocks = SB_MAX(shape->blocks, entries[row].last_position / SB_BLOCK_KEYS + 1);
+        run->count++;
+        /* Rows that store no keys may have no page. */
+        const uint32_t place = next.page_start + next.position / SB_BLOCK_KEYS;
+        entries[row].page = place < step->page_entries ? step->pages[place] : 0;
+        shape->longest_run = SB_MAX(shape->longest_run, run->count);
+        shape->blocks = SB_MAX(shape->blocks, next.last_position / SB_BLOCK_KEYS + 1);
     }
     /* Coarse, so that a growing sequence seldom needs a new recording. */
-    if (shape->blocks > 1)
+    if (shape->blocks > 2)
         shape->blocks = SB_ROUND_UP(shape->blocks, shape->blocks <= 64 ? 4U : 32U);
 }
 
@@ -65,7 +73,7 @@ sb_vk_shape sb_vk_pack_step(const sb_step *step, const sb_limits *limits, uint8_
     if (step->page_entries && step->pages) {
         memcpy(packed + sb_vk_pages_offset(step->rows, step->outputs), step->pages,
                step->page_entries * sizeof *step->pages);
-        find_runs(entries, &shape);
+        find_runs(step, entries, &shape);
     }
     if (step->extents && step->positions)
         find_pictures(step, entries, &shape);

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#define LONGEST_AXIS 65535U
-
 /* Systems reset a GPU whose submission takes seconds, so a part ends after this many multiply-adds. */
 #define PART_PRODUCTS 1e11
 
@@ -165,7 +163,7 @@ void sb_vk_dispatch(sb_vk_recorder *recorder, sb_vk_kernel kernel, const void *a
                                    "the model's rows are too wide for this Vulkan device; use --device cpu");
     if (recorder->status != SAMEBITS_OK)
         return;
-    const uint32_t layers = SB_DIVIDE_UP(rows, LONGEST_AXIS);
+    const uint32_t layers = SB_DIVIDE_UP(rows, SB_VK_LONGEST_AXIS);
     VkCommandBuffer commands = commands_of(recorder);
     gpu->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     gpu->vk.CmdPushConstants(commands, gpu->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, (uint32_t)bytes,

@@ -4,6 +4,8 @@
 
 #include "backend/vulkan/gpu.h"
 
+#define SB_VK_LONGEST_AXIS 65535U /* of a grid, on any device */
+
 /* Command buffers that run one after the other, as often as wanted. Starts zeroed. */
 typedef struct sb_vk_recording {
     VkCommandBuffer *parts;

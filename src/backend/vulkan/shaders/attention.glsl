@@ -1,12 +1,11 @@
-/* What attend.comp and fold.comp share. */
+/* What the attending shaders and fold.comp share. */
 
 /* The first and the last key that a row sees. */
-uvec2 keys_seen(uint row) {
+uvec2 keys_seen(uint position, uint last_position, uint last_cross_key) {
     if (args.sight == SB_VK_CROSS)
-        return uvec2(0, Step(args.step).at[row].last_cross_key);
-    const uint position = POSITION(args.step, row);
+        return uvec2(0, last_cross_key);
     return uvec2(args.window != 0 && position >= args.window ? position + 1 - args.window : 0,
-                 args.sight == SB_VK_BOTH_WAYS ? Step(args.step).at[row].last_position : position);
+                 args.sight == SB_VK_BOTH_WAYS ? last_position : position);
 }
 
 FloatQuads find_partial(uint padded, uint row, uint head, uint block) {
@@ -21,8 +20,6 @@ vec4 fold_sums(vec4 sums, vec4 block_sums, sb_fold_factors factors) {
 }
 
 void store_results(uint row, uint head, uint column, vec4 sums, sb_fold fold) {
-    const float inverse = sb_reciprocal(fold.denominator);
-    UNROLLED for (uint i = 0; i < 4; i++)
-        if (column + i < args.width)
-            ROW(args.result, row)[head * args.width + column + i] = sb_flush(sums[i] * inverse);
+    store_quad(row_address(args.result, row) + 4 * head * args.width, column, args.width,
+               flush_quad(sums * sb_reciprocal(fold.denominator)));
 }

@@ -1,18 +1,21 @@
-/* What every shader starts with. Nothing is `precise`, since spirv.c marks all float arithmetic so. */
+/* What every shader starts with. Nothing is `precise`: as compiled, a module is the variant for MoltenVK, and
+ * spirv.c marks its float arithmetic for other drivers. */
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int32 : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
-#ifdef DOT
 #extension GL_EXT_spirv_intrinsics : require
-#endif
 #ifdef MATRICES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#extension GL_KHR_shader_subgroup_vote : require
 #endif
+
+/* SignedZeroInfNanPreserve for 32 bits, which makes MoltenVK turn fast maths off. */
+spirv_execution_mode(capabilities = [4466], 4461, 32);
 
 /* The lane vocabulary of num/lane.h, and then what cmake/glsl_from_c.cmake takes from the C headers. */
 #define SB_INLINE
@@ -46,7 +49,7 @@ layout(buffer_reference, buffer_reference_align = 16) buffer FloatQuads { vec4 a
 layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 8) buffer WordPairs { uvec2 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Pieces { uvec4 at[]; };
-layout(buffer_reference, buffer_reference_align = 16) readonly buffer Step { sb_vk_entry at[]; };
+layout(buffer_reference, buffer_reference_align = 4) readonly buffer Step { sb_vk_entry at[]; };
 
 /* One axis of a grid may have only 65,535 workgroups, so rows take two. The last may be past the end. */
 uint grid_row() {
@@ -76,13 +79,55 @@ float add_residual(float value, sb_vk_rows residual, uint row, uint column) {
     return given(residual) ? sb_flush(value + ROW(residual, row)[column]) : value;
 }
 
-float activate(uint activation, float value) {
+#define EACH(function, values)                                                                               \
+    vec4(function(values.x), function(values.y), function(values.z), function(values.w))
+
+vec4 flush_quad(vec4 values) {
+    return EACH(sb_flush, values);
+}
+
+vec4 activate(uint activation, vec4 values) {
     uint number = 0;
 #define TRY_ACTIVATION(name, function)                                                                       \
-    if (activation == ++number)                                                                              \
-        value = sb_flush(sb_##function(value));
-    SB_ACTIVATIONS(TRY_ACTIVATION)
-    return value;
+    [[dont_flatten]] if (activation == ++number) values = flush_quad(EACH(sb_##function, values));
+    [[dont_flatten]] if (activation != 0) {
+        SB_ACTIVATIONS(TRY_ACTIVATION)
+    }
+    return values;
+}
+
+float activate(uint activation, float value) {
+    return activate(activation, vec4(value)).x;
+}
+
+/* Rows and vectors are padded, so a quad that starts within one may be read whole, but not written. */
+vec4 quad_or_zero(uint64_t vector, uint column) {
+    return vector != 0 ? FloatQuads(vector).at[column / 4] : vec4(0);
+}
+
+vec4 quad_or_zero(sb_vk_rows rows, uint row, uint column) {
+    return given(rows) ? FloatQuads(row_address(rows, row)).at[column / 4] : vec4(0);
+}
+
+void store_quad(uint64_t row, uint column, uint width, vec4 values) {
+    [[dont_flatten]] if (column + 4 <= width && uint(row) % 16 == 0) {
+        FloatQuads(row).at[column / 4] = values;
+    } else {
+        UNROLLED for (uint i = 0; i < 4; i++)
+            if (column + i < width)
+                Floats(row).at[column + i] = values[i];
+    }
+}
+
+/* The last two steps of sb_tree_sum. */
+float tree_of_quad(vec4 lanes) {
+    return (lanes.x + lanes.z) + (lanes.y + lanes.w);
+}
+
+/* For the codes of a peak group, which are under 2048, sb_round_wide is sb_round. */
+vec4 encode(vec4 values, sb_group_scale group) {
+    const vec4 scaled = values * group.inverse;
+    return mix(EACH(sb_round_wide, scaled), vec4(0), bvec4(group.inverse == 0));
 }
 
 uvec2 pack_halves(vec4 codes) {

@@ -14,18 +14,20 @@ int dot_words(uint a, uint b) {
 }
 #endif
 
-int dot_narrow(uvec4 a, uvec4 b) {
-    return dot_words(a.x, b.x) + dot_words(a.y, b.y) + dot_words(a.z, b.z) + dot_words(a.w, b.w);
+/* Of 16 bytes. */
+int add_dot(int sum, uvec4 a, uvec4 b) {
+    return sum + dot_words(a.x, b.x) + dot_words(a.y, b.y) + dot_words(a.z, b.z) + dot_words(a.w, b.w);
 }
 
 /* Every partial sum of wide codes is an integer that a float holds. */
-float add_products(float sum, vec4 a, vec4 b) {
+float add_dot(float sum, vec4 a, vec4 b) {
     return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
 }
 
-float add_wide(float sum, uvec4 a, uvec4 b) {
-    return add_products(add_products(sum, unpack_halves(a.xy), unpack_halves(b.xy)), unpack_halves(a.zw),
-                        unpack_halves(b.zw));
+/* Of 8 halves. */
+float add_dot(float sum, uvec4 a, uvec4 b) {
+    return add_dot(add_dot(sum, unpack_halves(a.xy), unpack_halves(b.xy)), unpack_halves(a.zw),
+                   unpack_halves(b.zw));
 }
 
 const uvec4 PIECE_OF_ONES = uvec4(0x01010101u);

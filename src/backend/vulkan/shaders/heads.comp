@@ -1,103 +1,130 @@
 #version 460
-/* A workgroup normalises, rotates and encodes one query head, or one key head and its value. */
+/* A team of threads normalises, rotates and encodes one query head, or one key head and its value. */
 #include "common.glsl"
 ARGUMENTS(sb_vk_heads);
 #include "reduce.glsl"
 
+layout(constant_id = 0) const uint PADDED = 64;
+
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Frequencies { uint64_t at[]; };
 
-const uint PASSES = SB_MAX_PLAIN_HEAD_WIDTH / PASS_COLUMNS;
+const uint TEAM = SB_VK_HEAD_TEAM(PADDED), TEAMS = SB_VK_ROW_THREADS / TEAM;
+const uint QUADS = (PADDED + 4 * TEAM - 1) / (4 * TEAM); /* of a thread */
+const uint OWN_PAIRS = 2;                                /* no head that is rotated has more quads than one */
 
-#define PADDED (divide_up(args.width, SB_VK_HEAD_UNIT) * SB_VK_HEAD_UNIT)
+#define MEMBER (THREAD % TEAM)
+#define COLUMN(quad) (4 * ((quad)*TEAM + MEMBER))
+#define EACH_QUAD UNROLLED for (uint quad = 0; quad < QUADS; quad++)
 
-shared float head[SB_MAX_PLAIN_HEAD_WIDTH];
+shared float rotated[TEAMS][4 * TEAM];
 
-void load_head(sb_vk_rows source, uint row) {
-    barrier();
-    for (uint i = THREAD; i < PADDED; i += SB_VK_ROW_THREADS)
-        head[i] = i < args.width ? ROW(source, row)[gl_WorkGroupID.x * args.width + i] : 0.0;
-    barrier();
+uint row, head;
+
+/* A head need not start at a multiple of four. Columns past its width become zero. */
+vec4 load_quad(uint64_t first, uint column) {
+    vec4 values;
+    UNROLLED for (uint i = 0; i < 4; i++)
+        values[i] = mix(0.0, Floats(first).at[min(column + i, args.width - 1)], column + i < args.width);
+    return values;
 }
 
-vec4 quad_at(uint i) {
-    return i < PADDED ? vec4(head[i], head[i + 1], head[i + 2], head[i + 3]) : vec4(0);
+vec4 load_head(sb_vk_rows source, uint quad) {
+    return load_quad(row_address(source, row) + 4 * head * args.width, COLUMN(quad));
 }
 
-/* A head with a norm fills at most 256 of the lanes. */
-void normalize_head() {
-    const vec4 values = quad_at(4 * THREAD);
-    const float factor = sb_norm_factor(tree_sum(values * values), args.width, args.norm.epsilon);
-    for (uint i = THREAD; i < args.width; i += SB_VK_ROW_THREADS)
-        head[i] = sb_normalize(head[i], factor, Floats(args.norm.weight).at[i], 0.0);
+uint find_phase(uint pair) {
+    const uint axis = sb_rope_axis(args.axis_pairs[0], args.axis_pairs[1], pair);
+    const uint place =
+        args.axis_pairs[0] != 0 ? Step(args.step).at[row].coordinates[axis] : POSITION(args.step, row);
+    return sb_rope_phase(Frequencies(args.frequencies).at[min(pair, SB_MAX_HEAD_WIDTH / 2 - 1)], place);
+}
+
+/* A head with a norm has one quad for each thread. */
+vec4 normalize_head(vec4 values) {
+    const vec4 weights = load_quad(args.norm.weight, COLUMN(0));
+    const float factor = sb_norm_factor(tree_sum(values * values, TEAM), args.width, args.norm.epsilon);
+    UNROLLED for (uint i = 0; i < 4; i++)
+        if (COLUMN(0) + i < args.width)
+            values[i] = sb_normalize(values[i], factor, weights[i], 0.0);
+    return values;
+}
+
+vec4 rotate_head(vec4 values, uvec2 phases) {
+#define ROTATED(column) rotated[THREAD / TEAM][column]
+    UNROLLED for (uint i = 0; i < 4; i++)
+        ROTATED(COLUMN(0) + i) = values[i];
     barrier();
-}
-
-void rotate_head(uint row) {
-    for (uint pair = THREAD; pair < args.pairs; pair += SB_VK_ROW_THREADS) {
-        const uint axis = sb_rope_axis(args.axis_pairs[0], args.axis_pairs[1], pair);
-        const uint place =
-            args.axis_pairs[0] != 0 ? Step(args.step).at[row].coordinates[axis] : POSITION(args.step, row);
-        const uint phase = sb_rope_phase(Frequencies(args.frequencies).at[pair], place);
-        const float cosine = sb_cosine(phase) * args.amplitude, sine = sb_sine(phase) * args.amplitude;
+    UNROLLED for (uint i = 0, pair = MEMBER; i < OWN_PAIRS; i++, pair += TEAM) {
+        const float cosine = sb_cosine(phases[i]) * args.amplitude;
+        const float sine = sb_sine(phases[i]) * args.amplitude;
         const uint first = args.partner == 1 ? 2 * pair : pair, second = first + args.partner;
-        const float x = head[first], y = head[second];
-        head[first] = sb_rotate(x, y, cosine, -sine);
-        head[second] = sb_rotate(y, x, cosine, sine);
+        if (pair < args.pairs) {
+            const float x = ROTATED(first), y = ROTATED(second);
+            ROTATED(first) = sb_rotate(x, y, cosine, -sine);
+            ROTATED(second) = sb_rotate(y, x, cosine, sine);
+        }
     }
     barrier();
+    UNROLLED for (uint i = 0; i < 4; i++)
+        values[i] = ROTATED(COLUMN(0) + i);
+    return values;
 }
 
-/* Stores each run of 16 codes `pitch` bytes after the one before, and returns their scale. */
-float encode_head(bool wide, uint64_t target, uint pitch) {
-    vec4 values[PASSES];
+sb_group_scale scale_head(vec4 values[QUADS], bool wide) {
     uint largest = 0, squares = 0;
-    UNROLLED for (uint i = 0; i < PASSES; i++) {
-        values[i] = quad_at(i * PASS_COLUMNS + 4 * THREAD);
-        largest = max(largest, largest_magnitude(values[i]));
-    }
-    largest = combine(largest, SB_VK_ROW_THREADS, true);
-    sb_group_scale group = sb_peak_scale(largest, SB_VALUE_TOP);
-    if (wide) {
-        UNROLLED for (uint i = 0; i < PASSES; i++)
-            squares += wide_squares(values[i], sb_wide_prescale(largest, args.width));
-        group = sb_wide_scale(largest, combine(squares, SB_VK_ROW_THREADS, false), args.width);
-    }
-    UNROLLED for (uint i = 0; i < PASSES; i++) {
-        const uint column = i * PASS_COLUMNS + 4 * THREAD;
-        if (column < PADDED)
-            WordPairs(target + column / 16 * pitch).at[column % 16 / 4] =
-                pack_halves(encode(values[i], group));
-    }
-    return group.scale;
+    EACH_QUAD largest = max(largest, largest_magnitude(values[quad]));
+    largest = combine(largest, TEAM, true);
+    if (!wide)
+        return sb_peak_scale(largest, SB_VALUE_TOP);
+    EACH_QUAD squares += wide_squares(values[quad], sb_wide_prescale(largest, args.width));
+    return sb_wide_scale(largest, combine(squares, TEAM, false), args.width);
+}
+
+/* Stores each piece of 8 codes `pitch` bytes after the one before. */
+void store_codes(vec4 values[QUADS], sb_group_scale group, uint64_t target, uint pitch) {
+    EACH_QUAD if (COLUMN(quad) < PADDED)
+        WordPairs(target + COLUMN(quad) / 8 * pitch).at[MEMBER % 2] =
+            pack_halves(encode(values[quad], group));
 }
 
 void main() {
-    const uint row = grid_row(), heads = gl_NumWorkGroups.x;
+    row = grid_row();
     if (row >= args.rows)
         return;
-    load_head(args.source, row);
-    if (args.norm.kind != SB_NORM_NONE)
-        normalize_head();
-    rotate_head(row);
+    const uint own_head = gl_WorkGroupID.x * TEAMS + THREAD / TEAM;
+    const bool caches = given(args.values);
+    head = min(own_head, args.heads - 1);
 
-    const bool stores = given(args.values);
-    const uint position = POSITION(args.step, row), key = stores ? position % SB_BLOCK_KEYS : 0;
-    const uint owner =
-        stores ? Words(args.pages).at[Step(args.step).at[row].page_start + position / SB_BLOCK_KEYS] : row;
-    const uint64_t target =
-        args.target + uint64_t(owner * heads + gl_WorkGroupID.x) *
-                          (stores ? SB_VK_BLOCK_BYTES(PADDED) : SB_VK_QUERY_BYTES(PADDED));
-    const float scale = encode_head(true, target + 32 * key, stores ? 32 * SB_BLOCK_KEYS : 32);
-    if (!stores) {
-        if (THREAD == 0)
-            Floats(target).at[PADDED / 2] = scale * args.score_scale;
+    /* All loads come first, so that they wait side by side. */
+    vec4 source[QUADS], values[QUADS];
+    EACH_QUAD {
+        source[quad] = load_head(args.source, quad);
+        values[quad] = caches ? load_head(args.values, quad) : vec4(0);
+    }
+    const uint key = POSITION(args.step, row) % SB_BLOCK_KEYS, page = Step(args.step).at[row].page;
+    const uvec2 phases = uvec2(find_phase(MEMBER), find_phase(MEMBER + TEAM));
+
+    if (args.norm.kind != SB_NORM_NONE)
+        source[0] = normalize_head(source[0]);
+    if (args.pairs != 0)
+        source[0] = rotate_head(source[0], phases);
+    const sb_group_scale group = scale_head(source, true);
+    const sb_group_scale value_group = caches ? scale_head(values, false) : group;
+    if (own_head != head)
+        return;
+    if (!caches) {
+        const uint64_t query = args.target + uint64_t(row * args.heads + head) * SB_VK_QUERY_BYTES(PADDED);
+        store_codes(source, group, query, 16);
+        if (MEMBER == 0)
+            Floats(query).at[PADDED / 2] = group.scale * args.score_scale;
         return;
     }
-    load_head(args.values, row);
-    const float value_scale = encode_head(false, target + SB_VK_VALUES_AT(PADDED) + 2 * PADDED * key, 32);
-    if (THREAD == 0) {
-        Floats scales = Floats(target + SB_VK_KEY_SCALES_AT(PADDED));
-        scales.at[key] = scale;
-        scales.at[SB_BLOCK_KEYS + key] = sb_stored_value_scale(scale, value_scale);
+    const uint64_t block = args.target + uint64_t(page * args.heads + head) * SB_VK_BLOCK_BYTES(PADDED);
+    store_codes(source, group, block + 16 * key, 16 * SB_BLOCK_KEYS);
+    store_codes(values, value_group, block + SB_VK_VALUES_AT(PADDED) + 2 * PADDED * key, 16);
+    if (MEMBER == 0) {
+        Floats scales = Floats(block + SB_VK_KEY_SCALES_AT(PADDED));
+        scales.at[key] = group.scale;
+        scales.at[SB_BLOCK_KEYS + key] = sb_stored_value_scale(group.scale, value_group.scale);
     }
 }

@@ -9,14 +9,12 @@ void main() {
     if (row >= args.rows)
         return;
     const uint64_t source = row_address(args.source, row);
-    const row_moments moments = measure_row(source, args.width, args.norm);
+    const row_moments moments = measure_row(source, args.width, args.norm.epsilon);
     for (uint column = 4 * gl_GlobalInvocationID.x; column < args.width;
          column += gl_NumWorkGroups.x * PASS_COLUMNS) {
-        vec4 values = load_quad(source, column, args.width);
-        if (args.norm.kind != SB_NORM_NONE)
-            values = normalize_quad(values, column, args.width, args.norm, moments);
-        UNROLLED for (uint i = 0; i < 4; i++)
-            if (column + i < args.width)
-                ROW(args.result, row)[column + i] = add_residual(values[i], args.residual, row, column + i);
+        const vec4 residuals = quad_or_zero(args.residual, row, column);
+        const vec4 values = normalize_quad(fetch_quad(source, column, args.width, args.norm), moments);
+        store_quad(row_address(args.result, row), column, args.width,
+                   given(args.residual) ? flush_quad(values + residuals) : values);
     }
 }

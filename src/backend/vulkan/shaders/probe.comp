@@ -35,6 +35,15 @@ uint multiply() {
     return narrow.x + narrow.y + narrow.z + narrow.w + sb_bits(wide.x + wide.y + wide.z + wide.w);
 }
 
+shared uint worst;
+
+/* Through shared memory, since older SPIRV-Cross cannot translate atomics on an address for Metal. */
 void main() {
-    atomicMax(Words(args.report).at[0], args.rounds != 0 ? multiply() : 1 + find_fault());
+    if (THREAD == 0)
+        worst = 0;
+    barrier();
+    atomicMax(worst, args.rounds != 0 ? multiply() : 1 + find_fault());
+    barrier();
+    if (THREAD == 0)
+        Words(args.report).at[0] = worst;
 }

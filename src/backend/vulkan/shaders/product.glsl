@@ -3,7 +3,6 @@ layout(local_size_x = SB_VK_MATMUL_THREADS) in;
 layout(constant_id = 0) const uint SCALING = 0;
 layout(constant_id = 1) const uint BITS = 8;
 
-#include "dot.glsl"
 #include "slab.glsl"
 
 uint64_t find_term(uint terms, uint row, uint term) {
@@ -20,9 +19,26 @@ float chain_block(float chain, float product, float factor, float code_sum, floa
     return fma(SCALING == SB_SCALING_BLOCK_MIN ? fma(code_sum, offset, scaled) : scaled, scale, chain);
 }
 
-/* The epilogue up to the activation. */
-float add_bias(float sum, uint expert, uint column) {
+/* The epilogue, for four columns of a row. What it needs from memory is fetched early. */
+struct column_values {
+    vec4 scales;
+    vec4 biases;
+};
+
+column_values fetch_columns(uint expert, uint column) {
+    const slab_row place = find_weights(expert, column, 0);
+    const uint64_t factors = place.slab + SB_VK_SLAB_ROWS * SB_VK_FACTOR_AT(SCALING, BITS);
+    return column_values(SCALING == SB_SCALING_ROW ? FloatQuads(factors).at[place.row / 4] : vec4(1),
+                         quad_or_zero(args.product.bias, column));
+}
+
+vec4 activate_sums(vec4 sums, column_values columns) {
     if (SCALING == SB_SCALING_ROW)
-        sum *= sb_from_bits(fetch_factor(find_weights(expert, column, 0)));
-    return sb_flush(sb_flush(sum) + element_or_zero(args.product.bias, column));
+        sums *= columns.scales;
+    return activate(args.product.activation, flush_quad(flush_quad(sums) + columns.biases));
+}
+
+void store_result(uint row, uint column, vec4 values, vec4 residuals) {
+    store_quad(row_address(args.product.result, row), column, args.product.columns,
+               flush_quad(values + residuals));
 }

@@ -1,13 +1,11 @@
 /* The norm of one row, by a workgroup. */
 #include "reduce.glsl"
 
+layout(constant_id = 0) const uint NORM = SB_NORM_NONE;
+
 /* Columns past the width become zero. */
 vec4 within(vec4 values, uint column, uint width) {
     return mix(vec4(0), values, lessThan(column + uvec4(0, 1, 2, 3), uvec4(width)));
-}
-
-vec4 load_quad(uint64_t row, uint column, uint width) {
-    return column < width ? within(FloatQuads(row).at[column / 4], column, width) : vec4(0);
 }
 
 struct row_moments {
@@ -15,38 +13,63 @@ struct row_moments {
     float factor;
 };
 
-vec4 centre(vec4 values, sb_vk_norm norm, float mean) {
+vec4 centre(vec4 values, float mean) {
     const vec4 differences = values - mean;
-    return norm.kind == SB_NORM_LAYER ? EACH(sb_flush, differences) : values;
+    return NORM == SB_NORM_LAYER ? EACH(sb_flush, differences) : values;
 }
 
-/* The first pass finds a layer norm's mean, and the second the squares. */
-row_moments measure_row(uint64_t row, uint width, sb_vk_norm norm) {
-    row_moments moments = row_moments(0, 0);
-    ROLLED for (uint pass = norm.kind == SB_NORM_LAYER ? 0 : 1; pass < 2; pass++) {
-        vec4 lanes[LANE_QUADS] = {vec4(0), vec4(0), vec4(0), vec4(0)};
-        for (uint first = 0; first < width; first += SB_NORM_LANES) {
-            UNROLLED for (uint i = 0; i < LANE_QUADS; i++) {
-                const uint column = first + i * PASS_COLUMNS + 4 * THREAD;
-                const vec4 values = load_quad(row, column, width);
-                const vec4 centred = within(centre(values, norm, moments.mean), column, width);
-                lanes[i] = pass == 0 ? lanes[i] + values : fma(centred, centred, lanes[i]);
-            }
-        }
-        const float total = tree_sum(lanes);
-        if (pass == 0)
-            moments.mean = sb_mean(total, width);
-        else
-            moments.factor = sb_norm_factor(total, width, norm.epsilon);
+vec4 lanes[LANE_QUADS];
+
+/* Adds a value to each lane, or its centred square. Only the last round of a row can be `ragged`. */
+void add_round(uint64_t row, uint first, uint width, bool ragged, bool squares, float mean) {
+    UNROLLED for (uint i = 0; i < LANE_QUADS; i++) {
+        const uint column = first + i * PASS_COLUMNS + 4 * THREAD;
+        vec4 values = FloatQuads(row).at[(ragged ? min(column, width - 1) : column) / 4];
+        if (squares)
+            values = centre(values, mean);
+        if (ragged)
+            values = within(values, column, width);
+        lanes[i] = squares ? fma(values, values, lanes[i]) : lanes[i] + values;
     }
-    return moments;
 }
 
-vec4 normalize_quad(vec4 values, uint column, uint width, sb_vk_norm norm, row_moments moments) {
-    const vec4 weights = load_quad(norm.weight, column, width);
-    const vec4 biases = norm.bias != 0 ? load_quad(norm.bias, column, width) : vec4(0);
-    values = centre(values, norm, moments.mean);
+float sum_row(uint64_t row, uint width, bool squares, float mean) {
+    UNROLLED for (uint i = 0; i < LANE_QUADS; i++)
+        lanes[i] = vec4(0);
+    uint first = 0;
+    for (; first + SB_NORM_LANES <= width; first += SB_NORM_LANES)
+        add_round(row, first, width, false, squares, mean);
+    if (first < width)
+        add_round(row, first, width, true, squares, mean);
+    return tree_sum(lanes);
+}
+
+row_moments measure_row(uint64_t row, uint width, float epsilon) {
+    if (NORM == SB_NORM_NONE)
+        return row_moments(0, 0);
+    const float mean = NORM == SB_NORM_LAYER ? sb_mean(sum_row(row, width, false, 0), width) : 0.0;
+    return row_moments(mean, sb_norm_factor(sum_row(row, width, true, mean), width, epsilon));
+}
+
+/* Four columns with the norm's vectors, which can be fetched while the row is being measured. */
+struct norm_quad {
+    vec4 values;
+    vec4 weights;
+    vec4 biases;
+};
+
+norm_quad fetch_quad(uint64_t row, uint column, uint width, sb_vk_norm norm) {
+    column = min(column, width - 1);
+    return norm_quad(FloatQuads(row).at[column / 4],
+                     NORM == SB_NORM_NONE ? vec4(0) : FloatQuads(norm.weight).at[column / 4],
+                     NORM == SB_NORM_NONE ? vec4(0) : quad_or_zero(norm.bias, column));
+}
+
+vec4 normalize_quad(norm_quad quad, row_moments moments) {
+    if (NORM == SB_NORM_NONE)
+        return quad.values;
+    vec4 values = centre(quad.values, moments.mean);
     UNROLLED for (uint i = 0; i < 4; i++)
-        values[i] = sb_normalize(values[i], moments.factor, weights[i], biases[i]);
-    return within(values, column, width);
+        values[i] = sb_normalize(values[i], moments.factor, quad.weights[i], quad.biases[i]);
+    return values;
 }

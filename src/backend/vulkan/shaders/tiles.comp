@@ -1,195 +1,274 @@
 #version 460
-/* The matmul and conv for many rows. A workgroup walks K in stages of four pieces, fetching the next stage
- * while it multiplies this one in shared memory. Minimums are a fifth stage, against the operand's sums.
- * A core makes the exact integer sums, on matrix units or on lanes, and all float steps are here. */
+/* The matmul and conv for many rows. A workgroup walks K in stages of two blocks: it multiplies one stage in
+ * shared memory, stores the next beside it, and fetches the one after that. Operand rows are the left side
+ * and weights the right. Minimums are one more stage, against the sums of the operand's pieces. */
 #include "common.glsl"
 ARGUMENTS(sb_vk_tiles);
 #include "product.glsl"
 #include "taps.glsl"
-
-const uint STAGE_PIECES = 4, CODE_STAGES = SB_VK_PIECES / STAGE_PIECES;
-const uint STAGES = SB_HAS_MINIMUMS(SCALING) ? CODE_STAGES + 1 : CODE_STAGES;
-
 #ifdef MATRICES
-#include "core_matrices.glsl"
+#include "matrices.glsl"
 #else
-#include "core_lanes.glsl"
+#include "lanes.glsl"
 #endif
 
-const uint LOAD_ROWS = SB_VK_MATMUL_THREADS / STAGE_PIECES, LOADS = TILE_ROWS / LOAD_ROWS;
+layout(constant_id = 2) const uint ROWS = 64;
+layout(constant_id = 3) const uint COLUMNS = 64;
+layout(constant_id = 4) const uint UNROLLED_STAGES = 1;
+layout(constant_id = 5) const bool TAPPED = false; /* a conv */
 
-shared float weight_factors[STAGE_PIECES][SB_VK_TILE_COLUMNS]; /* a factor and an offset for each block */
-shared float operand_scales[STAGE_PIECES][TILE_ROWS];          /* by block */
+const uint THREADS = SB_VK_MATMUL_THREADS, PIECE = 16, BLOCK = 32, CODE_STAGES = 4;
+const uint STAGES = SB_HAS_MINIMUMS(SCALING) ? CODE_STAGES + 1 : CODE_STAGES;
 
-#define FIRST_COLUMN (gl_WorkGroupID.x * SB_VK_TILE_COLUMNS)
-#define TAPPED (WIDE && args.taps.count != 0)
-#define ORDERED (!TAPPED && args.guide != 0)
+/* In a halved block, each piece has a scale and so needs a product of its own. Where a product is as deep as
+ * a block, the weights get a piece of zeros between them, which each product takes with its own piece. */
+const bool FINE = SB_SUB_BLOCK(SCALING) < BLOCK, SPACED = DEPTH == BLOCK;
+const bool HAS_FACTOR = !IN_BLOCKS && SCALING != SB_SCALING_ROW;
+const uint STEPS = BLOCK / DEPTH, HALVED_STEPS = SPACED ? 2 : STEPS;
 
-uint expert, first_place, live_rows;
+const uint OPERAND_PITCH = SB_VK_TILE_PITCH(false), WEIGHT_PITCH = SB_VK_TILE_PITCH(FINE && SPACED);
+const uint WEIGHTS_AT = ROWS * OPERAND_PITCH, STAGE_BYTES = WEIGHTS_AT + COLUMNS * WEIGHT_PITCH;
 
-uint row_in_place(uint place) {
-    return ORDERED ? Words(args.guide).at[4 * args.product.rows + first_place + place] : first_place + place;
+/* Beside its codes, a stage has lines with a word for each column: the blocks' or pieces' scales, and then
+ * the blocks' offsets or the term's two factors. Two lines of the rows' scales follow. */
+const uint FACTOR_LINE = FINE ? 4 : 2, ROW_SCALES_AT = (FACTOR_LINE + 2) * COLUMNS;
+const uint STAGE_WORDS = ROW_SCALES_AT + 2 * ROWS;
+
+shared Cell cells[2 * STAGE_BYTES / CELL];
+shared uint words[2 * STAGE_WORDS];
+
+#include "tile_loader.glsl"
+
+/* A team's matrices of results, which are interleaved with those of the others. */
+const uint MATRICES_EACH = ROWS * COLUMNS * TEAM / (M * N * THREADS);
+const uint ACROSS = MATRICES_EACH >= (TEAM > 1 ? 4 : 16) ? 2 : 1, DOWN = MATRICES_EACH / ACROSS;
+const uint BAND_ROWS = ROWS / DOWN, BAND_COLUMNS = COLUMNS / ACROSS;
+
+#define ROW_OF(down) ((down)*BAND_ROWS + TEAM_INDEX % (BAND_ROWS / M) * M)
+#define COLUMN_OF(across) ((across)*BAND_COLUMNS + TEAM_INDEX / (BAND_ROWS / M) * N)
+#define EACH_ELEMENT UNROLLED for (uint i = 0; i < results[0][0].length(); i++)
+
+/* Loops over matrices are written out, since in a long shader NVIDIA's compiler leaves their arrays in
+ * memory. A statement may not name a matrix type, whose commas would split it. */
+#define TURN(index, value, count, statement)                                                                 \
+    if (value < count) {                                                                                     \
+        uint index = value;                                                                                  \
+        statement;                                                                                           \
+    }
+#define TWO_TURNS(index, first, count, statement)                                                            \
+    TURN(index, first, count, statement) TURN(index, first + 1, count, statement)
+#define FOUR_TURNS(index, first, count, statement)                                                           \
+    TWO_TURNS(index, first, count, statement) TWO_TURNS(index, first + 2, count, statement)
+
+/* A turn that is never taken still costs time to compile, so smaller matrices get fewer. */
+#if defined(MATRICES) && !defined(SMALL_CELLS)
+#define EACH_STAGE(statement) FOUR_TURNS(stage, 0, UNROLLED_STAGES, statement)
+#define EACH_DOWN(statement) FOUR_TURNS(down, 0, DOWN, statement) FOUR_TURNS(down, 4, DOWN, statement)
+#else
+#define EACH_STAGE(statement) TURN(stage, 0, UNROLLED_STAGES, statement)
+#define EACH_DOWN(statement) FOUR_TURNS(down, 0, DOWN, statement)
+#endif
+#define EACH_ACROSS(statement) TWO_TURNS(across, 0, ACROSS, statement)
+
+Values results[DOWN][ACROSS];
+Sums totals[DOWN][ACROSS];   /* of the term so far */
+Values chains[DOWN][ACROSS]; /* the same, for block scalings */
+Left lefts[STEPS];
+Right rights[ACROSS][HALVED_STEPS];
+Sums piece_scales[ACROSS], second_scales[ACROSS];
+Values factors[ACROSS], offsets[ACROSS]; /* a term's minimums have their factor in place of an offset */
+
+void load_weights(uint side, uint block, bool halved, uint across) {
+    const uint at =
+        side * STAGE_BYTES + WEIGHTS_AT + COLUMN_OF(across) * WEIGHT_PITCH + block * block_bytes(halved);
+    FOUR_TURNS(step, 0, (halved ? HALVED_STEPS : STEPS),
+               LOAD_RIGHT(rights[across][step], cells, at + step * min(DEPTH, PIECE), WEIGHT_PITCH))
 }
 
-/* What this thread carries from memory to the tile: one piece of weights, and LOADS of the operand. */
-slab_row weights_place;
-slab_scales scales;
-uvec4 fetched_weights;
-uint operand_rows[LOADS];
-tap_origin origins[LOADS];
-uint64_t operand_terms[LOADS];
-uvec4 fetched_codes[LOADS];
-float fetched_scales[LOADS];
+void load_operand(uint side, uint block, uint down) {
+    UNROLLED for (uint step = 0; step < STEPS; step++)
+        LOAD_LEFT(lefts[step], cells,
+                  side * STAGE_BYTES + ROW_OF(down) * OPERAND_PITCH + block * BLOCK + step * DEPTH,
+                  OPERAND_PITCH);
+}
 
-#define WEIGHT_COLUMN (THREAD % SB_VK_TILE_COLUMNS)
-#define WEIGHT_PIECE (THREAD / SB_VK_TILE_COLUMNS)
-#define OPERAND_PLACE(load) (THREAD / STAGE_PIECES + (load)*LOAD_ROWS)
-#define OPERAND_PIECE (THREAD % STAGE_PIECES)
+Sums add_block(Sums sums, uint across) {
+    UNROLLED for (uint step = 0; step < STEPS; step++)
+        sums = multiply_add(lefts[step], rights[across][step], sums);
+    return sums;
+}
 
-void start_term(uint term) {
-    const uint column = min(FIRST_COLUMN + WEIGHT_COLUMN, args.product.columns - 1);
-    weights_place = find_weights(expert, column, term);
-    scales = fetch_scales(weights_place);
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        const uint row = TAPPED ? tap_row(args.taps, origins[i], term / args.operand_terms) : operand_rows[i];
-        operand_terms[i] =
-            row == SB_OUTSIDE || OPERAND_PLACE(i) >= live_rows
-                ? 0
-                : find_term(args.operand_terms, row, TAPPED ? term % args.operand_terms : term);
+Sums add_piece(Sums sums, uint across, uint piece) {
+    UNROLLED for (uint i = 0; i < HALVED_STEPS / 2; i++) {
+        const uint step = piece * (HALVED_STEPS / 2) + i;
+        sums = multiply_add(lefts[step % STEPS], rights[across][step], sums);
+    }
+    return sums;
+}
+
+#define LOAD_LINE(matrices, side, line)                                                                      \
+    EACH_ACROSS(SPREAD_DOWN(matrices[across], words, (side)*STAGE_WORDS + (line)*COLUMNS + COLUMN_OF(across)))
+
+Values row_scales(uint side, uint block, uint down) {
+    Values scales;
+    SPREAD_ACROSS(scales, words, side * STAGE_WORDS + ROW_SCALES_AT + block * ROWS + ROW_OF(down));
+    return scales;
+}
+
+void total_matrix(uint down, uint across) {
+    if (FINE) {
+        totals[down][across] += add_piece(Sums(0), across, 0) * piece_scales[across];
+        totals[down][across] += add_piece(Sums(0), across, 1) * second_scales[across];
+    } else if (HAS_PIECE_SCALES) {
+        totals[down][across] += add_block(Sums(0), across) * piece_scales[across];
+    } else {
+        totals[down][across] = add_block(totals[down][across], across);
     }
 }
 
-void fetch_stage(uint stage) {
-    if (stage < CODE_STAGES)
-        fetched_weights = fetch_piece(weights_place, stage * STAGE_PIECES + WEIGHT_PIECE);
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        fetched_codes[i] = uvec4(0);
-        fetched_scales[i] = 0;
-        if (operand_terms[i] != 0) {
-            fetched_codes[i] = Pieces(operand_terms[i]).at[stage * STAGE_PIECES + OPERAND_PIECE];
-            fetched_scales[i] = Floats(operand_terms[i] + SB_VK_TERM_SCALES_AT)
-                                    .at[IN_BLOCKS ? 2 * stage + OPERAND_PIECE % 2 : 0];
-        }
+void chain_matrix(uint down, uint across, Values code_sums, Values scales) {
+    const Values products = Values(add_block(Sums(0), across));
+    EACH_ELEMENT chains[down][across][i] =
+        chain_block(chains[down][across][i], products[i], factors[across][i], code_sums[i],
+                    offsets[across][i], scales[i]);
+}
+
+void multiply_band(uint side, uint block, uint down) {
+    load_operand(side, block, down);
+    if (!IN_BLOCKS) {
+        EACH_ACROSS(total_matrix(down, across))
+        return;
     }
+    Sums code_sums = Sums(0);
+    UNROLLED for (uint step = 0; step < STEPS; step++)
+        if (SCALING == SB_SCALING_BLOCK_MIN)
+            code_sums = multiply_add(lefts[step], ONES, code_sums);
+    const Values scales = row_scales(side, block, down);
+    EACH_ACROSS(chain_matrix(down, across, Values(code_sums), scales))
 }
 
-void store_stage(uint stage) {
-    const uint piece = stage * STAGE_PIECES + WEIGHT_PIECE;
-    const bool minimums = SB_HAS_MINIMUMS(SCALING) && stage == CODE_STAGES;
-    store_weights(WEIGHT_COLUMN, WEIGHT_PIECE,
-                  minimums ? piece_minimums(scales) : decode_piece(fetched_weights),
-                  minimums ? (WEIGHT_PIECE == 0 ? 1 : 256) : piece_scale(scales, piece));
-    weight_factors[WEIGHT_PIECE][WEIGHT_COLUMN] =
-        IN_BLOCKS  ? block_half(piece % 2 == 0 ? scales.first : scales.second, piece / 2)
-        : minimums ? minimum_factor(scales)
-                   : term_factor(scales);
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        store_operand(OPERAND_PLACE(i), OPERAND_PIECE, fetched_codes[i]);
-        operand_scales[OPERAND_PIECE][OPERAND_PLACE(i)] = fetched_scales[i];
+void multiply_block(uint side, uint block) {
+    if (HAS_PIECE_SCALES) {
+        LOAD_LINE(piece_scales, side, FINE ? 2 * block : block)
+        LOAD_LINE(second_scales, side, FINE ? 2 * block + 1 : block)
+    } else if (IN_BLOCKS) {
+        LOAD_LINE(factors, side, block)
+        LOAD_LINE(offsets, side, SCALING == SB_SCALING_BLOCK_MIN ? FACTOR_LINE + block : block)
     }
+    EACH_ACROSS(load_weights(side, block, FINE, across))
+    EACH_DOWN(multiply_band(side, block, down))
 }
 
-float sums[RESULTS], chains[RESULTS];
-
-void fold(uint block, bool ends_term) {
-    UNROLLED for (uint i = 0; i < RESULTS; i++) {
-        const float factor = weight_factors[2 * block][result_column(i)];
-        if (IN_BLOCKS)
-            chains[i] = chain_block(chains[i], product_of(i), factor, code_sum_of(i),
-                                    weight_factors[2 * block + 1][result_column(i)],
-                                    operand_scales[block][result_row(i)]);
-        else
-            chains[i] = fma(product_of(i), factor, SB_HAS_MINIMUMS(SCALING) ? chains[i] : 0.0);
+void fold_matrix(uint down, uint across, Values scales) {
+    if (IN_BLOCKS) {
+        EACH_ELEMENT results[down][across][i] += chains[down][across][i];
+        return;
     }
-    clear_products();
-    if (ends_term) {
-        UNROLLED for (uint i = 0; i < RESULTS; i++) {
-            sums[i] =
-                IN_BLOCKS ? sums[i] + chains[i] : fma(chains[i], operand_scales[0][result_row(i)], sums[i]);
-            chains[i] = 0;
-        }
+    Values terms = Values(totals[down][across]);
+    if (SCALING != SB_SCALING_ROW)
+        EACH_ELEMENT terms[i] *= factors[across][i];
+    if (SB_HAS_MINIMUMS(SCALING)) {
+        const Values minimums = Values(add_piece(add_piece(Sums(0), across, 1) * SUM(256), across, 0));
+        EACH_ELEMENT terms[i] = fma(minimums[i], offsets[across][i], terms[i]);
     }
+    EACH_ELEMENT results[down][across][i] = fma(terms[i], scales[i], results[down][across][i]);
 }
 
-void multiply_stage(uint stage) {
-    const uint blocks = SB_HAS_MINIMUMS(SCALING) && stage == CODE_STAGES ? 1 : STAGE_PIECES / 2;
-    ROLLED for (uint block = 0; block < blocks; block++) {
-        multiply_block(block);
-        const bool last = block == blocks - 1;
-        if (IN_BLOCKS || (last && stage >= CODE_STAGES - 1))
-            fold(block, (!IN_BLOCKS && STAGES == CODE_STAGES) || (last && stage == STAGES - 1));
+void fold_band(uint side, uint down) {
+    const Values scales = row_scales(side, 0, down);
+    if (SB_HAS_MINIMUMS(SCALING))
+        load_operand(side, 0, down);
+    EACH_ACROSS(fold_matrix(down, across, scales))
+}
+
+void fold_term(uint side) {
+    if (HAS_FACTOR) {
+        LOAD_LINE(factors, side, FACTOR_LINE)
     }
+    if (SB_HAS_MINIMUMS(SCALING)) {
+        LOAD_LINE(offsets, side, FACTOR_LINE + 1)
+        EACH_ACROSS(load_weights(side, 0, true, across))
+    }
+    EACH_DOWN(fold_band(side, down))
 }
 
-bool find_tile() {
-    const uint tile = grid_row();
-    uvec4 entry = uvec4(0, tile * TILE_ROWS, 0, 0);
-    if (ORDERED && tile < args.product.rows)
-        entry = Pieces(args.guide).at[tile];
-    if (!ORDERED && entry.y < args.product.rows)
-        entry.z = min(TILE_ROWS, args.product.rows - entry.y);
-    expert = entry.x;
-    first_place = entry.y;
-    live_rows = entry.z;
-    return live_rows != 0;
+uint side_of(uint term, uint stage) {
+    return (term * STAGES + stage) % 2;
 }
 
-/* The loop with the activations' code stays rolled. It indexes a copy, so that the sums stay in registers. */
-void activate_sums() {
-    float copies[RESULTS];
-    UNROLLED for (uint i = 0; i < RESULTS; i++)
-        copies[i] = sums[i];
-    ROLLED for (uint i = 0; i < RESULTS; i++)
-        copies[i] = activate(args.product.activation, copies[i]);
-    UNROLLED for (uint i = 0; i < RESULTS; i++)
-        sums[i] = copies[i];
+/* The fetch is in flight across the barrier. Placed before a stage's products, it would be moved after
+ * them. */
+void advance(uint term, uint stage) {
+    store_stage(side_of(term, stage + 1), stage + 1 < STAGES ? stage + 1 : 0);
+    fetch_stage(term + 1, stage + 2 < STAGES ? stage + 2 : stage + 2 - STAGES);
 }
 
-/* Each step takes all results, and those past an edge read at the edge, so that the loads go out together. */
+void multiply_stage(uint term, uint stage) {
+    barrier();
+    multiply_block(side_of(term, stage), 0);
+    multiply_block(side_of(term, stage), 1);
+    advance(term, stage);
+}
+
+void multiply_term(uint term) {
+    const Sums no_sums = Sums(0);
+    const Values no_values = Values(0);
+    EACH_DOWN(EACH_ACROSS(totals[down][across] = no_sums; chains[down][across] = no_values))
+    ROLLED for (uint first = 0; first < CODE_STAGES; first += UNROLLED_STAGES) {
+        EACH_STAGE(multiply_stage(term, first + stage))
+    }
+    if (STAGES > CODE_STAGES)
+        barrier();
+    fold_term(side_of(term, STAGES - 1));
+    if (STAGES > CODE_STAGES)
+        advance(term, CODE_STAGES);
+}
+
+void store_band(uint down, uint pitch) {
+    EACH_ACROSS(STORE_VALUES(results[down][across], cells, ROW_OF(0) * pitch + 4 * COLUMN_OF(across), pitch))
+}
+
+/* A band of rows at a time goes through shared memory, so that a thread gets four adjacent columns. */
 void finish_tile() {
-#define EDGED_COLUMN(i) min(FIRST_COLUMN + result_column(i), args.product.columns - 1)
-#define EDGED_ROW(i) row_in_place(min(result_row(i), live_rows - 1))
-    UNROLLED for (uint i = 0; i < RESULTS; i++)
-        sums[i] = add_bias(sums[i], expert, EDGED_COLUMN(i));
-    if (args.product.activation != 0)
-        activate_sums();
-    if (given(args.product.residual)) {
-        UNROLLED for (uint i = 0; i < RESULTS; i++)
-            sums[i] = add_residual(sums[i], args.product.residual, EDGED_ROW(i), EDGED_COLUMN(i));
+    const uint pitch = 4 * COLUMNS + PIECE, apart = 4 * THREADS / COLUMNS;
+    const uint EACH_BAND = BAND_ROWS * COLUMNS / (4 * THREADS);
+    const uint own_column = 4 * THREAD % COLUMNS, own_row = 4 * THREAD / COLUMNS;
+    const uint column = tile.first_column + own_column;
+    const uint safe_column = column < args.product.columns ? column : 0;
+    const column_values columns = fetch_columns(tile.expert, safe_column);
+    ROLLED for (uint band = 0; band * BAND_ROWS < tile.rows; band++) {
+        uint rows[EACH_BAND];
+        vec4 residuals[EACH_BAND];
+        UNROLLED for (uint i = 0; i < EACH_BAND; i++) {
+            rows[i] = row_in_place(band * BAND_ROWS + own_row + i * apart);
+            residuals[i] = quad_or_zero(args.product.residual, rows[i], safe_column);
+        }
+        barrier();
+        EACH_DOWN([[dont_flatten]] if (down == band) store_band(down, pitch))
+        barrier();
+        /* The activations take much code, so this loop has a bound that no compiler can unroll. */
+        const uint band_rows = min(BAND_ROWS, tile.rows - band * BAND_ROWS);
+#define QUAD_AT(row) ((row)*pitch + 4 * own_column)
+#define GET_QUAD(row) uintBitsToFloat(GET_PIECE(cells, QUAD_AT(row)))
+        for (uint row = own_row; row < band_rows; row += apart) {
+            const vec4 values = activate_sums(GET_QUAD(row), columns);
+            SET_PIECE(cells, QUAD_AT(row), floatBitsToUint(values));
+        }
+        UNROLLED for (uint i = 0; i < EACH_BAND; i++)
+            if (own_row + i * apart < band_rows)
+                store_result(rows[i], column, GET_QUAD(own_row + i * apart), residuals[i]);
     }
-    UNROLLED for (uint i = 0; i < RESULTS; i++)
-        if (result_row(i) < live_rows && FIRST_COLUMN + result_column(i) < args.product.columns)
-            ROW(args.product.result, EDGED_ROW(i))[EDGED_COLUMN(i)] = sums[i];
 }
 
 void main() {
     if (!find_tile())
         return;
-    start_core();
-    clear_products();
-    UNROLLED for (uint i = 0; i < RESULTS; i++)
-        sums[i] = chains[i] = 0;
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        operand_rows[i] = row_in_place(min(OPERAND_PLACE(i), live_rows - 1));
-        if (TAPPED)
-            origins[i] = find_origin(args.taps, args.guide, operand_rows[i]);
-    }
-    const bool has_results =
-        first_result_row() < live_rows && FIRST_COLUMN + first_result_column() < args.product.columns;
-    const uint turns = args.product.terms * STAGES;
-    ROLLED for (uint turn = 0; turn <= turns; turn++) {
-        if (turn < turns) {
-            if (turn % STAGES == 0)
-                start_term(turn / STAGES);
-            fetch_stage(turn % STAGES);
-        }
-        if (turn > 0 && has_results)
-            multiply_stage((turn - 1) % STAGES);
-        barrier();
-        if (turn < turns)
-            store_stage(turn % STAGES);
-        barrier();
-    }
-    if (has_results)
-        finish_tile();
+    const Values no_values = Values(0);
+    EACH_DOWN(EACH_ACROSS(results[down][across] = no_values))
+    fetch_stage(0, 0);
+    store_stage(0, 0);
+    fetch_stage(0, 1);
+    ROLLED for (uint term = 0; term < args.product.terms; term++)
+        multiply_term(term);
+    finish_tile();
 }
