@@ -59,6 +59,12 @@ for name in "${names[@]}"; do
     fi
 done
 
+# With ASan preloaded, espeak-ng never ends.
+mkdir -p "$build/tools"
+printf '#!/bin/sh\nLD_PRELOAD= exec %s "$@"\n' "$(command -v espeak-ng)" >"$build/tools/espeak-ng"
+chmod +x "$build/tools/espeak-ng"
+PATH=$build/tools:$PATH
+
 status=0
 run_python "${apart[@]}" || status=1
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 \
