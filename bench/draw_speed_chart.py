@@ -39,7 +39,7 @@ def read_groups(page: str) -> dict[str, list[Pair]]:
         "H100, 8B Q4_K_M": [
             read_pair(page, part, rf"^\| {part} \| {FIGURE} \({FIGURE}\)") for part in H100_PARTS
         ],
-        "Two Zen 3 cores, 1B Q4_K_M": [
+        "Two AVX2 cores, 1B Q4_K_M": [
             read_pair(page, part, rf"^\| Q4_K_M \| {part} \| {FIGURE} \| {FIGURE}") for part in CPU_PARTS
         ],
     }
