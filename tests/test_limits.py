@@ -70,12 +70,16 @@ def test_the_sizes_of_a_model(refuses, tmp_path, key, value):
     assert key in refuses("logits", "-m", path, "--tokens", 1, *ON_CPU)
 
 
-def test_a_token_id(refuses, tmp_path):
-    model = {"type": "BPE", "vocab": {"a": 2**24}, "merges": []}
+@pytest.mark.parametrize(
+    ("token_id", "words"),
+    [(2**24, "vocab"), (2**24 - 1, "name 1 of 16777216 ids"), (2**20 + 1, "at most 1048576 may be free")],
+)
+def test_a_token_id(refuses, tmp_path, token_id, words):
+    model = {"type": "BPE", "vocab": {"a": token_id}, "merges": []}
     (tmp_path / "tokenizer.json").write_text(
         json.dumps({"model": model, "pre_tokenizer": {"type": "ByteLevel"}})
     )
-    assert "vocab" in refuses("tokenize", "-m", tmp_path, "-p", "a")
+    assert words in refuses("tokenize", "-m", tmp_path, "-p", "a")
 
 
 @pytest.mark.parametrize(

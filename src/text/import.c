@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PADDING_NAME_BYTES = 16 };
+enum { PADDING_NAME_BYTES = 16, MOST_FREE_IDS = 1 << 20 };
 
 sb_status sb_import_refuse(const sb_tokenizer_import *import, const char *stage, const json_t *step,
                            const char *supported) {
@@ -78,6 +78,13 @@ static sb_status count_tokens(sb_tokenizer_import *import) {
         if (!is_beyond_model(import, token))
             import->count = SB_MAX(import->count, (size_t)id + 1);
     }
+    /* Each free id becomes a token, so one wrong number in a small file could cost gigabytes. */
+    const size_t named = listed + json_array_size(added);
+    if (import->count > named + MOST_FREE_IDS)
+        return SB_FAIL(import->error, FILE,
+                       "%s: \"vocab\" and \"added_tokens\" name %zu of %zu ids, and at most %d may be free; "
+                       "check its ids and the model's vocab_size",
+                       import->path, named, import->count, MOST_FREE_IDS);
     return SAMEBITS_OK;
 }
 
