@@ -72,7 +72,11 @@ def test_the_sizes_of_a_model(refuses, tmp_path, key, value):
 
 @pytest.mark.parametrize(
     ("token_id", "words"),
-    [(2**24, "vocab"), (2**24 - 1, "name 1 of 16777216 ids"), (2**20 + 1, "at most 1048576 may be free")],
+    [
+        (2**24, '"vocab" is missing or malformed'),
+        (2**24 - 1, "name 1 of 16777216 ids"),
+        (2**20 + 1, "at most 1048576 may be free"),
+    ],
 )
 def test_a_token_id(refuses, tmp_path, token_id, words):
     model = {"type": "BPE", "vocab": {"a": token_id}, "merges": []}
