@@ -179,7 +179,13 @@ def test_devices(cli, fails, model):
     assert "scalar" in fails("devices", "--device", "abacus")
     assert "mmx" in fails("logits", "-m", model, "--tokens", 1, "--device", "cpu", "--isa", "mmx")
     assert "mmx" in fails("logits", "-m", model, "--tokens", 1, "--device", "scalar", "--isa", "mmx")
-    assert "probe passed" in cli("devices", "--device", "cpu", "--isa", "sm80").stdout
+    for cap in "sm80", "sm90", "vk-plain":
+        assert (
+            cli("devices", "--device", "cpu", "--isa", cap).stdout == cli("devices", "--device", "cpu").stdout
+        )
+    assert "sm80, sm90, vk-plain, vk-dot, vk-matrix" in fails(
+        "logits", "-m", model, "--tokens", 1, "--isa", "vk-turbo"
+    )
     checked = cli("devices", "--check", "--device", "cpu", "--filter", "argmax").stdout
     assert re.search(r"\b([1-9]\d*) of \1 cases match", checked)
 

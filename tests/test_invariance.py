@@ -27,7 +27,7 @@ def devices(cli):
     """The arguments for each device that is present, and for each instruction set of the CPU."""
     present = re.findall(r"^(\w+) +(?!unavailable)\S", cli("devices").stdout, re.MULTILINE)
     refusal = cli("devices", "--device", "cpu", "--isa", "none", status=1).stderr
-    sets = re.findall(r"\w+", refusal.split("it has")[1])
+    sets = re.findall(r"[\w-]+", refusal.split("it takes")[1])
     assert {"scalar", "cpu"} <= set(present)
     # A cap above what this CPU has gives the same kernels as a lower one.
     sets = [name for name in sets if f" {name}," in cli("devices", "--device", "cpu", "--isa", name).stdout]

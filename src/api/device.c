@@ -25,14 +25,23 @@ const char *samebits_device_name(size_t index) {
     return index < SB_COUNT(backends) ? backends[index]->name : NULL;
 }
 
-/* A cap is one back end's, and the others take no notice of it. */
-static const char *cap_for(const sb_backend *backend, const char *isa) {
-    if (!isa)
-        return NULL;
-    const char *owner = strcmp(isa, SB_CUDA_CAP) == 0 ? "cuda" : "cpu";
-    if (strncmp(isa, SB_VULKAN_CAP_PREFIX, strlen(SB_VULKAN_CAP_PREFIX)) == 0)
-        owner = "vulkan";
-    return strcmp(backend->name, owner) == 0 ? isa : NULL;
+/* Every build knows them, so that one command line serves machines with and without a GPU. */
+static const char *const gpu_caps[] = {SB_CUDA_CAPS, SB_VULKAN_CAPS};
+
+static sb_status check_cap(const char *isa, sb_error *error) {
+    char names[128] = "";
+    for (size_t i = 0; sb_cpu_cap_name(i); i++) {
+        if (strcmp(isa, sb_cpu_cap_name(i)) == 0)
+            return SAMEBITS_OK;
+        sb_list_append(names, sizeof names, sb_cpu_cap_name(i));
+    }
+    for (size_t i = 0; i < SB_COUNT(gpu_caps); i++) {
+        if (strcmp(isa, gpu_caps[i]) == 0)
+            return SAMEBITS_OK;
+        sb_list_append(names, sizeof names, gpu_caps[i]);
+    }
+    return SB_FAIL(error, UNSUPPORTED, "this build has no instruction set '%s' for --isa; it takes %s", isa,
+                   names);
 }
 
 static sb_status open_backend(const sb_backend *backend, const samebits_device_options *options,
@@ -45,7 +54,7 @@ static sb_status open_backend(const sb_backend *backend, const samebits_device_o
     device->cache_folder = options->cache_folder;
     device->named = options->name && strcmp(options->name, backend->name) == 0;
     const fenv_t saved = sb_fpu_enter();
-    const sb_status status = backend->open(device, cap_for(backend, options->isa), error);
+    const sb_status status = backend->open(device, options->isa, error);
     sb_fpu_leave(&saved);
     if (status == SAMEBITS_OK)
         *result = device;
@@ -73,8 +82,8 @@ sb_status samebits_device_open(const samebits_device_options *given, samebits_de
     if (options.threads > SB_MAX_THREADS)
         return SB_FAIL(error, ARGUMENT, "%u threads were asked for; the most is %d", options.threads,
                        SB_MAX_THREADS);
-    if (cap_for(&sb_backend_cpu, options.isa))
-        SB_TRY(sb_cpu_check_cap(options.isa, error));
+    if (options.isa)
+        SB_TRY(check_cap(options.isa, error));
     if (!options.name || strcmp(options.name, "auto") == 0)
         return open_fastest(&options, device, error);
     char names[128] = "auto";
@@ -89,7 +98,9 @@ sb_status samebits_device_open(const samebits_device_options *given, samebits_de
 void samebits_device_close(samebits_device *device) {
     if (!device)
         return;
+    const fenv_t saved = sb_fpu_enter();
     device->backend->close(device);
+    sb_fpu_leave(&saved);
     free(device);
 }
 

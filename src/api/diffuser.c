@@ -28,14 +28,16 @@ samebits_status samebits_diffuser_synthesize(samebits_device *device, const char
     const sb_status status = synthesize(*diffuser, shape, type, seed, error);
     sb_fpu_leave(&saved);
     if (status != SAMEBITS_OK) {
-        sb_diffuser_free(*diffuser);
+        samebits_diffuser_close(*diffuser);
         *diffuser = NULL;
     }
     return status;
 }
 
 void samebits_diffuser_close(samebits_diffuser *diffuser) {
+    const fenv_t saved = sb_fpu_enter();
     sb_diffuser_free(diffuser);
+    sb_fpu_leave(&saved);
 }
 
 void samebits_diffuser_get_info(const samebits_diffuser *diffuser, samebits_diffuser_info *info) {

@@ -114,7 +114,7 @@ samebits_status samebits_diffuser_open(samebits_device *device, const samebits_d
     const sb_status status = open_pipeline(*diffuser, &ours, error);
     sb_fpu_leave(&saved);
     if (status != SAMEBITS_OK) {
-        sb_diffuser_free(*diffuser);
+        samebits_diffuser_close(*diffuser);
         *diffuser = NULL;
     }
     return status;

@@ -16,7 +16,9 @@ samebits_status samebits_embedder_create(samebits_model *model, const samebits_e
     sb_embedder *created = sb_allocate(1, sizeof *created, error);
     if (!created)
         return SAMEBITS_ERROR_MEMORY;
+    const fenv_t saved = sb_fpu_enter();
     const sb_status status = sb_embedder_open(created, model, &ours, error);
+    sb_fpu_leave(&saved);
     if (status == SAMEBITS_OK)
         *embedder = created;
     else
@@ -25,8 +27,11 @@ samebits_status samebits_embedder_create(samebits_model *model, const samebits_e
 }
 
 void samebits_embedder_free(samebits_embedder *embedder) {
-    if (embedder)
-        sb_embedder_close(embedder);
+    if (!embedder)
+        return;
+    const fenv_t saved = sb_fpu_enter();
+    sb_embedder_close(embedder);
+    sb_fpu_leave(&saved);
     free(embedder);
 }
 

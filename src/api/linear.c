@@ -80,8 +80,11 @@ samebits_status samebits_linear_create(samebits_device *device, const samebits_l
 }
 
 void samebits_linear_free(samebits_linear *linear) {
-    if (linear)
-        sb_linear_close(linear);
+    if (!linear)
+        return;
+    const fenv_t saved = sb_fpu_enter();
+    sb_linear_close(linear);
+    sb_fpu_leave(&saved);
     free(linear);
 }
 

@@ -33,7 +33,9 @@ samebits_status samebits_model_load(const samebits_file *file, samebits_device *
 void samebits_model_free(samebits_model *model) {
     if (!model)
         return;
+    const fenv_t saved = sb_fpu_enter();
     model->device->backend->unload(model->loaded);
+    sb_fpu_leave(&saved);
     sb_text_model_free(&model->text);
     free(model);
 }

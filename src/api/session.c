@@ -27,8 +27,11 @@ samebits_status samebits_session_create(samebits_model *model, const samebits_se
 }
 
 void samebits_session_free(samebits_session *session) {
-    if (session)
-        sb_session_close(session);
+    if (!session)
+        return;
+    const fenv_t saved = sb_fpu_enter();
+    sb_session_close(session);
+    sb_fpu_leave(&saved);
     free(session);
 }
 

@@ -28,8 +28,11 @@ samebits_status samebits_transcriber_create(const samebits_file *file, samebits_
 }
 
 void samebits_transcriber_free(samebits_transcriber *transcriber) {
-    if (transcriber)
-        sb_transcriber_close(transcriber);
+    if (!transcriber)
+        return;
+    const fenv_t saved = sb_fpu_enter();
+    sb_transcriber_close(transcriber);
+    sb_fpu_leave(&saved);
     free(transcriber);
 }
 

@@ -1,5 +1,6 @@
 /* A host program may have changed the rounding or flush mode. Every entry point that computes with
- * floats brackets its work with these. */
+ * floats brackets its work with these. So does any that reaches a back end, since drivers use floats even to
+ * free. */
 #ifndef SB_BASE_FPU_H
 #define SB_BASE_FPU_H
 

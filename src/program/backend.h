@@ -24,7 +24,8 @@ typedef enum sb_peak { SB_PEAK_COPY, SB_PEAK_NARROW, SB_PEAK_WIDE } sb_peak;
 struct sb_backend {
     const char *name;
 
-    /* Probes the hardware, and fills the description and state. `isa` may be NULL. */
+    /* Probes the hardware, and fills the description and state. `isa` may be NULL or
+     * another back end's cap, and then sets no limit. */
     sb_status (*open)(sb_device *device, const char *isa, sb_error *error);
     void (*close)(sb_device *device);
 

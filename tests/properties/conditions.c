@@ -5,12 +5,41 @@
 
 static const sb_backend *wrapped;
 
+/* A GPU's driver computes with floats even where it only allocates or frees. These make any back end do so.
+ */
+static sb_status load_inexactly(sb_device *device, const sb_weights *weights, void **loaded,
+                                sb_error *error) {
+    feraiseexcept(FE_INEXACT);
+    return wrapped->load(device, weights, loaded, error);
+}
+
+static void unload_inexactly(void *loaded) {
+    feraiseexcept(FE_INEXACT);
+    wrapped->unload(loaded);
+}
+
+static sb_status compile_inexactly(void *loaded, const sb_program *program, void **executable,
+                                   sb_error *error) {
+    feraiseexcept(FE_INEXACT);
+    return wrapped->compile(loaded, program, executable, error);
+}
+
+static void release_inexactly(void *executable) {
+    feraiseexcept(FE_INEXACT);
+    wrapped->release(executable);
+}
+
+static void close_inexactly(sb_device *device) {
+    feraiseexcept(FE_INEXACT);
+    wrapped->close(device);
+}
+
 /* The memory plan never reuses a kept buffer. */
 static sb_status compile_without_reuse(void *loaded, const sb_program *program, void **executable,
                                        sb_error *error) {
     for (size_t i = 0; i < program->buffer_count; i++)
         program->buffers[i].kept = true;
-    return wrapped->compile(loaded, program, executable, error);
+    return compile_inexactly(loaded, program, executable, error);
 }
 
 /* A range of one op has nothing to fuse with, and is too short for a graph. */
@@ -36,7 +65,7 @@ static const char *draw_cap(sb_random *random, const char *device) {
         "i8mm"
 #endif
     };
-    static const char *const cuda[] = {NULL, "sm80"};
+    static const char *const cuda[] = {"sm90", "sm80"};
     static const char *const vulkan[] = {"vk-plain", "vk-dot", "vk-matrix"};
     return strcmp(device, "cuda") == 0     ? PICK(random, cuda)
            : strcmp(device, "vulkan") == 0 ? PICK(random, vulkan)
@@ -47,6 +76,11 @@ static sb_status open_and_run(job *work, const samebits_device_options *options,
     SB_TRY(samebits_device_open(options, &run->device, run->error));
     wrapped = run->device->backend;
     sb_backend wrapper = *wrapped;
+    wrapper.load = load_inexactly;
+    wrapper.unload = unload_inexactly;
+    wrapper.compile = compile_inexactly;
+    wrapper.release = release_inexactly;
+    wrapper.close = close_inexactly;
     if (run->plain || one_in(&run->arrangement, 3)) {
         wrapper.compile = compile_without_reuse;
         tell(run, "no reuse");

@@ -135,7 +135,7 @@ static void an_integrated_gpu_must_be_named(void **state) {
 static void an_unknown_tier_is_refused(void **state) {
     (void)state;
     assert_null(open_named("vulkan", "vk-turbo", NULL));
-    expect_failure("it has vk-plain, vk-dot, vk-matrix");
+    expect_failure("vk-plain, vk-dot, vk-matrix");
 }
 
 static void a_matrix_may_exceed_the_binding_limit(void **state) {

@@ -14,8 +14,7 @@ static sb_status open_device(sb_device *device, const char *isa, sb_error *error
     sb_cpu_device *cpu = device->state = sb_allocate(1, sizeof *cpu, error);
     if (!cpu)
         return SAMEBITS_ERROR_MEMORY;
-    const sb_instruction_set *set = NULL;
-    SB_TRY(sb_choose_instruction_set(isa, &set, error));
+    const sb_instruction_set *set = sb_choose_instruction_set(isa);
     cpu->kernels = set->kernels;
     cpu->matrix_unit = set->matrix_unit;
     const char *fault = sb_probe_fault_text(cpu->kernels->probe());

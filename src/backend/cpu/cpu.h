@@ -6,7 +6,7 @@
 
 extern const sb_backend sb_backend_cpu;
 
-/* Fails unless this build has an instruction set of that name. */
-sb_status sb_cpu_check_cap(const char *cap, sb_error *error);
+/* This build's instruction sets, and NULL past the last. */
+const char *sb_cpu_cap_name(size_t index);
 
 #endif

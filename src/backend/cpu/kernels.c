@@ -18,30 +18,15 @@ static const sb_instruction_set sets[] = {
 #endif
 };
 
-static sb_status find_cap(const char *cap, const sb_instruction_set **set, sb_error *error) {
-    char names[128] = "";
-    for (size_t i = 0; i < SB_COUNT(sets); i++) {
-        *set = &sets[i];
-        if (cap && strcmp(cap, sets[i].name) == 0)
-            return SAMEBITS_OK;
-        sb_list_append(names, sizeof names, sets[i].name);
-    }
-    if (!cap)
-        return SAMEBITS_OK;
-    return SB_FAIL(error, UNSUPPORTED, "this build has no instruction set '%s' for --isa; it has %s", cap,
-                   names);
+const char *sb_cpu_cap_name(size_t index) {
+    return index < SB_COUNT(sets) ? sets[index].name : NULL;
 }
 
-sb_status sb_cpu_check_cap(const char *cap, sb_error *error) {
-    const sb_instruction_set *set;
-    return find_cap(cap, &set, error);
-}
-
-sb_status sb_choose_instruction_set(const char *cap, const sb_instruction_set **chosen, sb_error *error) {
-    const sb_instruction_set *set;
-    SB_TRY(find_cap(cap, &set, error));
+const sb_instruction_set *sb_choose_instruction_set(const char *cap) {
+    const sb_instruction_set *set = sets;
+    while (set + 1 < sets + SB_COUNT(sets) && !(cap && strcmp(cap, set->name) == 0))
+        set++;
     while (set->usable && !set->usable())
         set--;
-    *chosen = set;
-    return SAMEBITS_OK;
+    return set;
 }

@@ -197,8 +197,8 @@ typedef struct sb_instruction_set {
     const sb_multiplier *matrix_unit; /* optional: for narrow operands of many tokens */
 } sb_instruction_set;
 
-/* The best that this CPU can run, up to the one named `cap`, which may be NULL. */
-sb_status sb_choose_instruction_set(const char *cap, const sb_instruction_set **chosen, sb_error *error);
+/* The best that this CPU can run, up to the one named `cap`, if one is. It may be NULL. */
+const sb_instruction_set *sb_choose_instruction_set(const char *cap);
 
 extern const sb_kernels sb_kernels_generic;
 extern const sb_kernels sb_kernels_avx2;

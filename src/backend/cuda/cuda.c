@@ -7,6 +7,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { BEFORE_HOPPER, HOPPER };
+static const char *const cap_names[] = {SB_CUDA_CAPS};
 
 sb_status sb_cuda_status(cudaError_t result, sb_error *error) {
     if (result == cudaSuccess)
@@ -84,9 +88,10 @@ static sb_status open_device(sb_device *device, const char *isa, sb_error *error
     queue->multiprocessors = (uint32_t)gpu.multiProcessorCount;
     queue->shared_bytes = gpu.sharedMemPerBlockOptin;
     SB_CUDA_TRY(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking));
-    SB_TRY(probe(queue, gpu.name, isa != NULL, error));
+    SB_TRY(probe(queue, gpu.name, isa && strcmp(isa, cap_names[BEFORE_HOPPER]) == 0, error));
     snprintf(device->description, sizeof device->description, "%.128s, %.0f MiB, %s kernels; probe passed",
-             gpu.name, SB_MEBIBYTES(gpu.totalGlobalMem), queue->warpgroups ? "sm90" : "sm80");
+             gpu.name, SB_MEBIBYTES(gpu.totalGlobalMem),
+             cap_names[queue->warpgroups ? HOPPER : BEFORE_HOPPER]);
     return SAMEBITS_OK;
 }
 

@@ -4,8 +4,8 @@
 
 #include "program/backend.h"
 
-/* The cap that turns off everything that needs Hopper. */
-#define SB_CUDA_CAP "sm80"
+/* The first turns off everything that needs Hopper. */
+#define SB_CUDA_CAPS "sm80", "sm90"
 
 extern const sb_backend sb_backend_cuda;
 

@@ -7,18 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const tier_names[] = {SB_VULKAN_CAP_PREFIX "plain", SB_VULKAN_CAP_PREFIX "dot",
-                                         SB_VULKAN_CAP_PREFIX "matrix"};
+static const char *const tier_names[] = {SB_VULKAN_CAPS};
 
-static sb_status read_cap(const char *isa, sb_vk_tier *cap, sb_error *error) {
-    char names[64] = "";
-    for (size_t tier = 0; tier < SB_COUNT(tier_names); tier++) {
-        *cap = (sb_vk_tier)tier;
-        if (isa && strcmp(isa, tier_names[tier]) == 0)
-            return SAMEBITS_OK;
-        sb_list_append(names, sizeof names, tier_names[tier]);
-    }
-    return isa ? SB_FAIL(error, ARGUMENT, "Vulkan has no tier '%s'; it has %s", isa, names) : SAMEBITS_OK;
+static sb_vk_tier highest_tier(const char *isa) {
+    for (sb_vk_tier tier = SB_VK_PLAIN; isa && tier < SB_VK_MATRIX; tier++)
+        if (strcmp(isa, tier_names[tier]) == 0)
+            return tier;
+    return SB_VK_MATRIX;
 }
 
 static void list_matrices(char *list, size_t capacity, const char *type, sb_vk_matrices size) {
@@ -44,14 +39,12 @@ static void describe(const sb_vk_gpu *gpu, sb_device *device) {
 }
 
 static sb_status open_device(sb_device *device, const char *isa, sb_error *error) {
-    sb_vk_tier cap;
-    SB_TRY(read_cap(isa, &cap, error));
     sb_vk_gpu *gpu = device->state = sb_allocate(1, sizeof *gpu, error);
     if (!gpu)
         return SAMEBITS_ERROR_MEMORY;
     pthread_mutex_init(&gpu->lock, NULL);
     SB_TRY(sb_vk_open_api(&gpu->vk, error));
-    SB_TRY(sb_vk_create_device(gpu, device->named, cap, error));
+    SB_TRY(sb_vk_create_device(gpu, device->named, highest_tier(isa), error));
     SB_TRY(sb_vk_open_pipelines(gpu, error));
     SB_TRY(sb_vk_open_cache(gpu, device->cache_folder, error));
     SB_TRY(sb_vk_probe_device(gpu, error));

@@ -4,8 +4,8 @@
 
 #include "program/backend.h"
 
-/* The caps, which name the highest tier of matmul kernels that may be used, all start so. */
-#define SB_VULKAN_CAP_PREFIX "vk-"
+/* Each names the highest tier of matmul kernels that may be used. They are in the order of sb_vk_tier. */
+#define SB_VULKAN_CAPS "vk-plain", "vk-dot", "vk-matrix"
 
 extern const sb_backend sb_backend_vulkan;
 
