@@ -244,7 +244,7 @@ def interrupt_in(monkeypatch, name, number):
         ("session_step", lambda m: list(m.stream(PROMPT, **ENDLESS))),
         ("session_step", lambda m: list(m.stream([2] * 8000))),
         ("session_step", lambda m: m.logits([1] * 8000)),
-        ("embedder_run", lambda m: m.embed(["a" * 100] * 5000, pooling="mean")),
+        ("embedder_run", lambda m: m.embed(["a" * 100] * 50_000, pooling="mean")),
     ],
 )
 def test_ctrl_c(model, monkeypatch, name, use):

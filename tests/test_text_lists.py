@@ -56,7 +56,7 @@ def test_a_list_saved_in_any_usual_way(cli, model, expected, form):
         ("one\ntwo".encode("utf-16")[:-1], ["line 2", "damaged UTF-16"]),
         ("🎉".encode("utf-16")[:-2], ["line 1", "damaged UTF-16"]),
         (b"one\ntwo\rthree\n", ["line 2", "carriage returns"]),
-        (gzip.compress(CLEAN.encode()), ["compressed"]),
+        (gzip.compress(CLEAN.encode(), mtime=0), ["compressed"]),
     ],
 )
 def test_other_lists_are_refused_and_leave_no_file(fails, model, tmp_path, data, words):
