@@ -4,6 +4,7 @@
 #include "base/fpu.h"
 #include "check/case.h"
 
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -332,6 +333,12 @@ static int restore(void **state) {
     return 0;
 }
 
+static void the_loader_outlives_the_last_device(void **state) {
+    (void)state;
+    samebits_device_close(open_named("vulkan", NULL, NULL));
+    assert_non_null(dlopen("libvulkan.so.1", RTLD_NOW | RTLD_NOLOAD));
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, restore)
 
 int main(void) {
@@ -353,5 +360,7 @@ int main(void) {
         TEST(tiers_that_fail_the_probe_are_dropped),
         TEST(the_cache_is_kept_and_a_damaged_one_replaced),
     };
-    return cmocka_run_group_tests(tests, open_devices, close_devices);
+    const struct CMUnitTest without_a_device[] = {cmocka_unit_test(the_loader_outlives_the_last_device)};
+    return cmocka_run_group_tests(without_a_device, NULL, NULL) +
+           cmocka_run_group_tests(tests, open_devices, close_devices);
 }

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 
 sb_status sb_vk_status(VkResult result, sb_error *error) {
@@ -60,6 +61,14 @@ sb_status sb_vk_open_api(sb_vk_api *api, sb_error *error) {
     api->list_matrices = (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)find(
         instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
     return complete ? SAMEBITS_OK : SB_FAIL(error, DEVICE, "the Vulkan loader is older than version 1.3");
+}
+
+/* The loader unloads a driver with its last instance, and NVIDIA's loads only about 70 times in a process. */
+void sb_vk_keep_driver_loaded(sb_vk_api *api) {
+    static _Atomic(VkInstance) kept;
+    VkInstance none = NULL;
+    if (atomic_compare_exchange_strong(&kept, &none, api->instance))
+        *api = (sb_vk_api){0};
 }
 
 void sb_vk_close_api(sb_vk_api *api) {

@@ -35,6 +35,9 @@ typedef struct sb_vk_api {
 sb_status sb_vk_open_api(sb_vk_api *api, sb_error *error);
 void sb_vk_close_api(sb_vk_api *api);
 
+/* The first call in a process takes over the instance for good, and leaves nothing in `api` to close. */
+void sb_vk_keep_driver_loaded(sb_vk_api *api);
+
 sb_status sb_vk_status(VkResult result, sb_error *error);
 #define SB_VK_TRY(call) SB_TRY(sb_vk_status(call, error))
 

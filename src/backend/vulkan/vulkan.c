@@ -60,6 +60,7 @@ static void close_device(sb_device *device) {
         sb_vk_save_cache(gpu);
         sb_vk_close_pipelines(gpu);
         gpu->vk.DestroyDevice(gpu->device, NULL);
+        sb_vk_keep_driver_loaded(&gpu->vk);
     }
     sb_vk_close_api(&gpu->vk);
     pthread_mutex_destroy(&gpu->lock);
