@@ -45,6 +45,15 @@ static void release_before(arena *space, size_t op) {
     space->count = live;
 }
 
+bool sb_reads_from(const sb_program *program, const sb_op *reader, const sb_op *writer) {
+    const sb_uses read = sb_op_uses(reader), written = sb_op_uses(writer);
+    for (size_t i = 0; i < SB_COUNT(read.reads); i++)
+        for (size_t k = 0; read.reads[i] && k < SB_COUNT(written.writes); k++)
+            if (sb_owner_of(program, read.reads[i]) == sb_owner_of(program, written.writes[k]))
+                return true;
+    return false;
+}
+
 static void hold_until(size_t *last_reader, sb_id id, size_t op) {
     last_reader[id] = SB_MAX(last_reader[id], op);
 }

@@ -13,6 +13,9 @@ typedef struct sb_plan {
     size_t bytes;
 } sb_plan;
 
+/* Whether an op reads anything that another writes, or a view of it. */
+bool sb_reads_from(const sb_program *program, const sb_op *reader, const sb_op *writer);
+
 /* Says whether a back end may do an op and the next at once. No two buffers of a run of such ops share
  * memory. */
 typedef bool (*sb_fuses_next)(const sb_program *program, size_t op);

@@ -6,20 +6,11 @@ static bool is_plain_quantize(const sb_op *op) {
     return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.remainder;
 }
 
-static bool reads_from(const sb_program *program, const sb_op *reader, const sb_op *writer) {
-    const sb_uses read = sb_op_uses(reader), written = sb_op_uses(writer);
-    for (size_t i = 0; i < SB_COUNT(read.reads); i++)
-        for (size_t k = 0; read.reads[i] && k < SB_COUNT(written.writes); k++)
-            if (sb_owner_of(program, read.reads[i]) == sb_owner_of(program, written.writes[k]))
-                return true;
-    return false;
-}
-
 bool sb_cuda_starts_pair(const sb_program *program, size_t index) {
     const sb_op *ops = program->ops + index;
     return index + 3 < program->op_count && is_plain_quantize(ops) && ops[1].kind == SB_OP_MATMUL &&
            is_plain_quantize(ops + 2) && ops[3].kind == SB_OP_MATMUL &&
-           !reads_from(program, ops + 2, ops + 1) && !reads_from(program, ops + 3, ops + 1);
+           !sb_reads_from(program, ops + 2, ops + 1) && !sb_reads_from(program, ops + 3, ops + 1);
 }
 
 static uint32_t streams_of(const sb_op *op) {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "program/plan.h"
 
 #include <stdlib.h>
 
@@ -21,21 +22,12 @@ static sb_id matrix_of(const sb_op *op) {
     return op->kind == SB_OP_CONV ? op->conv.product.matrix : op->kind == SB_OP_GATHER ? op->gather.table : 0;
 }
 
-static bool reads(const sb_op *op, sb_id buffer) {
-    const sb_uses uses = sb_op_uses(op);
-    for (size_t i = 0; i < SB_COUNT(uses.reads); i++)
-        if (uses.reads[i] == buffer)
-            return true;
-    return false;
-}
-
 /* Operands and the order of routes have layouts that only one device knows, so they are made where they are
  * multiplied. */
-static sb_id matrix_that_needs(const sb_program *program, const sb_op *op) {
-    const sb_id made = sb_op_uses(op).writes[0];
-    const bool is_private = op->kind == SB_OP_QUANTIZE || op->kind == SB_OP_ROUTE;
-    for (op++; is_private && op < program->ops + program->op_count; op++)
-        if (matrix_of(op) && reads(op, made))
+static sb_id matrix_that_needs(const sb_program *program, const sb_op *maker) {
+    const bool is_private = maker->kind == SB_OP_QUANTIZE || maker->kind == SB_OP_ROUTE;
+    for (const sb_op *op = maker + 1; is_private && op < program->ops + program->op_count; op++)
+        if (matrix_of(op) && sb_reads_from(program, op, maker))
             return matrix_of(op);
     return SB_NONE;
 }
