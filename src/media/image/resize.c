@@ -15,6 +15,7 @@
 /* Resizes along one axis. Each output has `span` numbers: its first input, their count, and their weights. */
 typedef struct pass {
     const sb_pixels *from, *to;
+    sb_filter filter;
     size_t span;
     int32_t *taps;
 } pass;
@@ -36,8 +37,25 @@ static double lanczos(double x) {
     return x >= -LOBES && x < LOBES ? sinc(x) * sinc(x / LOBES) : 0;
 }
 
+static double triangle(double x) {
+    return SB_MAX(1 - (x < 0 ? -x : x), 0.0);
+}
+
+/* Keys' cubic, with a = -0.5. */
+static double cubic(double x) {
+    x = x < 0 ? -x : x;
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+static const struct {
+    double (*weight)(double x);
+    double reach;
+} filters[] = {[SB_LANCZOS] = {lanczos, LOBES}, [SB_BILINEAR] = {triangle, 1}, [SB_BICUBIC] = {cubic, 2}};
+
 static sb_status choose_taps(pass *self, uint32_t inputs, uint32_t outputs, sb_error *error) {
-    const double scale = (double)inputs / outputs, stretch = SB_MAX(scale, 1.0), reach = LOBES * stretch;
+    const double scale = (double)inputs / outputs, stretch = SB_MAX(scale, 1.0);
+    const double reach = filters[self->filter].reach * stretch;
+    double (*const weight_at)(double) = filters[self->filter].weight;
     self->span = 2 * (size_t)reach + 5;
     SB_TRY_MEMORY(self->taps = sb_allocate(outputs, self->span * sizeof *self->taps, error));
     for (uint32_t i = 0; i < outputs; i++) {
@@ -47,9 +65,9 @@ static sb_status choose_taps(pass *self, uint32_t inputs, uint32_t outputs, sb_e
         const int32_t count = taps[1] = SB_MIN((int32_t)(centre + reach + 0.5), (int32_t)inputs) - first;
         double total = 0;
         for (int32_t k = 0; k < count; k++)
-            total += lanczos((first + k - centre + 0.5) * (1 / stretch));
+            total += weight_at((first + k - centre + 0.5) * (1 / stretch));
         for (int32_t k = 0; k < count; k++) {
-            const double weight = lanczos((first + k - centre + 0.5) * (1 / stretch)) / total;
+            const double weight = weight_at((first + k - centre + 0.5) * (1 / stretch)) / total;
             taps[2 + k] = (int32_t)(weight * (1 << WEIGHT_BITS) + (weight < 0 ? -0.5 : 0.5));
         }
     }
@@ -98,10 +116,10 @@ static void resize_down(void *context, size_t y) {
 }
 
 /* Only one of the sides changes. */
-static sb_status resize_axis(const sb_pixels *from, uint32_t width, uint32_t height, uint32_t threads,
-                             sb_pixels *to, sb_error *error) {
+static sb_status resize_axis(const sb_pixels *from, uint32_t width, uint32_t height, sb_filter filter,
+                             uint32_t threads, sb_pixels *to, sb_error *error) {
     const bool is_across = width != from->width;
-    pass work = {from, .to = to};
+    pass work = {from, to, .filter = filter};
     *to = (sb_pixels){width, height, 3, sb_allocate((size_t)width * height, 3, error)};
     SB_TRY_MEMORY(to->bytes);
     SB_TRY(choose_taps(&work, is_across ? from->width : from->height, is_across ? width : height, error));
@@ -110,14 +128,14 @@ static sb_status resize_axis(const sb_pixels *from, uint32_t width, uint32_t hei
     return SAMEBITS_OK;
 }
 
-sb_status sb_resize(const sb_pixels *given, uint32_t width, uint32_t height, uint32_t threads,
-                    sb_pixels *result, sb_error *error) {
+sb_status sb_resize(const sb_pixels *given, uint32_t width, uint32_t height, sb_filter filter,
+                    uint32_t threads, sb_pixels *result, sb_error *error) {
     if (width == given->width || height == given->height)
-        return resize_axis(given, width, height, threads, result, error);
+        return resize_axis(given, width, height, filter, threads, result, error);
     sb_pixels narrowed = {0};
-    sb_status status = resize_axis(given, width, given->height, threads, &narrowed, error);
+    sb_status status = resize_axis(given, width, given->height, filter, threads, &narrowed, error);
     if (status == SAMEBITS_OK)
-        status = resize_axis(&narrowed, width, height, threads, result, error);
+        status = resize_axis(&narrowed, width, height, filter, threads, result, error);
     free(narrowed.bytes);
     return status;
 }

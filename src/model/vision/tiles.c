@@ -57,12 +57,14 @@ sb_status sb_tiles_cut(const sb_tower *tower, const sb_bitmap *picture, uint32_t
     const sb_tiling tiling = sb_tiling_of(tower, picture);
     const uint32_t side = tower->tile_side;
     sb_pixels first = {0};
-    sb_status status = sb_resize(&picture->pixels, tiling.width, tiling.height, threads, &first, error);
+    sb_status status =
+        sb_resize(&picture->pixels, tiling.width, tiling.height, SB_LANCZOS, threads, &first, error);
     if (status == SAMEBITS_OK && tiling.lines)
-        status = sb_resize(&first, tiling.columns * side, tiling.lines * side, threads, &tiles->grid, error);
+        status = sb_resize(&first, tiling.columns * side, tiling.lines * side, SB_LANCZOS, threads,
+                           &tiles->grid, error);
     if (status == SAMEBITS_OK)
-        status =
-            sb_resize(tiling.lines ? &tiles->grid : &first, side, side, threads, &tiles->overview, error);
+        status = sb_resize(tiling.lines ? &tiles->grid : &first, side, side, SB_LANCZOS, threads,
+                           &tiles->overview, error);
     free(first.bytes);
     return status;
 }
