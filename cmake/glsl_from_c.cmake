@@ -45,8 +45,8 @@ take(num/maths.h sb_is_finite)
 file(READ ${SOURCE}/num/maths_body.h body)
 string(APPEND glsl "${body}")
 take(num/group.h sb_peak_scale sb_wide_square sb_wide_scale)
-take(num/norm.h sb_norm_factor)
-take(num/attention.h sb_rope_phase sb_rope_axis sb_stored_value_scale sb_shifted_score sb_block_level
+take(num/norm.h sb_norm_factor sb_clamp)
+take(num/attention.h sb_last_causal_key sb_rope_phase sb_rope_axis sb_stored_value_scale sb_shifted_score sb_block_level
   sb_probability sb_weight_scale sb_fold_rescale sb_fold_start sb_fold_block sb_chosen_keys sb_index_score
   sb_farthest_key sb_latent_scale sb_fold_sink)
 take(num/streams.h sb_match_weight)

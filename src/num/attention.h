@@ -36,6 +36,11 @@ SB_INLINE uint32_t sb_first_key(uint32_t position, uint32_t window) {
     return window && position >= window ? position + 1 - window : 0;
 }
 
+/* Gives the last key that a causal query sees. One within a picture sees that to its end. */
+SB_INLINE uint32_t sb_last_causal_key(uint32_t position, uint32_t last_seen) {
+    return position < last_seen ? last_seen : position;
+}
+
 /* Gives the last key that a query sees both ways. The window reaches as far ahead as it does back. */
 SB_INLINE uint32_t sb_farthest_key(uint32_t position, uint32_t window, uint32_t last_position) {
     return window != 0 && last_position - position >= window ? position + window - 1 : last_position;
@@ -57,8 +62,12 @@ SB_INLINE uint32_t sb_rope_phase(uint64_t frequency, uint32_t position) {
     return (uint32_t)(frequency * position >> 32);
 }
 
-/* Tells which of three axes turns a pair, given how many pairs the first two have. */
-SB_INLINE uint32_t sb_rope_axis(uint32_t first_pairs, uint32_t second_pairs, uint32_t pair) {
+/* Tells which of three axes turns a pair, given how many of all the pairs the first two have. */
+SB_INLINE uint32_t sb_rope_axis(uint32_t first_pairs, uint32_t second_pairs, uint32_t pairs, bool interleaved,
+                                uint32_t pair) {
+    const uint32_t turns = pair % 3U == 1U ? second_pairs : pairs - first_pairs - second_pairs;
+    if (interleaved)
+        return pair / 3U < turns ? pair % 3U : 0U;
     return pair < first_pairs ? 0U : (pair < first_pairs + second_pairs ? 1U : 2U);
 }
 

@@ -16,4 +16,9 @@ SB_INLINE float sb_norm_factor(float squares, uint32_t width, float epsilon) {
     return sb_is_finite(variance) ? sb_rsqrt(sb_at_least(variance, SB_TINY)) : SB_NAN;
 }
 
+/* Equal bounds stand for none. A NaN stays one. */
+SB_INLINE float sb_clamp(float x, float lowest, float highest) {
+    return lowest == highest ? x : sb_if_less(x, lowest, lowest, sb_if_less(highest, x, highest, x));
+}
+
 #endif

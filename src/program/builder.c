@@ -138,6 +138,18 @@ sb_id sb_view_as_rows(sb_builder *builder, sb_id buffer) {
     return add_view(builder, buffer, like, like.width, parts.stride == parts.width);
 }
 
+sb_id sb_host_outputs(sb_builder *builder, uint32_t width) {
+    return sb_keep(builder, add_buffer(builder, SB_OPERAND_NONE, (sb_buffer){.domain = SB_OUTPUTS}, width));
+}
+
+sb_id sb_view_as_outputs(sb_builder *builder, sb_id buffer, uint32_t rows) {
+    const sb_buffer parts = buffer_of(builder, buffer);
+    const sb_buffer like = {.domain = SB_OUTPUTS, .width = parts.width * rows};
+    const sb_limits limits = builder->program->limits;
+    return add_view(builder, buffer, like, like.width,
+                    parts.stride == parts.width && (uint64_t)limits.outputs * rows <= limits.rows);
+}
+
 static float one_if_unset(float factor) {
     return factor == 0 ? 1.0f : factor;
 }
@@ -194,8 +206,8 @@ static void add_precise_matmul(sb_builder *builder, sb_quantize_op quantize, sb_
     add_matmul(builder, quantize, &high);
     for (uint32_t i = 0; i < matmul->count; i++) {
         sb_product *product = &matmul->products[i];
-        const sb_activate_op activate = {high.products[i].output, product->activation, product->residual,
-                                         SB_NONE};
+        const sb_activate_op activate = {high.products[i].output, product->activation,
+                                         .residual = product->residual};
         product->output = product->activation ? sb_activate_rows(builder, activate) : activate.input;
     }
 }
@@ -412,6 +424,8 @@ static void check_attention(sb_builder *builder, const sb_attention_op *op) {
             "attention without keys needs a cache, and cross-attention has no rotation or scores");
     require(builder, op->mode != SB_ATTEND_CAUSAL || !op->scores,
             "causal attention cannot have relative scores");
+    require(builder, !op->sees_ahead || (dense && op->head_width <= SB_MAX_HEAD_WIDTH),
+            "only causal attention to all keys, with heads of up to 256, can see ahead");
     require(builder, dense || !(op->sinks || op->borrows_keys || sb_is_latent(op)),
             "only causal attention to all keys has sinks, latents or another layer's keys");
     require(builder,
@@ -502,9 +516,8 @@ sb_id sb_causal_conv(sb_builder *builder, sb_causal_conv_op conv) {
 sb_id sb_choose_keys(sb_builder *builder, sb_index_op index) {
     require(builder,
             index.head_width % 32 == 0 && index.head_width <= SB_MAX_HEAD_WIDTH &&
-                index.heads <= SB_MAX_INDEX_HEADS && index.groups && index.groups <= SB_MAX_CHOSEN_GROUPS &&
-                !index.rope.axis_pairs[0],
-            "an indexer has unsupported sizes, or a rotation with axes");
+                index.heads <= SB_MAX_INDEX_HEADS && index.groups && index.groups <= SB_MAX_CHOSEN_GROUPS,
+            "an indexer has unsupported sizes");
     index.rope.amplitude = one_if_unset(index.rope.amplitude);
     index.cache = add_plain_cache(builder, SB_CACHE_PAGED, sb_index_page_floats(&index));
     index.output = add_step_rows(builder, index.groups);
@@ -549,7 +562,10 @@ sb_id sb_look_up_ngrams(sb_builder *builder, const sb_ngram_table *table) {
 }
 
 sb_id sb_normalize_rows(sb_builder *builder, sb_norm_op norm) {
-    if (norm.streams)
+    const uint32_t width = buffer_of(builder, norm.input).width;
+    const bool are_heads =
+        norm.streams && width % (8 * norm.streams) == 0 && width / norm.streams <= SB_MAX_HEAD_WIDTH;
+    if (norm.streams && !are_heads)
         stream_width(builder, norm.input, norm.streams);
     norm.output = add_rows_like(builder, norm.input);
     add_op(builder, (sb_op){.kind = SB_OP_NORM, .norm = norm});

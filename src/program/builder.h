@@ -22,6 +22,10 @@ typedef struct sb_builder {
     /* Where rows scale the adapters, this has a buffer of those scales for each. Without it they are left
      * out. */
     const sb_id *adapter_scales;
+
+    /* Rows that a text model adds to the results of its first so many layers. */
+    const sb_id *layer_addends;
+    uint32_t layer_addend_count;
 } sb_builder;
 
 /* Names the ops that follow, for errors and the per-op dump. They belong to no layer. */
@@ -49,6 +53,11 @@ sb_id sb_keep(sb_builder *builder, sb_id buffer);
 sb_id sb_view_columns(sb_builder *builder, sb_id buffer, uint32_t first, uint32_t width);
 sb_id sb_view_as_choices(sb_builder *builder, sb_id buffer, uint32_t choices);
 sb_id sb_view_as_rows(sb_builder *builder, sb_id buffer);
+
+/* These have a row for each output. The host writes the first. The second is a view, in which each joins so
+ * many of a buffer's rows, if those have no padding. */
+sb_id sb_host_outputs(sb_builder *builder, uint32_t width);
+sb_id sb_view_as_outputs(sb_builder *builder, sb_id buffer, uint32_t rows);
 
 sb_id sb_gather(sb_builder *builder, sb_gather_op gather);
 sb_id sb_normalize_rows(sb_builder *builder, sb_norm_op norm);

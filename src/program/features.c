@@ -48,6 +48,7 @@ static void need_rope(sb_features *needs, const sb_rope *rope, uint32_t head_wid
     NEED(PARTIAL_ROPE, rope->pairs && 2 * rope->pairs < head_width);
     NEED(SCALED_ROPE, rope->pairs && rope->amplitude != 1.0f);
     NEED(ROPE_AXES, rope->axis_pairs[0]);
+    NEED(INTERLEAVED_AXES, rope->interleaved);
 }
 
 static void need_attention(sb_features *needs, const sb_attention_op *attention) {
@@ -62,6 +63,7 @@ static void need_attention(sb_features *needs, const sb_attention_op *attention)
     NEED(TWO_SIDED_WINDOW, attention->window && two_sided);
     NEED(OTHER_WINDOW, attention->window && !causal && !two_sided);
     NEED(WINDOW_CACHE, attention->frees_pages);
+    NEED(SEEING_AHEAD, attention->sees_ahead);
     NEED(SINKS, attention->sinks);
     NEED(BORROWED_KEYS, attention->borrows_keys);
     NEED(LATENT, attention->rotated_queries || attention->rotated_keys);
@@ -107,6 +109,7 @@ static void need_fields(sb_features *needs, const sb_op *op, const sb_buffer *ou
         break;
     case SB_OP_ACTIVATE:
         need_epilogue(needs, SB_NONE, op->activate.activation, op->activate.residual);
+        NEED(CLAMPS, op->activate.lowest != op->activate.highest);
         break;
     case SB_OP_CONV:
         need_product(needs, &op->conv.product, SB_NONE);
@@ -128,6 +131,7 @@ static void need_fields(sb_features *needs, const sb_op *op, const sb_buffer *ou
         break;
     case SB_OP_INDEX:
         need_rope(needs, &op->index.rope, op->index.head_width);
+        NEED(INDEX_AXES, op->index.rope.axis_pairs[0]);
         break;
     default: /* The others have no optional field. */
         break;

@@ -44,10 +44,14 @@
 
 #define SB_ENCODER_FEATURES(X) X(DISTANCE_BIASES, "attention biases by distance")
 
+#define SB_VISION_FEATURES(X) \
+    X(INTERLEAVED_AXES, "RoPE with interleaved axes") X(INDEX_AXES, "indexers with several axes") \
+    X(SEEING_AHEAD, "attention both ways within pictures") X(CLAMPS, "clamps")
+
 /* A new feature goes here, and then into the set of each back end that gains it. No back end has these yet.
  * UNNAMED is what a new enumerator needs until it is given a feature of its own. */
 #define SB_FEATURES(X) SB_CORE_FEATURES(X) SB_HYBRID_FEATURES(X) SB_STREAM_FEATURES(X) \
-    SB_DECODER_FEATURES(X) SB_ENCODER_FEATURES(X) \
+    SB_DECODER_FEATURES(X) SB_ENCODER_FEATURES(X) SB_VISION_FEATURES(X) \
     X(GATED_NORM, "a gate and a norm on one input") X(OTHER_REMAINDER, "remainders of wide or routed rows") \
     X(EXPERT_RESIDUAL, "residuals in experts") X(OTHER_WINDOW, "windows in this kind of attention") \
     X(OTHER_HEAD_NORMS, "QK norms with a mean or a bias") X(UNNAMED, "a setting that has no feature yet")

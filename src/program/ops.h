@@ -90,6 +90,7 @@ typedef struct sb_activate_op {
     sb_activation activation;
     sb_id residual; /* optional */
     sb_id output;
+    float lowest, highest; /* unless they are equal, the input is first clamped between them */
 } sb_activate_op;
 
 /* A convolution is a matmul in which each output row reads the operand rows under its taps. The operand
@@ -159,6 +160,7 @@ typedef struct sb_rope {
     /* If set, these add up to `pairs`, and each run of pairs turns by one of the row's coordinates in place
      * of its position. */
     uint32_t axis_pairs[SB_ROPE_AXES];
+    bool interleaved; /* the axes take turns instead, and the first has those that the others leave */
 } sb_rope;
 
 typedef enum sb_attention_mode {
@@ -195,6 +197,7 @@ typedef struct sb_attention_op {
     sb_id sinks;       /* optional vector: a score for each head, which takes weight and has no value */
     bool borrows_keys; /* it has no keys or values, and reads those that an earlier op put in its cache */
     bool frees_pages;  /* its cache is of the window class */
+    bool sees_ahead;   /* a row also sees up to its sequence's `last_seen`; not with the widest heads */
 
     /* Latent attention has one key head of SB_LATENT_WIDTH, whose keys are also its values, after their norm.
      * Only these further parts, of SB_ROTATED_WIDTH, are rotated. */
@@ -329,7 +332,7 @@ typedef struct sb_index_op {
     sb_id query_norm;    /* these two are the weights of RMS norms */
     sb_id key_norm;
     float epsilon;
-    sb_rope rope;    /* without axes */
+    sb_rope rope;
     uint32_t groups; /* that a row chooses */
     sb_id cache;     /* the builder adds it */
     sb_id output;
@@ -359,6 +362,7 @@ static inline sb_attention_op sb_index_heads(const sb_index_op *op) {
                                    op->rope,
                                    SB_NONE,
                                    SB_NONE,
+                                   false,
                                    false,
                                    false,
                                    SB_NONE,

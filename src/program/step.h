@@ -9,7 +9,8 @@
 typedef struct sb_step_sequence {
     uint32_t first_row;
     uint32_t rows;
-    uint32_t extent; /* see sb_picture */
+    uint32_t extent;    /* see sb_picture */
+    uint32_t last_seen; /* a position before the end of its rows, for attention that sees ahead */
     sb_cached_keys keys[SB_CACHE_CLASSES];
 } sb_step_sequence;
 
@@ -19,8 +20,9 @@ typedef struct sb_step {
     uint32_t rows;
     const int32_t *tokens;
     const uint32_t *positions;
-    const uint32_t *token_types; /* which text of a pair each row belongs to */
-    const uint32_t *coordinates; /* [row][SB_ROPE_AXES] */
+    const uint32_t *token_types;       /* which text of a pair each row belongs to */
+    const uint32_t *coordinates;       /* [row][SB_ROPE_AXES] */
+    const uint32_t *group_coordinates; /* likewise, of the position at which an indexer's group starts */
     uint32_t outputs;
     const uint32_t *output_rows;
     uint32_t sequence_count;
@@ -65,7 +67,7 @@ static inline sb_state_plan sb_state_plan_of(const sb_step *step, const sb_step_
 static inline uint32_t sb_last_key(const sb_attention_op *op, const sb_step *step,
                                    const sb_step_sequence *sequence, uint32_t row) {
     if (op->mode == SB_ATTEND_CAUSAL)
-        return step->positions[row];
+        return sb_last_causal_key(step->positions[row], op->sees_ahead ? sequence->last_seen : 0);
     return sb_farthest_key(step->positions[row], op->window, sequence->keys[sb_class_for(op)].count - 1);
 }
 
@@ -89,8 +91,17 @@ static inline uint32_t sb_table_row(const sb_gather_op *op, const sb_step *step,
 static inline uint32_t sb_rope_place(const sb_rope *rope, const sb_step *step, uint32_t row, uint32_t pair) {
     if (!rope->axis_pairs[0])
         return step->positions[row];
-    const uint32_t axis = sb_rope_axis(rope->axis_pairs[0], rope->axis_pairs[1], pair);
+    const uint32_t axis =
+        sb_rope_axis(rope->axis_pairs[0], rope->axis_pairs[1], rope->pairs, rope->interleaved, pair);
     return step->coordinates[(size_t)row * SB_ROPE_AXES + axis];
+}
+
+/* Gives a step whose one row turns as the first of this row's group does. `start` holds that position. */
+static inline sb_step sb_group_start(const sb_step *step, uint32_t row, const uint32_t *start) {
+    sb_step first = *step;
+    first.positions = start;
+    first.coordinates = step->group_coordinates ? step->group_coordinates + (size_t)row * SB_ROPE_AXES : NULL;
+    return first;
 }
 
 #endif

@@ -9,7 +9,7 @@
 static sb_status allocate_step(sb_runner *runner, sb_error *error) {
     const sb_limits *limits = &runner->program.limits;
     const size_t rows = limits->rows;
-    runner->tokens = sb_allocate((4 + SB_ROPE_AXES) * rows + sb_tables_capacity(limits, SB_CACHE_CLASSES),
+    runner->tokens = sb_allocate((4 + 2 * SB_ROPE_AXES) * rows + sb_tables_capacity(limits, SB_CACHE_CLASSES),
                                  sizeof(int32_t), error);
     runner->sequences = sb_allocate(rows, sizeof *runner->sequences, error);
     SB_TRY_MEMORY(runner->tokens && runner->sequences);
@@ -20,9 +20,10 @@ static sb_status allocate_step(sb_runner *runner, sb_error *error) {
     step->token_types = runner->token_types = runner->positions + rows;
     step->output_rows = runner->output_rows = runner->token_types + rows;
     step->coordinates = runner->coordinates = runner->output_rows + rows;
+    step->group_coordinates = runner->group_coordinates = runner->coordinates + SB_ROPE_AXES * rows;
     for (size_t i = 0; i < SB_CACHE_CLASSES; i++)
         step->tables[i].pages = runner->pages[i] =
-            runner->coordinates + SB_ROPE_AXES * rows + sb_tables_capacity(limits, i);
+            runner->group_coordinates + SB_ROPE_AXES * rows + sb_tables_capacity(limits, i);
     return SAMEBITS_OK;
 }
 
@@ -113,6 +114,7 @@ uint32_t sb_runner_add(sb_runner *runner, sb_sequence_rows added) {
     *sequence = (sb_step_sequence){.first_row = first,
                                    .rows = added.rows,
                                    .extent = added.extent,
+                                   .last_seen = added.last_seen,
                                    .keys[SB_CACHE_PAGED].count = added.position + added.rows,
                                    .keys[SB_CACHE_CROSS].count = added.cross_keys,
                                    .keys[SB_CACHE_RECURRENT].count = added.position + added.rows,

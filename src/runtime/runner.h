@@ -19,7 +19,7 @@ typedef struct sb_runner {
      * it has added, and must write the coordinates of every row if the program reads them. */
     sb_step step;
     int32_t *tokens;
-    uint32_t *coordinates, *output_rows, *positions, *token_types;
+    uint32_t *coordinates, *group_coordinates, *output_rows, *positions, *token_types;
     uint32_t *pages[SB_CACHE_CLASSES];
     sb_step_sequence *sequences;
     sb_ngram_step ngrams;
@@ -52,6 +52,7 @@ typedef struct sb_sequence_rows {
     uint32_t outputs;      /* so many of the last rows are outputs */
     uint32_t second_start; /* if set, the rows from this position on have token type 1 */
     uint32_t extent;       /* see sb_picture */
+    uint32_t last_seen;    /* see sb_step_sequence */
     uint32_t cross_keys;
 
     /* A table with entries but no pages gets the lowest pages, whose keys last for this step only. A sequence

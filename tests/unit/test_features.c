@@ -104,6 +104,8 @@ static void fields_of_row_ops(void **state) {
     TRY(OP(POOL), pool.pooling, SB_POOL_FIRST, FIRST_POOLING);
     TRY(OP(POOL), pool.pooling, SB_POOL_LAST, LAST_POOLING);
     TRY(OP(ACTIVATE), activate.residual, ROWS, RESIDUAL);
+    TRY(OP(ACTIVATE), activate.lowest, -1, CLAMPS);
+    TRY(OP(ACTIVATE), activate.highest, 1, CLAMPS);
     for (sb_activation each = SB_SILU; each <= SB_ABSOLUTE; each++)
         assert_needs(OP(ACTIVATE, .activate.activation = each), SB_FEATURE_SILU + each - SB_SILU);
     TRY(OP(ACTIVATE), activate.activation, SB_CLAMPED_SWISH, CLAMPED_GATE);
@@ -181,6 +183,7 @@ static void fields_of_attention(void **state) {
     TRY(OP(ATTENTION, .attention.mode = SB_ATTEND_CROSS), attention.window, 128, OTHER_WINDOW);
     TRY(plain, attention.head_width, SB_MAX_HEAD_WIDTH + 1, WIDE_DECODER_HEADS);
     TRY(plain, attention.frees_pages, true, WINDOW_CACHE);
+    TRY(plain, attention.sees_ahead, true, SEEING_AHEAD);
     TRY(plain, attention.sinks, 1, SINKS);
     TRY(plain, attention.borrows_keys, true, BORROWED_KEYS);
     TRY(plain, attention.rotated_queries, ROWS, LATENT);
@@ -195,6 +198,7 @@ static void fields_of_attention(void **state) {
     TRY(rotated, attention.rope.split, true, SPLIT_ROPE);
     TRY(rotated, attention.rope.amplitude, 1.2f, SCALED_ROPE);
     TRY(rotated, attention.rope.axis_pairs[0], 8, ROPE_AXES);
+    TRY(rotated, attention.rope.interleaved, true, INTERLEAVED_AXES);
 }
 
 static void fields_of_sparse_attention(void **state) {
@@ -204,7 +208,8 @@ static void fields_of_sparse_attention(void **state) {
     TRY(OP(INDEX), index.rope.pairs, 32, ROPE);
     TRY(rotated, index.rope.split, true, SPLIT_ROPE);
     TRY(rotated, index.rope.amplitude, 1.1f, SCALED_ROPE);
-    TRY(rotated, index.rope.axis_pairs[0], 8, ROPE_AXES);
+    TRY(rotated, index.rope.axis_pairs[0], 8, INDEX_AXES);
+    TRY(rotated, index.rope.interleaved, true, INTERLEAVED_AXES);
 }
 
 static void a_new_enumerator_is_refused(void **state) {

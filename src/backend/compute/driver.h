@@ -36,8 +36,9 @@ struct sb_cs_driver {
 
 /* The members of an sb_backend that are the same for every driver. */
 #define SB_CS_BACKEND                                                                                        \
-    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS) SB_STREAM_FEATURES(          \
-        SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS) SB_ENCODER_FEATURES(SB_SUPPORTS)}},                    \
+    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS)                              \
+                      SB_STREAM_FEATURES(SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS)                       \
+                          SB_ENCODER_FEATURES(SB_SUPPORTS) SB_VISION_FEATURES(SB_SUPPORTS)}},                \
     .load = sb_cs_load, .unload = sb_cs_unload, .reload = sb_cs_reload, .reserve = sb_cs_reserve,            \
     .count_spare_pages = sb_cs_count_spare_pages, .compile = sb_cs_compile, .release = sb_cs_release,        \
     .run = sb_cs_run_step, .write = sb_cs_write, .read = sb_cs_read, .measure_peak = sb_cs_measure_peak,     \

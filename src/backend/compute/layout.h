@@ -82,6 +82,7 @@ SB_RECORD(sb_cs_run) {
     uint32_t count;
     uint32_t position; /* of the first */
     uint32_t last_position;
+    uint32_t last_seen;
     uint32_t page_start;
 };
 
@@ -89,8 +90,10 @@ SB_RECORD(sb_cs_run) {
 SB_RECORD(sb_cs_entry) {
     uint32_t indices[3]; /* by sb_index */
     uint32_t coordinates[3];
+    uint32_t group_coordinates[3];
     uint32_t page;          /* or where its recurrent table starts */
     uint32_t last_position; /* of the row's sequence in this step */
+    uint32_t last_seen;
     uint32_t extent;
     uint32_t picture;
 
@@ -139,6 +142,8 @@ SB_RECORD(sb_cs_rowwise) {
     sb_cs_rows result;
     uint32_t rows;
     uint32_t width;
+    float lowest;
+    float highest;
     uint32_t mode; /* the activation, the pooling or the count of choices */
 };
 
@@ -298,12 +303,14 @@ SB_RECORD(sb_cs_heads) {
     uint32_t pairs;
     uint32_t partner; /* how far the second of a pair is from the first */
     uint32_t axis_pairs[2];
+    uint32_t interleaved;
     float amplitude;
     float score_scale;
 };
 
 #define SB_CS_CAUSAL 0U
 #define SB_CS_BOTH_WAYS 1U
+#define SB_CS_AHEAD 2U
 
 SB_RECORD(sb_cs_attend) {
     uint64_t step;

@@ -60,6 +60,7 @@ typedef struct rowwise_op {
     sb_norm norm;
     uint32_t mode;
     uint32_t across; /* workgroups for a row; by default, a thread for each column */
+    float lowest, highest;
 } rowwise_op;
 
 static void record_rowwise(sb_cs_pass *pass, sb_cs_kernel kernel, rowwise_op op) {
@@ -71,6 +72,8 @@ static void record_rowwise(sb_cs_pass *pass, sb_cs_kernel kernel, rowwise_op op)
                                      .result = sb_cs_rows_of(pass, op.result),
                                      .rows = sb_cs_live_rows(pass, op.result),
                                      .width = sb_cs_width_of(pass, op.source),
+                                     .lowest = op.lowest,
+                                     .highest = op.highest,
                                      .mode = op.mode};
     SB_CS_LAUNCH(pass, kernel, arguments, op.across ? op.across : column_groups(arguments.width),
                  arguments.rows);
@@ -278,9 +281,9 @@ static void sb_cs_record_argmax(sb_cs_pass *pass, const sb_argmax_op *op) {
 }
 
 static void sb_cs_record_activate(sb_cs_pass *pass, const sb_activate_op *op) {
-    record_rowwise(
-        pass, SB_CS_KERNEL(activate),
-        (rowwise_op){op->input, .residual = op->residual, .result = op->output, .mode = op->activation});
+    record_rowwise(pass, SB_CS_KERNEL(activate),
+                   (rowwise_op){op->input, .residual = op->residual, .result = op->output,
+                                .mode = op->activation, .lowest = op->lowest, .highest = op->highest});
 }
 
 static void sb_cs_record_pick(sb_cs_pass *pass, const sb_pick_op *op) {

@@ -48,6 +48,7 @@ static void record_heads(sb_cs_pass *pass, const sb_attention_op *op, const void
                                    .pairs = rope->pairs,
                                    .partner = rope->split ? rope->pairs : 1,
                                    .axis_pairs = {rope->axis_pairs[0], rope->axis_pairs[1]},
+                                   .interleaved = rope->interleaved,
                                    .amplitude = rope->amplitude,
                                    .score_scale = op->score_scale};
     const uint32_t padded = sb_cs_padded_head(op->head_width);
@@ -78,7 +79,8 @@ static sb_cs_kernel matrix_kernel(const sb_cs_gpu *gpu, uint32_t padded) {
 static void record_attend(sb_cs_pass *pass, const sb_attention_op *op) {
     const sb_gpu_shape *shape = &pass->shape;
     const uint32_t sides = op->mode == SB_ATTEND_CAUSAL ? 1 : 2;
-    const uint32_t widest = op->window ? op->window / SB_BLOCK_KEYS * sides + sides + 2 : UINT32_MAX;
+    const uint32_t widest =
+        op->window ? op->window / SB_BLOCK_KEYS * sides + sides + 2 + op->sees_ahead : UINT32_MAX;
     const uint32_t blocks = SB_MIN(shape->blocks[sb_class_for(op)], widest); /* that a run sees */
     const bool split = blocks > SB_CS_MOST_WALKED_BLOCKS && shape->rows <= MOST_SPLIT_ROWS &&
                        (uint64_t)shape->rows * blocks <= sb_cs_partial_capacity(pass->program, op);
@@ -97,7 +99,9 @@ static void record_attend(sb_cs_pass *pass, const sb_attention_op *op) {
                                     .heads = op->heads,
                                     .key_heads = op->key_heads,
                                     .width = op->head_width,
-                                    .sight = op->mode == SB_ATTEND_CAUSAL ? SB_CS_CAUSAL : SB_CS_BOTH_WAYS,
+                                    .sight = op->sees_ahead                 ? SB_CS_AHEAD
+                                             : op->mode == SB_ATTEND_CAUSAL ? SB_CS_CAUSAL
+                                                                            : SB_CS_BOTH_WAYS,
                                     .window = op->window,
                                     .score_keys =
                                         op->scores ? sb_cs_width_of(pass, op->scores) / op->heads : 0,

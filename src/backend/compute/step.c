@@ -15,8 +15,10 @@ static void stage_rows(const sb_step *step, sb_cs_entry *entries) {
         entry->indices[SB_BY_TOKEN] = item((const uint32_t *)step->tokens, row);
         entry->indices[SB_BY_POSITION] = item(step->positions, row);
         entry->indices[SB_BY_TOKEN_TYPE] = item(step->token_types, row);
-        for (uint32_t axis = 0; axis < SB_ROPE_AXES; axis++)
+        for (uint32_t axis = 0; axis < SB_ROPE_AXES; axis++) {
             entry->coordinates[axis] = item(step->coordinates, (size_t)row * SB_ROPE_AXES + axis);
+            entry->group_coordinates[axis] = item(step->group_coordinates, (size_t)row * SB_ROPE_AXES + axis);
+        }
     }
     for (uint32_t output = 0; output < step->outputs; output++)
         entries[output].output_row = item(step->output_rows, output);
@@ -28,8 +30,12 @@ static void stage_class(const sb_step *step, sb_cache_class cache_class, uint32_
     uint32_t runs = 0, blocks = 0;
     for (sb_gpu_run run = {.sequence = step->sequences}; sb_gpu_next_run(step, &run);) {
         const sb_cached_keys keys = run.sequence->keys[cache_class];
-        entries[runs++].run = (sb_cs_run){run.first_row, run.rows, step->positions[run.first_row],
-                                          keys.count - 1, .page_start = table_start + keys.first_entry};
+        entries[runs++].run = (sb_cs_run){run.first_row,
+                                          run.rows,
+                                          step->positions[run.first_row],
+                                          keys.count - 1,
+                                          run.sequence->last_seen,
+                                          .page_start = table_start + keys.first_entry};
         for (uint32_t row = run.first_row; row < run.first_row + run.rows; row++) {
             /* Rows that store no keys may have no page. */
             const uint32_t place = keys.first_entry + step->positions[row] / SB_BLOCK_KEYS;
@@ -37,6 +43,7 @@ static void stage_class(const sb_step *step, sb_cache_class cache_class, uint32_
                                 : place < table.entries           ? table.pages[place]
                                                                   : 0;
             entries[row].last_position = keys.count - 1;
+            entries[row].last_seen = run.sequence->last_seen;
         }
         shape->longest_run = SB_MAX(shape->longest_run, run.rows);
         blocks = SB_MAX(blocks, SB_DIVIDE_UP(keys.count, SB_BLOCK_KEYS));

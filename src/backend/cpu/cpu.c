@@ -150,8 +150,9 @@ static void release(void *handle) {
 
 const sb_backend sb_backend_cpu = {
     .name = "cpu",
-    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS) SB_STREAM_FEATURES(
-        SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS) SB_ENCODER_FEATURES(SB_SUPPORTS)}},
+    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS)
+                      SB_STREAM_FEATURES(SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS)
+                          SB_ENCODER_FEATURES(SB_SUPPORTS) SB_VISION_FEATURES(SB_SUPPORTS)}},
     .open = open_device,
     .close = close_device,
     .load = load,

@@ -1,5 +1,6 @@
 /* The ops that treat one row at a time, and the loop that runs all ops. */
 #include "backend/cpu/ops.h"
+#include "num/norm.h"
 #include "program/pooling.h"
 
 /* A repacked table's file pages are evicted again after this many rows have been gathered from them. */
@@ -74,6 +75,20 @@ static void quantize(const op_run *run) {
     parallel_for(run, live_rows(run, op->input.routes ? op->input.rows : op->output), quantize_rows, run);
 }
 
+/* Kernels move whole vectors, so a stream that ends inside one is normalised in copies with room to spare. */
+static void normalize_copies(const op_run *run, sb_quantize_task task, const float *residual, float *output) {
+    const float **const inputs[] = {&task.values, &task.weight, &task.bias, &residual};
+    _Alignas(64) float copies[SB_COUNT(inputs) + 1][SB_MAX_HEAD_WIDTH];
+    for (size_t i = 0; i < SB_COUNT(inputs); i++) {
+        if (!*inputs[i])
+            continue;
+        memset(copies[i], 0, SB_ROUND_UP(task.width, 32) * sizeof(float));
+        *inputs[i] = memcpy(copies[i], *inputs[i], task.width * sizeof(float));
+    }
+    run->kernels->normalize(&task, residual, copies[SB_COUNT(inputs)]);
+    memcpy(output, copies[SB_COUNT(inputs)], task.width * sizeof(float));
+}
+
 static void normalize_rows(const void *context, uint32_t first, uint32_t end) {
     const op_run *run = context;
     const sb_norm_op *op = &run->op->norm;
@@ -86,8 +101,12 @@ static void normalize_rows(const void *context, uint32_t first, uint32_t end) {
                                            .epsilon = op->norm.epsilon,
                                            .weight = from_column(vector_of(run, op->norm.weight), column),
                                            .bias = from_column(vector_of(run, op->norm.bias), column)};
-            run->kernels->normalize(&task, from_column(sb_row_at(rows_of(run, op->residual), row), column),
-                                    sb_row_at(rows_of(run, op->output), row) + column);
+            const float *residual = from_column(sb_row_at(rows_of(run, op->residual), row), column);
+            float *output = sb_row_at(rows_of(run, op->output), row) + column;
+            if (op->streams && part % 32)
+                normalize_copies(run, task, residual, output);
+            else
+                run->kernels->normalize(&task, residual, output);
         }
     }
 }
@@ -95,10 +114,16 @@ static void normalize_rows(const void *context, uint32_t first, uint32_t end) {
 static void activate_rows(const void *context, uint32_t first, uint32_t end) {
     const op_run *run = context;
     const sb_activate_op *op = &run->op->activate;
-    for (uint32_t row = first; row < end; row++)
-        run->kernels->activate(op->activation, sb_row_at(rows_of(run, op->input), row),
-                               sb_row_at(rows_of(run, op->residual), row), width_of(run, op->output),
-                               sb_row_at(rows_of(run, op->output), row));
+    const uint32_t width = width_of(run, op->output);
+    const float lowest = op->lowest, highest = op->highest;
+    for (uint32_t row = first; row < end; row++) {
+        const float *input = sb_row_at(rows_of(run, op->input), row);
+        float *output = sb_row_at(rows_of(run, op->output), row);
+        for (uint32_t i = 0; lowest != highest && i < width; i++)
+            output[i] = sb_clamp(sb_flush(input[i]), lowest, highest);
+        run->kernels->activate(op->activation, lowest != highest ? output : input,
+                               sb_row_at(rows_of(run, op->residual), row), width, output);
+    }
 }
 
 static void pick_rows(const void *context, uint32_t first, uint32_t end) {

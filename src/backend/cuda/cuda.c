@@ -140,8 +140,9 @@ static bool kernel_use(const sb_device *device, size_t index, sb_kernel_use *use
 #define MEMBER(member, ...) .member = enter_##member,
 const sb_backend sb_backend_cuda = {
     .name = "cuda",
-    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS) SB_STREAM_FEATURES(
-        SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS) SB_ENCODER_FEATURES(SB_SUPPORTS)}},
+    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS)
+                      SB_STREAM_FEATURES(SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS)
+                          SB_ENCODER_FEATURES(SB_SUPPORTS) SB_VISION_FEATURES(SB_SUPPORTS)}},
     .weight_bytes = sb_cuda_weight_bytes,
     .block_bytes = sb_cuda_block_bytes,
     .count_gpus = sb_cuda_count_gpus,

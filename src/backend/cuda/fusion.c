@@ -126,7 +126,7 @@ static bool launch_pair(const launcher *self, const sb_op *op) {
         const sb_cuda_attention attention = sb_cuda_attention_of(self, &op->attention);
         if (!attends_into_operand(self, op, &attention))
             return false;
-        sb_cuda_launch_heads(self->queue, &attention, NULL);
+        sb_cuda_launch_heads(self->queue, &attention);
         launch_attention_into_operand(self, op, &attention);
         return true;
     }

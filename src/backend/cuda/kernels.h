@@ -123,6 +123,7 @@ typedef struct sb_cuda_activate {
     sb_cuda_rows values, residual;
     sb_activation activation;
     uint32_t width, rows;
+    float lowest, highest;
 } sb_cuda_activate;
 
 typedef struct sb_cuda_pool {
@@ -220,19 +221,27 @@ typedef struct sb_cuda_run {
     uint32_t first_row;
     uint32_t rows;
     uint32_t last_position; /* of the sequence, in this step */
+    uint32_t last_seen;
 } sb_cuda_run;
+
+typedef struct sb_cuda_axes {
+    const uint32_t *coordinates; /* without them, pairs turn by their position; an indexer's groups' follow */
+    uint32_t first_pairs, second_pairs;
+    bool interleaved;
+} sb_cuda_axes;
 
 typedef struct sb_cuda_attention {
     sb_cuda_rows queries, keys, values, output;
     uint32_t heads, key_heads, head_width;
     float score_scale;
     uint32_t window;
-    bool bidirectional;
+    bool bidirectional, sees_ahead;
     sb_cuda_norm query_norm, key_norm;
     float rope_amplitude;
     uint32_t rope_pairs;
     bool rope_split;
     const uint64_t *rope_frequencies;
+    sb_cuda_axes axes;
     uint8_t *cache;
     const float *sinks;
 
@@ -287,11 +296,6 @@ typedef struct sb_cuda_causal_conv {
     sb_activation activation;
     uint32_t dilation, width, rows, run_count;
 } sb_cuda_causal_conv;
-
-typedef struct sb_cuda_axes {
-    const uint32_t *coordinates;
-    uint32_t first_pairs, second_pairs;
-} sb_cuda_axes;
 
 /* Where a matmul's results go:
  *   FLOATS   to each product's output
@@ -397,10 +401,9 @@ void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *m
 void sb_cuda_launch_delta(const sb_cuda_queue *queue, const sb_cuda_delta *delta,
                           const sb_cuda_quantize *gated, bool keeps_floats);
 
-/* sb_cuda_launch_heads encodes the heads that the other two read; `axes` may be NULL. The encoder's kernel is
+/* sb_cuda_launch_heads encodes the heads that the other two read. The encoder's kernel is
  * for bidirectional ops that have scores, or heads wider than SB_MAX_HEAD_WIDTH. */
-void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
-                          const sb_cuda_axes *axes);
+void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 void sb_cuda_launch_prefill_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 void sb_cuda_launch_encoder_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
                                       sb_cuda_rows scores, uint32_t score_keys);
@@ -428,8 +431,7 @@ bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normaliz
                               const sb_cuda_quantize *quantize);
 bool sb_cuda_launch_route_and_quantize(const sb_cuda_queue *queue, const sb_cuda_route *route,
                                        const sb_cuda_quantize *quantize);
-bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention,
-                               const sb_cuda_axes *axes);
+bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 
 /* This kernel attends on encoded heads and quantizes the result, which must have no norm or gate. */
 bool sb_cuda_can_attend_spans(const sb_cuda_queue *queue, const sb_cuda_attention *attention);

@@ -133,9 +133,14 @@ static void sb_cuda_match_op(const launcher *self, const sb_match_op *op) {
     sb_cuda_launch_match(self->queue, &match);
 }
 
-static void activate_in_place(const launcher *self, sb_id values, sb_activation activation, sb_id residual) {
-    const sb_cuda_activate activate = {rows_of(self, values), rows_of(self, residual), activation,
-                                       buffer_of(self, values)->width, live_rows(self, values)};
+static void activate_in_place(const launcher *self, sb_activate_op op) {
+    const sb_cuda_activate activate = {rows_of(self, op.output),
+                                       rows_of(self, op.residual),
+                                       op.activation,
+                                       buffer_of(self, op.output)->width,
+                                       live_rows(self, op.output),
+                                       op.lowest,
+                                       op.highest};
     sb_cuda_launch_activate(self->queue, &activate);
 }
 
@@ -150,7 +155,7 @@ static void sb_cuda_pick_op(const launcher *self, const sb_pick_op *op) {
 
 static void sb_cuda_activate_op(const launcher *self, const sb_activate_op *op) {
     sb_cuda_pick_op(self, &(sb_pick_op){.first = op->input, .output = op->output});
-    activate_in_place(self, op->output, op->activation, op->residual);
+    activate_in_place(self, *op);
 }
 
 static bool is_fused(const launcher *self, const sb_product *product) {
@@ -171,7 +176,8 @@ sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *produ
 
 void sb_cuda_finish_product(const launcher *self, const sb_product *product) {
     if (!is_fused(self, product))
-        activate_in_place(self, product->output, product->activation, product->residual);
+        activate_in_place(self, (sb_activate_op){SB_NONE, product->activation, product->residual,
+                                                 .output = product->output});
 }
 
 /* Whether a matmul of an earlier launch has waited for the order of these routes. */

@@ -20,6 +20,7 @@ static sb_cuda_attention heads_of(const launcher *self, const sb_attention_op *o
         .score_scale = op->score_scale,
         .window = op->window,
         .bidirectional = cross || op->mode == SB_ATTEND_BIDIRECTIONAL,
+        .sees_ahead = op->sees_ahead,
         .query_norm = norm_of(self, op->query_norm),
         .key_norm = norm_of(self, op->key_norm),
         .rope_amplitude = op->rope.amplitude,
@@ -27,6 +28,8 @@ static sb_cuda_attention heads_of(const launcher *self, const sb_attention_op *o
         .rope_split = op->rope.split,
         .rope_frequencies =
             (const uint64_t *)(memory + common->rotations[sb_gpu_op_index(self->program, member)].offset),
+        .axes = {op->rope.axis_pairs[0] ? self->words + self->layout.coordinates : NULL,
+                 op->rope.axis_pairs[0], op->rope.axis_pairs[1], op->rope.interleaved},
         .cache = self->executable->caches[op->cache - 1].pages,
         .sinks = self->weights[op->sinks].vector,
         .rows = self->shape.rows,
@@ -73,7 +76,7 @@ static void launch_wide(const launcher *self, const sb_attention_op *op, const s
         const sb_cuda_attention rotated = heads_of(self, &part, op);
         sb_cuda_launch_latent_heads(self->queue, attention, &rotated);
     } else {
-        sb_cuda_launch_heads(self->queue, attention, NULL);
+        sb_cuda_launch_heads(self->queue, attention);
     }
     sb_cuda_launch_wide_attention(self->queue, attention, sb_is_latent(op));
 }
@@ -84,16 +87,14 @@ void sb_cuda_attention_op(const launcher *self, const sb_attention_op *op) {
         launch_wide(self, op, &attention);
         return;
     }
-    const uint32_t *axis_pairs = op->rope.axis_pairs;
     /* Until a sequence has more groups than a row chooses, sparse attention sees every key. */
     const bool is_sparse = op->chosen && self->shape.most_groups > buffer_of(self, op->chosen)->width;
     const bool for_encoders = op->scores || op->head_width > SB_MAX_HEAD_WIDTH;
-    if (attention.deep_rows && sb_has_queries(op) && !for_encoders && !axis_pairs[0] && !is_sparse) {
+    if (attention.deep_rows && sb_has_queries(op) && !for_encoders && !is_sparse) {
         sb_cuda_launch_decode_attention(self->queue, &attention);
         return;
     }
-    const sb_cuda_axes axes = {self->words + self->layout.coordinates, axis_pairs[0], axis_pairs[1]};
-    sb_cuda_launch_heads(self->queue, &attention, axis_pairs[0] ? &axes : NULL);
+    sb_cuda_launch_heads(self->queue, &attention);
     if (is_sparse)
         attend_sparsely(self, op, attention);
     else if (sb_has_queries(op) && for_encoders)

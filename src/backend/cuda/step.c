@@ -27,6 +27,11 @@ uint32_t sb_cuda_round_groups(uint32_t pages) {
     return rounded * SB_BLOCK_GROUPS;
 }
 
+/* An indexer needs those of its groups too. */
+static size_t sets_of_coordinates(const sb_gpu_shape *shape) {
+    return !(shape->needs & SB_GPU_COORDINATES) ? 0 : shape->needs & SB_GPU_GROUPS ? 2 : 1;
+}
+
 sb_cuda_step_layout sb_cuda_lay_out_step(const sb_gpu_shape *shape) {
     const size_t rows = shape->rows, runs = shape->runs * sizeof(sb_cuda_run) / sizeof(uint32_t);
     const bool cross = sb_gpu_needs_class(shape, SB_CACHE_CROSS);
@@ -37,8 +42,7 @@ sb_cuda_step_layout sb_cuda_lay_out_step(const sb_gpu_shape *shape) {
     layout.output_rows = layout.page_starts[SB_CACHE_PAGED] + rows;
     layout.extents = layout.output_rows + shape->outputs;
     layout.coordinates = layout.extents + (shape->needs & SB_GPU_EXTENTS ? rows : 0);
-    layout.runs[SB_CACHE_CROSS] =
-        layout.coordinates + (shape->needs & SB_GPU_COORDINATES ? rows * SB_ROPE_AXES : 0);
+    layout.runs[SB_CACHE_CROSS] = layout.coordinates + sets_of_coordinates(shape) * rows * SB_ROPE_AXES;
     layout.last_cross_keys = layout.runs[SB_CACHE_CROSS] + (cross ? runs : 0);
     layout.page_starts[SB_CACHE_CROSS] = layout.last_cross_keys + (cross ? rows : 0);
     layout.pages = layout.page_starts[SB_CACHE_CROSS] + (cross ? rows : 0);
@@ -88,7 +92,7 @@ static uint64_t stage_class(const sb_step *step, sb_cache_class cache_class, uin
     uint64_t total = 0;
     for (sb_gpu_run run = {.sequence = step->sequences}; sb_gpu_next_run(step, &run);) {
         const sb_cached_keys keys = run.sequence->keys[cache_class];
-        *runs++ = (sb_cuda_run){run.first_row, run.rows, keys.count - 1};
+        *runs++ = (sb_cuda_run){run.first_row, run.rows, keys.count - 1, run.sequence->last_seen};
         fill_rows(words + layout->page_starts[cache_class], run, table_start + keys.first_entry);
         if (cache_class == SB_CACHE_CROSS)
             fill_rows(words + layout->last_cross_keys, run, keys.count - 1);
@@ -104,8 +108,9 @@ size_t sb_cuda_stage_step(const sb_step *step, uint32_t split_capacity, sb_gpu_s
     copy_words(words + layout.positions, step->positions, step->rows);
     copy_words(words + layout.token_types, step->token_types, step->rows);
     copy_words(words + layout.output_rows, step->output_rows, step->outputs);
-    if (shape->needs & SB_GPU_COORDINATES)
-        copy_words(words + layout.coordinates, step->coordinates, (size_t)step->rows * SB_ROPE_AXES);
+    for (size_t i = 0, count = (size_t)step->rows * SB_ROPE_AXES; i < sets_of_coordinates(shape); i++)
+        copy_words(words + layout.coordinates + i * count, i ? step->group_coordinates : step->coordinates,
+                   count);
     for (sb_gpu_run run = {.sequence = step->sequences};
          shape->needs & SB_GPU_EXTENTS && sb_gpu_next_run(step, &run);)
         fill_rows(words + layout.extents, run, run.sequence->extent);

@@ -9,8 +9,10 @@ static uint8_t needs_of(const sb_op *op) {
     if (op->kind == SB_OP_ATTENTION)
         return (uint8_t)(1 << sb_class_for(&op->attention) | (op->attention.chosen ? SB_GPU_GROUPS : 0) |
                          (op->attention.rope.axis_pairs[0] ? SB_GPU_COORDINATES : 0));
-    if (op->kind == SB_OP_RELATIVE || op->kind == SB_OP_INDEX)
-        return 1 << SB_CACHE_PAGED | (op->kind == SB_OP_INDEX ? SB_GPU_GROUPS : 0);
+    if (op->kind == SB_OP_INDEX)
+        return 1 << SB_CACHE_PAGED | SB_GPU_GROUPS | (op->index.rope.axis_pairs[0] ? SB_GPU_COORDINATES : 0);
+    if (op->kind == SB_OP_RELATIVE)
+        return 1 << SB_CACHE_PAGED;
     if (op->kind == SB_OP_DELTA || op->kind == SB_OP_CAUSAL_CONV)
         return 1 << SB_CACHE_RECURRENT;
     if (op->kind == SB_OP_GROUP_NORM)

@@ -61,9 +61,9 @@ void sb_scalar_index(const sb_scalar_executable *executable, const sb_index_op *
         const uint32_t position = step->positions[row], start = position - position % SB_GROUP_KEYS;
         if (position + 1 == start + SB_GROUP_KEYS) {
             group_key *key = key_of(executable, op, step, row, position / SB_GROUP_KEYS);
-            key->scale =
-                sb_scalar_encode_head(weights, &heads, &heads.key_norm, &(sb_step){.positions = &start}, 0,
-                                      sb_scalar_row(executable, op->keys, row), key->codes);
+            const sb_step first = sb_group_start(step, row, &start);
+            key->scale = sb_scalar_encode_head(weights, &heads, &heads.key_norm, &first, 0,
+                                               sb_scalar_row(executable, op->keys, row), key->codes);
         }
         encoded_queries queries;
         for (size_t head = 0; head < op->heads; head++)

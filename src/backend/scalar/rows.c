@@ -66,7 +66,7 @@ void sb_scalar_activate(const sb_scalar_executable *executable, const sb_activat
         const float *input = sb_scalar_row(executable, op->input, row);
         float *output = sb_scalar_row(executable, op->output, row);
         for (uint32_t i = 0; i < shape->width; i++)
-            output[i] = sb_activate(op->activation, sb_flush(input[i]));
+            output[i] = sb_activate(op->activation, sb_clamp(sb_flush(input[i]), op->lowest, op->highest));
         sb_scalar_add(executable, op->residual, row, output);
     }
 }

@@ -93,8 +93,9 @@ static sb_status run(void *handle, const sb_step *step, size_t first_op, size_t 
 
 const sb_backend sb_backend_scalar = {
     .name = "scalar",
-    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS) SB_STREAM_FEATURES(
-        SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS) SB_ENCODER_FEATURES(SB_SUPPORTS)}},
+    .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS)
+                      SB_STREAM_FEATURES(SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS)
+                          SB_ENCODER_FEATURES(SB_SUPPORTS) SB_VISION_FEATURES(SB_SUPPORTS)}},
     .open = open_device,
     .close = close_device,
     .load = load,

@@ -54,6 +54,13 @@ sb_attention_op sb_case_attention(sb_case *check, sb_attention_shape shape, sb_r
     op.rope.split = shape.rope == SB_ROPE_SPLIT || (shape.rope == SB_ROPE_PARTIAL && shape.heads % 2);
     for (uint32_t i = 0; i < op.rope.pairs; i++)
         op.rope.frequencies[i] = sb_random_next(&check->random) >> (2 + i / 4 % 32);
+    if (shape.interleaved) {
+        op.rope.interleaved = true;
+        op.rope.axis_pairs[1] = op.rope.pairs / 3;
+        op.rope.axis_pairs[2] = op.rope.pairs / 4;
+        op.rope.axis_pairs[0] = op.rope.pairs - op.rope.axis_pairs[1] - op.rope.axis_pairs[2];
+    }
+    op.sees_ahead = shape.sees_ahead;
     if (shape.normed) {
         if (!shape.latent)
             op.query_norm = (sb_norm){SB_NORM_RMS, 1e-6f, sb_case_vector(check, shape.head_width), SB_NONE};
@@ -105,6 +112,18 @@ static void leave_stale_pages(sb_case *check) {
     check->may_overflow = may_overflow;
 }
 
+/* Only ops with axes, or that see ahead, read these. They are drawn apart, so that they change no input. */
+static void add_picture_rows(sb_case *check, sb_sequence_rows added) {
+    sb_random random = check->rows_run + check->runner.step.rows;
+    const uint32_t first = check->runner.step.rows * SB_ROPE_AXES;
+    added.last_seen = added.position + added.rows - 1 - sb_random_below(&random, added.rows) / 2;
+    sb_case_add(check, added);
+    for (uint32_t i = first; sb_case_ok(check) && i < first + added.rows * SB_ROPE_AXES; i++) {
+        check->runner.coordinates[i] = sb_random_below(&random, 1500);
+        check->runner.group_coordinates[i] = sb_random_below(&random, 1500);
+    }
+}
+
 /* The sequences change places from step to step. */
 static void follow(sb_case *check, const schedule *plan) {
     uint32_t lengths[MAX_SEQUENCES] = {0};
@@ -114,7 +133,8 @@ static void follow(sb_case *check, const schedule *plan) {
         for (uint32_t i = 0; i < plan->sequences; i++) {
             const uint32_t sequence = (i + step) % plan->sequences;
             const uint32_t rows = rows_of(plan, step, sequence);
-            sb_case_add_rows(check, sequence * pages_of_each(plan), lengths[sequence], rows);
+            add_picture_rows(
+                check, sb_case_sequence(check, sequence * pages_of_each(plan), lengths[sequence], rows));
             lengths[sequence] += rows;
         }
         sb_case_compare(check);
@@ -129,12 +149,13 @@ static void check_attention(sb_checker *checker, sb_attention_shape shape, const
         snprintf(window, sizeof window, " window=%u", shape.window);
     sb_case check;
     if (!sb_case_begin(&check, checker, most_rows(plan), plan->sequences * pages_of_each(plan),
-                       "attention heads=%u/%u width=%u rope=%s%s%s%s%s%s%s%s %s%s%s", shape.heads,
+                       "attention heads=%u/%u width=%u rope=%s%s%s%s%s%s%s%s%s%s %s%s%s", shape.heads,
                        shape.key_heads, shape.head_width, rope_names[shape.rope], window,
                        shape.bidirectional ? " bidirectional" : "", shape.normed ? " normed" : "",
                        shape.sinks ? " sinks" : "", shape.latent ? " latent" : "",
-                       shape.borrowed ? " borrowed" : "", shape.frees_pages ? " freeing" : "", plan->name,
-                       plan->stale ? " stale" : "", data->name))
+                       shape.borrowed ? " borrowed" : "", shape.frees_pages ? " freeing" : "",
+                       shape.interleaved ? " interleaved axes" : "", shape.sees_ahead ? " ahead" : "",
+                       plan->name, plan->stale ? " stale" : "", data->name))
         return;
     sb_attention_op op = sb_case_attention(&check, shape, data->queries, data->keys, data->values);
     op.cache = sb_add_cache(&check.builder, 0);
@@ -241,6 +262,8 @@ static void check_decoders(sb_checker *checker) {
         {2, 1, 64, .rope = SB_ROPE_SPLIT, .window = 128, .sinks = true, .frees_pages = true},
         {2, 1, 256, .rope = SB_ROPE_SPLIT, .window = 70, .normed = true, .borrowed = true,
          .frees_pages = true},
+        {2, 1, 256, .rope = SB_ROPE_SPLIT, .window = 70, .frees_pages = true, .sees_ahead = true},
+        {2, 1, 128, .rope = SB_ROPE_SPLIT, .interleaved = true, .sees_ahead = true},
         {2, 1, WIDEST, .rope = SB_ROPE_SPLIT, .normed = true, .borrowed = true},
         {3, 1, WIDEST, .rope = SB_ROPE_ADJACENT, .normed = true, .latent = true}};
     for (size_t i = 0; i < SB_COUNT(shapes); i++) {
@@ -307,7 +330,7 @@ void sb_check_sparse(sb_checker *checker) {
     const sb_attention_shape real = {16, 2, 256, SB_ROPE_PARTIAL, .normed = true},
                              small = {2, 1, 32, .rope = SB_ROPE_SPLIT};
     check_sparse(checker, real, (index_shape){4, 256, 17, SB_ROWS_NORMAL}, &edges, "");
-    check_sparse(checker, (sb_attention_shape){3, 1, 100, .rope = SB_ROPE_PARTIAL},
+    check_sparse(checker, (sb_attention_shape){3, 1, 100, .rope = SB_ROPE_PARTIAL, .interleaved = true},
                  (index_shape){5, 128, 16, SB_ROWS_UNEVEN}, &few, " uneven");
     check_sparse(checker, (sb_attention_shape){40, 1, 48, .rope = SB_ROPE_SPLIT},
                  (index_shape){32, 32, 3, SB_ROWS_NORMAL}, &brief, "");

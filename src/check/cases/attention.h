@@ -18,6 +18,8 @@ typedef struct sb_attention_shape {
     bool latent;   /* with one key head of SB_LATENT_WIDTH */
     bool borrowed; /* a second op reads the keys */
     bool frees_pages;
+    bool interleaved; /* three axes take turns */
+    bool sees_ahead;
 } sb_attention_shape;
 
 /* Adds inputs of these kinds, and returns an op that reads them. */

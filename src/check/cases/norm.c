@@ -1,4 +1,4 @@
-/* Checks the norm op, as RMS norm and as layer norm. */
+/* Checks the norm op, as RMS norm and as layer norm, and clamps. */
 #include "check/case.h"
 
 #include "base/sizes.h"
@@ -15,6 +15,11 @@ static void check_norms(sb_checker *checker, uint32_t width, sb_row_kind kind, c
         (sb_norm_op){.input = rows, .norm = {SB_NORM_RMS, 1e-6f, weight, SB_NONE}, .residual = residual});
     sb_normalize_rows(&check.builder,
                       (sb_norm_op){.input = rows, .norm = {SB_NORM_LAYER, 1e-12f, weight, bias}});
+    sb_activate_rows(&check.builder,
+                     (sb_activate_op){rows, SB_GELU_TANH, residual, .lowest = -0.5f, .highest = 2});
+    if (width == 1152)
+        sb_normalize_rows(&check.builder,
+                          (sb_norm_op){rows, {SB_NORM_LAYER, 1e-6f, weight, bias}, residual, .streams = 16});
     sb_case_compare_and_end(&check, SB_COUNTS(1, 35, 2));
 }
 

@@ -7,6 +7,7 @@ void main() {
     const uint row = grid_row(), column = gl_GlobalInvocationID.x;
     if (row >= args.rows || column >= args.width)
         return;
-    const float value = activate(args.mode, sb_flush(ROW(args.source, row)[column]));
+    const float clamped = sb_clamp(sb_flush(ROW(args.source, row)[column]), args.lowest, args.highest);
+    const float value = activate(args.mode, clamped);
     ROW(args.result, row)[column] = add_residual(value, args.residual, row, column);
 }

@@ -29,7 +29,8 @@ static void store_group(const sb_attention_task *task, uint32_t row) {
     if (position + 1 != start + SB_GROUP_KEYS)
         return;
     rotation turn;
-    find_rotation(&(sb_attention_task){.op = task->op, .step = &(sb_step){.positions = &start}}, 0, &turn);
+    const sb_step first = sb_group_start(task->step, row, &start);
+    find_rotation(&(sb_attention_task){.op = task->op, .step = &first}, 0, &turn);
     index_page *page = index_page_of(task, sb_sequence_of(task->step, row), position / SB_BLOCK_KEYS);
     const size_t slot = position % SB_BLOCK_KEYS / SB_GROUP_KEYS;
     int16_t codes[SB_MAX_HEAD_WIDTH];

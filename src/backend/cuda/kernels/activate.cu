@@ -1,5 +1,6 @@
 // Applies an activation and adds a residual, where no matmul's epilogue can.
 #include "backend/cuda/kernels/primitives.cuh"
+#include "num/norm.h"
 #include "program/epilogue.h"
 
 namespace {
@@ -14,7 +15,7 @@ __global__ void activate_rows(const __grid_constant__ sb_cuda_activate op) {
         return;
     float &value = op.values.first[row * op.values.stride + column];
     const float residual = op.residual.first ? op.residual.first[row * op.residual.stride + column] : 0.0f;
-    value = sb_flush(sb_activate(op.activation, value) + residual);
+    value = sb_flush(sb_activate(op.activation, sb_clamp(value, op.lowest, op.highest)) + residual);
 }
 
 } // namespace

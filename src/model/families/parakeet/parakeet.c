@@ -12,7 +12,7 @@ static sb_id linear(sb_builder *builder, sb_input input, sb_product product, sb_
 }
 
 static sb_id activate(sb_builder *builder, sb_id input, sb_activation activation, sb_id residual) {
-    return sb_activate_rows(builder, (sb_activate_op){input, activation, residual, SB_NONE});
+    return sb_activate_rows(builder, (sb_activate_op){input, activation, .residual = residual});
 }
 
 static sb_id subsample(const sb_parakeet *model, sb_builder *builder, sb_id pixels) {

@@ -1,9 +1,10 @@
 /* What the attending shaders and fold.comp share. */
 
 /* The first and the last key that a row sees. */
-uvec2 keys_seen(uint position, uint last_position) {
+uvec2 keys_seen(uint position, uint last_position, uint last_seen) {
+    const uint causal = sb_last_causal_key(position, args.sight == SB_CS_AHEAD ? last_seen : 0);
     return uvec2(args.window != 0 && position >= args.window ? position + 1 - args.window : 0,
-                 args.sight == SB_CS_BOTH_WAYS ? sb_farthest_key(position, args.window, last_position) : position);
+                 args.sight == SB_CS_BOTH_WAYS ? sb_farthest_key(position, args.window, last_position) : causal);
 }
 
 sb_fold start_fold(uint head) {

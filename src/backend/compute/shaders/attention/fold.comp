@@ -13,7 +13,8 @@ void main() {
         return;
     const uint padded = divide_up(args.width, SB_CS_HEAD_UNIT) * SB_CS_HEAD_UNIT;
     const uvec2 blocks =
-        keys_seen(POSITION(args.step, row), Step(args.step).at[row].last_position) / SB_BLOCK_KEYS;
+        keys_seen(POSITION(args.step, row), Step(args.step).at[row].last_position,
+                  Step(args.step).at[row].last_seen) / SB_BLOCK_KEYS;
     for (uint quad = THREAD; 4 * quad < args.width; quad += SB_CS_ROW_THREADS) {
         sb_fold fold = start_fold(head);
         vec4 sums = vec4(0);

@@ -37,14 +37,16 @@ vec4 load_head(sb_cs_rows source, uint quad) {
 /* An indexer's key turns by the first position of its group. */
 #ifdef GROUP_KEYS
 #define ROTATED_POSITION (POSITION(args.step, row) / SB_GROUP_KEYS * SB_GROUP_KEYS)
+#define COORDINATES group_coordinates
 #else
 #define ROTATED_POSITION POSITION(args.step, row)
+#define COORDINATES coordinates
 #endif
 
 uint find_phase(uint pair) {
-    const uint axis = sb_rope_axis(args.axis_pairs[0], args.axis_pairs[1], pair);
+    const uint axis = sb_rope_axis(args.axis_pairs[0], args.axis_pairs[1], args.pairs, args.interleaved != 0, pair);
     const uint place =
-        args.axis_pairs[0] != 0 ? Step(args.step).at[row].coordinates[axis] : ROTATED_POSITION;
+        args.axis_pairs[0] != 0 ? Step(args.step).at[row].COORDINATES[axis] : ROTATED_POSITION;
     return sb_rope_phase(Frequencies(args.frequencies).at[min(pair, SB_MAX_PLAIN_HEAD_WIDTH / 2 - 1)], place);
 }
 

@@ -39,13 +39,13 @@ bool find_queries(uint share, uint own) {
     query.live = first + own < end;
     query.row = rows.first + index / group;
     query.head = key_head * group + index % group;
-    query.keys = keys_seen(rows.position + index / group, rows.last_position);
+    query.keys = keys_seen(rows.position + index / group, rows.last_position, rows.last_seen);
     query.encoded = args.queries + uint64_t(query.row * args.heads + query.head) * SB_CS_QUERY_BYTES(PADDED);
     query.scale = Floats(query.encoded).at[PADDED / 2];
 
     page_start = rows.page_start;
-    last_key = keys_seen(rows.position + (end - 1) / group, rows.last_position).y;
-    blocks = uvec2(keys_seen(rows.position + first / group, 0).x, last_key) / SB_BLOCK_KEYS;
+    last_key = keys_seen(rows.position + (end - 1) / group, rows.last_position, rows.last_seen).y;
+    blocks = uvec2(keys_seen(rows.position + first / group, 0, 0).x, last_key) / SB_BLOCK_KEYS;
     if (args.partials != 0) {
         blocks.x += grid_row() % args.blocks;
         blocks.y = min(blocks.y, blocks.x);

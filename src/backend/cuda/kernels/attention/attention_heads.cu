@@ -5,28 +5,11 @@ namespace {
 
 constexpr uint32_t WARPS = 4, THREADS = WARPS * 32;
 
-struct WithAxes : sb_cuda_attention {
-    sb_cuda_axes axes;
-};
-
 template <int WIDTH>
-SB_DEVICE HeadEncoder<WIDTH> encoder_for(const sb_cuda_attention &op, uint32_t row) {
-    return HeadEncoder<WIDTH>(op, row);
-}
-
-template <int WIDTH>
-SB_DEVICE HeadEncoder<WIDTH> encoder_for(const WithAxes &op, uint32_t row) {
-    return HeadEncoder<WIDTH>(op, row, [&](uint32_t pair) {
-        return op.axes.coordinates[size_t(row) * SB_ROPE_AXES +
-                                   sb_rope_axis(op.axes.first_pairs, op.axes.second_pairs, pair)];
-    });
-}
-
-template <int WIDTH, class Arguments>
-__global__ __launch_bounds__(THREADS) void encode_heads(const __grid_constant__ Arguments op) {
+__global__ __launch_bounds__(THREADS) void encode_heads(const __grid_constant__ sb_cuda_attention op) {
     let_next_kernel_start();
     const uint32_t row = blockIdx.x, position = op.positions[row], first = blockIdx.y * WARPS + warp_index();
-    const HeadEncoder<WIDTH> encoder = encoder_for<WIDTH>(op, row);
+    const HeadEncoder<WIDTH> encoder(op, row);
     wait_for_inputs();
 #pragma unroll 2
     for (uint32_t head = first; head < op.heads; head += gridDim.y * WARPS) {
@@ -38,26 +21,24 @@ __global__ __launch_bounds__(THREADS) void encode_heads(const __grid_constant__ 
                                           position);
 }
 
-template <int WIDTH, class Arguments>
-void launch_width(const sb_cuda_queue *queue, const Arguments &op) {
+template <int WIDTH>
+void launch_width(const sb_cuda_queue *queue, const sb_cuda_attention &op) {
     const uint32_t wanted = SB_DIVIDE_UP(queue->multiprocessors * 12, op.rows),
                    heads = SB_MAX(op.heads, op.key_heads);
-    launch(queue, listed<encode_heads<WIDTH, Arguments>>,
-           dim3(op.rows, SB_MIN(wanted, SB_DIVIDE_UP(heads, WARPS))), THREADS, 0, op);
+    launch(queue, listed<encode_heads<WIDTH>>, dim3(op.rows, SB_MIN(wanted, SB_DIVIDE_UP(heads, WARPS))),
+           THREADS, 0, op);
 }
 
 } // namespace
 
-void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op, const sb_cuda_axes *axes) {
+void sb_cuda_launch_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op) {
     sb_cuda_attention present = *op;
     present.heads = op->queries.first ? op->heads : 0;
     present.key_heads = op->keys.first ? op->key_heads : 0;
-    if (sb_cuda_launch_quad_heads(queue, &present, axes))
+    if (sb_cuda_launch_quad_heads(queue, &present))
         return;
     if (op->head_width > SB_MAX_HEAD_WIDTH)
         launch_width<SB_MAX_PLAIN_HEAD_WIDTH>(queue, present);
-    else if (axes)
-        with_head_width(*op, [&](auto width) { launch_width<width.value>(queue, WithAxes{present, *axes}); });
     else
         with_head_width(*op, [&](auto width) { launch_width<width.value>(queue, present); });
 }

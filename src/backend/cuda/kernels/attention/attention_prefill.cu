@@ -24,10 +24,12 @@ __global__ __launch_bounds__(THREADS,
     if (first_query > last_query)
         return;
     const uint32_t first_position = op.positions[run.first_row];
+    const uint32_t last_seen = op.sees_ahead ? run.last_seen : 0;
     const auto position_of = [&](uint32_t query) { return first_position + min(query, last_query) / group; };
     const auto first_key_of = [&](uint32_t query) { return sb_first_key(position_of(query), op.window); };
     const auto last_key_at = [&](uint32_t position) {
-        return op.bidirectional ? sb_farthest_key(position, op.window, run.last_position) : position;
+        return op.bidirectional ? sb_farthest_key(position, op.window, run.last_position)
+                                : sb_last_causal_key(position, last_seen);
     };
     const auto last_key_of = [&](uint32_t query) { return last_key_at(position_of(query)); };
     const uint32_t first_block = first_key_of(first_query) / SB_BLOCK_KEYS;

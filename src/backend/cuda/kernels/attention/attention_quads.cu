@@ -1,5 +1,6 @@
 // Encodes the heads of a step with very many rows. A warp takes eight rows through a few heads, all of which
 // use one rotation, which the warp computes beforehand.
+#include "backend/cuda/kernels/attention/heads.cuh"
 #include "backend/cuda/kernels/attention/quad_heads.cuh"
 #include "num/norm.h"
 
@@ -8,9 +9,7 @@ namespace {
 constexpr uint32_t WARPS = 4, THREADS = WARPS * 32;
 constexpr uint32_t WAVES = 6; // blocks for each multiprocessor; more would each find the rotation again
 
-struct Arguments : sb_cuda_attention {
-    sb_cuda_axes axes; // without coordinates, pairs turn by their position
-};
+using Arguments = sb_cuda_attention;
 
 // Both elements of a pair are in one lane: side by side, or with SPLIT half a head apart.
 template <int WIDTH, bool SPLIT>
@@ -59,11 +58,8 @@ struct Head {
 };
 
 SB_DEVICE float2 turn_of(const Arguments &op, uint32_t row, uint32_t pair) {
-    const sb_cuda_axes &axes = op.axes;
-    const uint32_t *place = axes.coordinates ? axes.coordinates + size_t(row) * SB_ROPE_AXES +
-                                                   sb_rope_axis(axes.first_pairs, axes.second_pairs, pair)
-                                             : op.positions + row;
-    const uint32_t phase = sb_rope_phase(op.rope_frequencies[pair], *place);
+    const uint32_t phase =
+        sb_rope_phase(op.rope_frequencies[pair], rope_place(op, row, op.positions[row], pair));
     return make_float2(sb_cosine(phase) * op.rope_amplitude, sb_sine(phase) * op.rope_amplitude);
 }
 
@@ -100,8 +96,7 @@ __global__ __launch_bounds__(THREADS, 3) void encode_by_quads(const __grid_const
 
 } // namespace
 
-bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op,
-                               const sb_cuda_axes *axes) {
+bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op) {
     if (op->rows < SB_CUDA_MANY_ROWS || (op->head_width != 64 && op->head_width != 128) ||
         (op->rope_pairs && 2 * op->rope_pairs != op->head_width))
         return false;
@@ -112,6 +107,6 @@ bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attenti
     const uint32_t wanted = SB_DIVIDE_UP(queue->multiprocessors * WAVES, tiles);
     const uint32_t most = SB_DIVIDE_UP(SB_MAX(op->heads, op->key_heads), WARPS);
     launch(queue, *kernels[op->head_width == 128][op->rope_split], dim3(tiles, SB_MIN(wanted, most)), THREADS,
-           0, Arguments{*op, axes ? *axes : sb_cuda_axes{}});
+           0, *op);
     return true;
 }

@@ -109,6 +109,15 @@ SB_DEVICE float head_norm_factor(const float (&values)[SHARE], uint32_t width, f
     return sb_norm_factor(tree_sum(squares), width, epsilon);
 }
 
+// Gives the coordinate by which a pair turns, or without axes `position`.
+SB_DEVICE uint32_t rope_place(const sb_cuda_attention &op, uint32_t row, uint32_t position, uint32_t pair) {
+    const sb_cuda_axes &axes = op.axes;
+    if (!axes.coordinates)
+        return position;
+    return axes.coordinates[size_t(row) * SB_ROPE_AXES + sb_rope_axis(axes.first_pairs, axes.second_pairs,
+                                                                      op.rope_pairs, axes.interleaved, pair)];
+}
+
 // An encoder serves one row. Its constructor reads no input, and finds the lane's part of the rotation, which
 // all heads use.
 template <int WIDTH>
@@ -124,7 +133,7 @@ struct HeadEncoder {
     }
 
     SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row)
-        : HeadEncoder(op, row, [&](uint32_t) { return op.positions[row]; }) {}
+        : HeadEncoder(op, row, [&](uint32_t pair) { return rope_place(op, row, op.positions[row], pair); }) {}
 
     // `place_of` gives the position or coordinate by which a pair turns.
     template <class Place>
