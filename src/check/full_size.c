@@ -30,6 +30,8 @@ void sb_check_full_size(sb_checker *checker) {
     for (size_t i = 0; i < SB_COUNT(jobs); i++)
         sb_check_golden_job(checker, jobs[i], "full-size",
                             checker->device->traits.replays_steps ? GPU_RUNS : 1);
+    /* It repeats its steps itself, with the weights loaded once. */
+    sb_check_golden_job(checker, &sb_full_size_products, "full-size", 1);
     const sb_device_list *list = checker->device->list;
     const bool is_cut = list && (list->all_shares || list->cpu_moe_layers || list->memory);
     if (checker->device->traits.is_gpu && !checker->options.filter && checker->options.shards <= 1 && !is_cut)

@@ -18,6 +18,7 @@ typedef struct sb_golden_case {
  * failure. */
 typedef struct sb_golden_run {
     const sb_golden_case *wanted;
+    sb_checker *checker;
     sb_device *device;
     sb_error *error;
     uint64_t hash;
@@ -43,7 +44,7 @@ typedef struct sb_golden_job {
 
 extern const sb_golden_job sb_golden_text, sb_golden_parakeet, sb_golden_whisper, sb_golden_pictures;
 extern const sb_golden_job sb_full_size_generation, sb_full_size_embedding, sb_full_size_speech,
-    sb_full_size_pictures;
+    sb_full_size_pictures, sb_full_size_products;
 
 /* Names each case after `kind`, its shape and its type, and runs it so many times. */
 void sb_check_golden_job(sb_checker *checker, const sb_golden_job *job, const char *kind, uint32_t runs);

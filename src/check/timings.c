@@ -2,6 +2,7 @@
  * caches and hide the cost of a launch. */
 #include "check/cases/attention.h"
 #include "check/cases/picture.h"
+#include "check/cases/product.h"
 
 #include "base/os/clock.h"
 #include "base/sizes.h"
@@ -29,6 +30,7 @@ typedef struct sizes {
     attention_load loads[7];
     uint32_t picture_side; /* with 128 channels; it halves as they double */
     uint32_t plain_rows;
+    uint32_t most_experts;
 } sizes;
 
 static const sizes gpu_sizes = {4096,
@@ -43,7 +45,8 @@ static const sizes gpu_sizes = {4096,
                                  {1, 128, 1, 32, false},
                                  {32, 256, 1, 8, false}},
                                 1024,
-                                16384};
+                                16384,
+256};
 
 static const sizes cpu_sizes = {2048,
                                 8192,
@@ -51,8 +54,7 @@ static const sizes cpu_sizes = {2048,
                                 {1, 8, 32, 128},
                                 {32, 8, 64, .rope = SB_ROPE_ADJACENT},
                                 {{1, 0, 512, 1, false}, {1, 1024, 1, 4, false}, {8, 128, 1, 4, false}},
-                                64,
-                                512};
+                                64, 512, SB_FEW_EXPERTS};
 
 /* Reading the result waits for the device. */
 static sb_status run_batch(sb_case *check, sb_id result, uint32_t runs, double *seconds_each) {
@@ -87,45 +89,50 @@ static void report_step(sb_case *check, sb_id result, uint32_t ops, samebits_che
     sb_case_next_step(check);
 }
 
-static sb_id record_products(sb_case *check, const sb_encoding *encoding, uint32_t height, uint32_t width,
-                             uint32_t count) {
-    uint8_t *memory = sb_case_allocate(check, sb_pool_bytes(encoding, height, width), 1);
-    if (!memory)
-        return SB_NONE;
-    const sb_pool pool = sb_pool_fill(&check->random, encoding, height, width, 0.02f, memory);
-    const sb_input input = {.rows = sb_case_rows(check, width, SB_ROWS_NORMAL)};
-    sb_id result = SB_NONE;
-    for (uint32_t i = 0; i < count; i++) {
-        const sb_matrix matrix = sb_pool_view(&pool, &check->random, height, width);
-        result = sb_linear(&check->builder, input,
-                           (sb_product){.matrix = sb_case_add_matrix(check, &matrix, true)});
-    }
-    return sb_keep(&check->builder, result);
+/* Gives the number of matrices that so many rows are expected to read. */
+static double count_read_experts(sb_product_shape shape, uint32_t rows) {
+    double unread = shape.experts;
+    for (uint32_t row = 0; shape.experts && row < rows; row++)
+        unread *= 1.0 - (double)shape.choices / shape.experts;
+    return shape.experts ? shape.experts - unread : 1.0;
 }
 
-/* A product's time includes the quantizing of its input. */
-static void time_products(sb_checker *checker, const sizes *all, const sb_encoding *encoding, uint32_t height,
-                          uint32_t width) {
+/* A product's time includes the quantizing of its input, and the choice of its experts. */
+static void time_products(sb_checker *checker, const sizes *all, const sb_encoding *encoding,
+                          sb_product_shape shape, const uint32_t *row_counts) {
     const sb_encoding *as_loaded = SB_HAS(encoding->layout, SB_WIDE_GROUPS) ? &sb_encoding_f16 : encoding;
-    const size_t bytes = height * sb_row_bytes(as_loaded, width);
-    const uint32_t count = (uint32_t)SB_DIVIDE_UP(all->weight_bytes, bytes);
+    const size_t bytes = shape.height * sb_row_bytes(as_loaded, shape.width), choices = SB_MAX(shape.choices, 1);
+    const uint32_t count = (uint32_t)SB_DIVIDE_UP(all->weight_bytes, bytes * choices);
     sb_case check;
-    sb_case_start(&check, checker, sb_largest_count(all->row_counts), 0, encoding->name);
+    sb_case_start(&check, checker, sb_largest_count(row_counts), 0, encoding->name);
     sb_id result = SB_NONE;
-    for (const uint32_t *rows = all->row_counts; *rows; rows++) {
-        snprintf(check.name, sizeof check.name, "time matmul %s %ux%u rows=%u", encoding->name, height, width,
-                 *rows);
+    for (const uint32_t *rows = row_counts; *rows; rows++) {
+        snprintf(check.name, sizeof check.name, "time %s%s %s %ux%u rows=%u", shape.name ? "deepseek-v4 " : "",
+                 shape.name ? shape.name : "matmul", encoding->name, shape.height, shape.width, *rows);
         if (!sb_check_wanted(checker, check.name))
             continue;
         if (!result)
-            result = record_products(&check, encoding, height, width, count);
+            result = sb_case_products(&check, encoding, shape, count);
         sb_case_add_rows(&check, 0, 0, *rows);
         report_step(&check, result, count,
                     (samebits_check_result){.name = check.name,
-                                            .operations = 2.0 * height * width * *rows,
-                                            .bytes = (double)bytes});
+                                            .operations = 2.0 * shape.height * shape.width * *rows * (double)choices,
+                                            .bytes = (double)bytes * count_read_experts(shape, *rows)});
     }
     sb_case_release(&check);
+}
+
+static void time_matrix(sb_checker *checker, const sizes *all, const sb_encoding *encoding, uint32_t height,
+                        uint32_t width) {
+    time_products(checker, all, encoding, (sb_product_shape){.height = height, .width = width}, all->row_counts);
+}
+
+static void time_deepseek_v4(sb_checker *checker, const sizes *all, const sb_encoding *encoding) {
+    for (const sb_product_shape *listed = sb_deepseek_v4_products; listed->name; listed++) {
+        sb_product_shape shape = *listed;
+        shape.experts = SB_MIN(shape.experts, all->most_experts);
+        time_products(checker, all, encoding, shape, SB_COUNTS(1, 2, 4, 8));
+    }
 }
 
 static void fill_cache(sb_case *check, sb_id result, uint32_t first_page, uint32_t depth) {
@@ -198,12 +205,14 @@ void sb_check_timings(sb_checker *checker) {
     const sizes *all = checker->device->traits.wants_large_steps ? &gpu_sizes : &cpu_sizes;
     for (size_t i = 0; sb_encoding_at(i); i++) {
         const sb_encoding *encoding = sb_encoding_at(i);
-        time_products(checker, all, encoding, all->feed_forward, all->width);
+        time_matrix(checker, all, encoding, all->feed_forward, all->width);
         if (encoding == &sb_encoding_q4_k || encoding == &sb_encoding_q6_k || encoding == &sb_encoding_q8_0) {
-            time_products(checker, all, encoding, all->width, all->width);
-            time_products(checker, all, encoding, all->width, all->feed_forward);
+            time_matrix(checker, all, encoding, all->width, all->width);
+            time_matrix(checker, all, encoding, all->width, all->feed_forward);
         }
     }
+    time_deepseek_v4(checker, all, &sb_encoding_f16);
+    time_deepseek_v4(checker, all, &sb_encoding_q8_0);
     for (const attention_load *load = all->loads; load->ops; load++)
         time_attention(checker, all->attention, *load);
     time_attention(checker, (sb_attention_shape){1, 1, SB_MAX_PLAIN_HEAD_WIDTH, .rope = SB_ROPE_NONE},
