@@ -67,6 +67,14 @@ inline int32_t __dp4a(int32_t a, int32_t b, int32_t sum) {
     return sum;
 }
 
+inline uint32_t __dp2a_lo(uint32_t shorts, uint32_t bytes, uint32_t sum) {
+    return sum + (shorts & 0xffff) * (bytes & 0xff) + (shorts >> 16) * (bytes >> 8 & 0xff);
+}
+
+inline uint32_t __dp2a_hi(uint32_t shorts, uint32_t bytes, uint32_t sum) {
+    return __dp2a_lo(shorts, bytes >> 16, sum);
+}
+
 inline uint32_t atomicMax(uint32_t *largest, uint32_t value) {
     const uint32_t before = *largest;
     *largest = before > value ? before : value;

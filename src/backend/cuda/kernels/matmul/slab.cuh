@@ -49,24 +49,32 @@ SB_DEVICE uint32_t permute(uint32_t low, uint32_t high, uint32_t selector) {
     return bytes;
 }
 
-// Looks up four weights, which are that quarter of that half of a step. `word` gives the row's words.
+// Gives the place in the codebook of four weights, which are that quarter of that half of a step. A dot product
+// joins an index's low byte and high bits and scales them at once, and both halves of a step share its input.
+template <class Word>
+SB_DEVICE uint32_t find_quad(sb_layout layout, uint32_t step, uint32_t half, uint32_t quarter, Word word) {
+    const bool is_short = SB_HAS(layout, SB_SHORT_ENTRIES);
+    const uint32_t number = is_short ? 2 * step + half : step, length = SB_ENTRY_WEIGHTS(layout);
+    const uint32_t bits = SB_HIGH_BITS(layout), bit = number * bits;
+    const uint32_t high =
+        bits ? word(SB_HIGH_BITS_AT(layout) + bit / 8) & 0x01010101U * ((1U << bits) - 1) << bit % 8 : 0;
+    const uint32_t indices =
+        permute(word(number), high, is_short ? 0x40 + quarter * 0x11 : 0x6240 + quarter / 2 * 0x1111);
+    const uint32_t factors = length | length << (24 - bit % 8), start = is_short ? 0 : quarter % 2 * 4;
+    return half && !is_short ? __dp2a_hi(factors, indices, start) : __dp2a_lo(factors, indices, start);
+}
+
+// Looks those weights up. `word` gives the row's words.
 template <class Word>
 SB_DEVICE uint32_t look_up_quad(sb_layout layout, const uint8_t *codebook, uint32_t step, uint32_t half,
                                 uint32_t quarter, Word word) {
-    const bool is_short = SB_HAS(layout, SB_SHORT_ENTRIES);
-    const uint32_t number = is_short ? 2 * step + half : step,
-                   byte = is_short ? quarter : 2 * half + quarter / 2;
-    const uint32_t bits = SB_HIGH_BITS(layout), bit = number * bits;
-    const uint32_t high =
-        bits ? word(SB_HIGH_BITS_AT(layout) + bit / 8) >> bit % 8 & 0x01010101U * ((1U << bits) - 1) : 0;
-    const uint32_t index = permute(word(number), high, 0xcc40 + byte * 0x11);
-    const uint32_t values =
-        load_as<uint32_t>(codebook + (is_short ? 0 : quarter % 2 * 4) + index * SB_ENTRY_WEIGHTS(layout));
+    const uint32_t values = load_as<uint32_t>(codebook + find_quad(layout, step, half, quarter, word));
     if (!SB_HAS(layout, SB_SIGN_BITS))
         return values;
+    // A product shifts the signs to the tops of their bytes, since the units that shift have the most to do.
+    const uint32_t factor = permute(half ? 0x01020408U : 0x10204080U, 0, 0x4440 + quarter);
+    const uint32_t negative = permute(word(SB_SIGNS_AT(layout) + step) * factor, 0, 0xba98);
     // No magnitude is zero, so negating them all at once carries nothing from byte to byte.
-    const uint32_t negative =
-        permute(word(SB_SIGNS_AT(layout) + step) << (7 - 4 * half - quarter), 0, 0xba98);
     return (values & ~negative) | ((0x01010100U - values) & negative);
 }
 
