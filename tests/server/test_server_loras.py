@@ -81,6 +81,24 @@ def test_a_request_has_the_bits_of_its_own_adapters_whatever_runs_beside_it(mode
             assert server.refusal(400, "/v1/completions", {"prompt": "a", "lora": lora})["param"] == "lora"
 
 
+def test_a_reply_names_the_adapter_that_its_request_picked(model, adapters, tmp_path):
+    (tmp_path / "chat.jinja").write_text("{{ messages[0].content }}")
+    chat = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 1}
+    routes = {
+        "/v1/completions": {"prompt": "a", "max_tokens": 1},
+        "/v1/chat/completions": chat,
+        "/v1/messages": chat,
+        "/v1/responses": {"input": "a", "max_output_tokens": 16},
+        "/completion": {"prompt": "a", "n_predict": 1},
+        "/api/generate": {"prompt": "a", "stream": False, "options": {"num_predict": 1}},
+    }
+    flags = ["--alias", "model", "--lora-modules", f"law={adapters[0]}"]
+    with Server("-m", model, "--chat-template-file", tmp_path / "chat.jinja", *flags) as server:
+        for path, body in routes.items():
+            for name in ("law", "model"):
+                assert server.call(path, body | {"model": name})["model"] == name, path
+
+
 @pytest.mark.parametrize("waits", [False, True])
 def test_llama_servers_defaults(model, adapters, receipt_of, waits):
     flags = ["--lora-scaled", f"{adapters[0]}:0.5"]

@@ -117,6 +117,9 @@ bool is_named(const served_model *model, const char *name);
 /* Finds the model that the request names, among those of a kind. */
 served_model *choose_model(exchange *call, model_kind kind);
 
+/* A reply names the adapter that its request gave as the model, or else the job's model. */
+const char *reply_model_name(const exchange *call);
+
 /* Makes a zeroed struct that starts with a job for that model. It lasts as long as the exchange. */
 void *job_create(exchange *call, model_kind kind, size_t size, void (*release)(job *work));
 

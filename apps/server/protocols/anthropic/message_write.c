@@ -95,7 +95,7 @@ static void put_stop(const choice *closed, buffer *out) {
 /* Leaves the object open. */
 static void open_message(const turn *self, buffer *out) {
     put(out, "{'id':'msg_%016" PRIx64 "','type':'message','role':'assistant','model':", self->job.id);
-    put_string(out, self->call->model->name);
+    put_string(out, reply_model_name(self->call));
     put(out, ",'content':[");
     for (size_t i = 0; i < self->block_count; i++) {
         put_comma(out);

@@ -51,7 +51,7 @@ static void put_closing(const generation *self, const choice *closed, buffer *ou
                                                                                              : "false",
         closed->text.length && memchr(closed->text.bytes, '\n', closed->text.length) ? "true" : "false",
         closed->seen.cached);
-    put_string(out, call->model->name);
+    put_string(out, reply_model_name(call));
     put(out, ",'prompt':");
     put_spelled(out, call->model, closed->prompt->tokens, closed->prompt->count);
     put(out, ",'generation_settings':{");

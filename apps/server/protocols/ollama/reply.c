@@ -49,7 +49,7 @@ static void gather(ollama_job *self, const choice *news, line_parts *parts) {
 
 static void put_opening(const ollama_job *self, const line_parts *parts, buffer *out) {
     put(out, "{'model':");
-    put_string(out, self->call->model->name);
+    put_string(out, reply_model_name(self->call));
     put(out, ",'created_at':");
     put_date(out, self->call->arrived);
     put(out, self->is_chat ? ",'message':{'role':'assistant','content':" : ",'response':");

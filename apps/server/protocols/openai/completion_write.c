@@ -71,7 +71,7 @@ static void put_opening(const generation *self, buffer *out) {
     const char *object = !is_chat ? "text_completion" : streams ? "chat.completion.chunk" : "chat.completion";
     put(out, "%s{'id':'%scmpl-%016" PRIx64 "','object':'%s','created':%" PRId64 ",'model':",
         streams ? "data: " : "", is_chat ? "chat" : "", self->id, object, call->arrived);
-    put_string(out, call->model->name);
+    put_string(out, reply_model_name(call));
     put_warning(out, call);
     put(out, ",'system_fingerprint':'%s','seed':%" PRId64 ",'choices':[", call->fingerprint.text,
         (int64_t)self->request.sampling.seed);

@@ -135,7 +135,7 @@ static void put_response(const response *self, const buffer *output, buffer *out
     const bool is_cut = output && job->choices->finish == CHOICE_CUT_SHORT;
     put(out, "{'id':'" RESPONSE_PREFIX "%0*" PRIx64 "','object':'response','created_at':%" PRId64 ",'model':",
         ID_DIGITS, job->id, self->turn.call->arrived);
-    put_string(out, self->turn.call->model->name);
+    put_string(out, reply_model_name(self->turn.call));
     put(out, ",'status':'%s','error':null,'incomplete_details':%s", output ? status_of(self) : "in_progress",
         is_cut ? "{'reason':'max_output_tokens'}" : "null");
     put_settings(self, out);
