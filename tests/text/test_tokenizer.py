@@ -143,15 +143,16 @@ def test_trained_vocabularies(style, both_forms, tmp_path):
 
 
 def test_kimis_pattern_keeps_han_apart(tmp_path):
-    """llama.cpp's code for it does not split at capitals, as the pattern does."""
-    pattern = cased_pattern("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}").replace("/", "")
+    """The pattern is spelled as in Kimi's tokenization_kimi.py. llama.cpp's code does not split at capitals."""
+    upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+    lead, suffix = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    words = [r"[\p{Han}]+", f"{lead}{upper}*{lower}+{suffix}", f"{lead}{upper}+{lower}*{suffix}"]
+    others = [r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", r"\s*[\r\n]+", r"\s+(?!\S)", r"\s+"]
     reference = tokenizing.llama3_style()
-    reference.pre_tokenizer = split_then_bytes(
-        r"\p{Han}+|" + pattern.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]")
-    )
+    reference.pre_tokenizer = split_then_bytes("|".join(words + others))
     keys = tokenizing.byte_level_keys(reference) | {"tokenizer.ggml.pre": "kimi-k2"}
     ours = Tokenizer(tokenizing.write_gguf(tmp_path / "m.gguf", keys))
-    for text in texts(400, []):
+    for text in texts(400, ["你好，世界。", "人々は〇〆と書く", "「GPU」、Han字Case⺀"]):
         assert ours.encode(text) == reference.encode(text, add_special_tokens=False).ids, repr(text)
 
 
