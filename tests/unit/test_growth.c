@@ -1,4 +1,5 @@
 /* A KV cache that grows with use, and prompts that share steps. */
+#include "base/sizes.h"
 #include "program/backend.h"
 #include "program/host_memory.h"
 #include "tiny_llama.h"
@@ -106,6 +107,19 @@ static void the_cache_grows_under_running_sequences(void **state) {
     }
 }
 
+static void one_long_text_does_not_double_the_cache(void **state) {
+    (void)state;
+    static const int32_t prompt[40 * PAGE];
+    samebits_session *session = open_within(400, (samebits_session_options){.context = 400 * PAGE});
+    const samebits_request request = {
+        .size = sizeof request, .tokens = prompt, .token_count = SB_COUNT(prompt), .max_new_tokens = 2};
+    samebits_sequence *sequence;
+    OK(samebits_session_submit(session, &request, &sequence, NULL));
+    drain(session);
+    assert_in_range(stats_of(session).cache_tokens, 41 * PAGE, 73 * PAGE);
+    samebits_session_free(session);
+}
+
 static void only_a_text_that_is_too_long_alone_fails(void **state) {
     (void)state;
     samebits_session *session = open_within(3, (samebits_session_options){.sequences = 2});
@@ -183,6 +197,7 @@ static void a_stream_of_short_prompts_starves_no_long_one(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cache_grows_under_running_sequences),
+        cmocka_unit_test(one_long_text_does_not_double_the_cache),
         cmocka_unit_test(only_a_text_that_is_too_long_alone_fails),
         cmocka_unit_test(idle_prefixes_take_at_most_half_of_the_memory),
         cmocka_unit_test(a_fixed_cache_bounds_the_default_context),

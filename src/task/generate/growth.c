@@ -9,6 +9,10 @@
  */
 #define STEPS_BETWEEN_TRIES 64
 
+/* One long text gets so many pages beyond its length, or this share of it, before the cache grows again. */
+#define LEAST_PAGES_AHEAD 32U
+#define SHARE_AHEAD 32U
+
 /* Growing copies the cache, so it doubles where it can. Keys start with room for two full steps. Windows
  * grow more slowly, since a long text does not need more of them. */
 static uint64_t next_size(const sb_session *session, const sb_cache_pool *pool) {
@@ -26,7 +30,7 @@ static sb_status extend(sb_session *session, sb_cache_class cache_class, uint32_
     return SAMEBITS_OK;
 }
 
-/* Takes `least` pages in all or fails, and `needed` if they are to be had. Beyond that it takes at most half
+/* Takes `least` pages in all, which one text needs, or fails, and `needed` if they are to be had. Beyond that it takes at most half
  * of what is free, and for prefixes that nobody reads at most half of what the cache could have at all.
  * States leave half of the memory to keys. */
 static sb_status grow(sb_session *session, const sb_cache_pool *pool, uint32_t least, uint64_t needed,
@@ -43,7 +47,8 @@ static sb_status grow(sb_session *session, const sb_cache_pool *pool, uint32_t l
             " tokens, and this text needs more; shorten it, or use a smaller model or another device",
             session->model->device->id, most * SB_BLOCK_KEYS);
     const uint64_t generous = needed > pool->usable ? (uint64_t)pool->usable + spare / 2 : most / 2;
-    const uint64_t wanted = SB_MAX(needed, SB_MIN(next_size(session, pool), generous));
+    const uint64_t enough = least ? least + SB_MAX(least / SHARE_AHEAD, LEAST_PAGES_AHEAD) : UINT64_MAX;
+    const uint64_t wanted = SB_MAX(needed, SB_MIN(next_size(session, pool), SB_MIN(generous, enough)));
     const uint32_t pages = (uint32_t)SB_MIN(wanted, SB_MIN(most, pool->pages));
     /* Idle prefixes are not worth a copy for less than an eighth more. */
     if (pages <= pool->usable + (needed > pool->usable ? 0 : pool->usable / 8))
