@@ -13,7 +13,6 @@ include(${root}/cmake/cpu.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(backend/(compute|cuda|metal|vulkan|webgpu)/|text/|api/(reply|tokenizer)|model/(families/.*/|vision/)?import|task/convert)")
-list(FILTER sources EXCLUDE REGEX "/src/(base/json|format/(json|safetensors)|model/lora/(config|files|names))")
 list(FILTER sources EXCLUDE REGEX "/src/media/image/(png_file|decode/)")
 list(FILTER sources EXCLUDE REGEX "/src/check/full_size")
 foreach(name chart distinct mask matcher number string)
@@ -31,7 +30,8 @@ if(SIMULATE_X86)
   endforeach()
 endif()
 
-add_library(engine OBJECT no_full_size.c ${root}/wasm/substitutes/nettle_sha256.c ${sources})
+file(GLOB substitutes ${root}/wasm/substitutes/jansson_*.c ${root}/wasm/substitutes/nettle_sha256.c)
+add_library(engine OBJECT no_full_size.c ${substitutes} ${sources})
 target_include_directories(engine PUBLIC ${root}/include ${root}/src)
 # The registry of families points at their importers and tokenizers, which these programs leave out and never call.
 foreach(name check verify)
