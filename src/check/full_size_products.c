@@ -8,8 +8,8 @@
 #define ROWS 8U
 
 static const sb_golden_case cases[] = {
-    {"deepseek-v4", "f16", 0x0U, sb_deepseek_v4_products},
-    {"deepseek-v4", "q8_0", 0x0U, sb_deepseek_v4_products},
+    {"deepseek-v4", "f16", 0xfb63c80fce9f2f1fU, sb_deepseek_v4_products},
+    {"deepseek-v4", "q8_0", 0xdbafa8e687c37f33U, sb_deepseek_v4_products},
 };
 
 /* A row's number alone decides its values. */
