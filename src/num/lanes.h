@@ -62,6 +62,11 @@ SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high);
 /* Each byte, which is under 16, becomes that entry of the table. */
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices);
 
+#ifdef SB_TABLE_SHORTS
+/* Each short becomes an entry of a table of that many, by as many of its low bits as that takes. */
+SB_INLINE sb_words sb_v_look_up_shorts(const uint16_t *table, sb_words indices);
+#endif
+
 /* Each word becomes a sum of two products of signed shorts. */
 SB_INLINE sb_words sb_v_dot_shorts(sb_words a, sb_words b);
 

@@ -5,6 +5,7 @@
 #define SB_LANES 16
 #define SB_QUAD_BIAS 128
 #define SB_NATIVE_COMPARISONS
+#define SB_TABLE_SHORTS 64
 #include "num/lanes.h"
 
 #include <immintrin.h>
@@ -56,6 +57,11 @@ SB_INLINE sb_words sb_v_odds(sb_words low, sb_words high) {
 
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {
     return (sb_words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4((__m128i)table), (__m512i)indices);
+}
+
+SB_INLINE sb_words sb_v_look_up_shorts(const uint16_t *table, sb_words indices) {
+    return (sb_words)_mm512_permutex2var_epi16((__m512i)sb_v_load_words(table), (__m512i)indices,
+                                               (__m512i)sb_v_load_words(table + SB_TABLE_SHORTS / 2));
 }
 
 SB_INLINE sb_words sb_v_dot_shorts(sb_words a, sb_words b) {

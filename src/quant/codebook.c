@@ -6,7 +6,8 @@ static int8_t entry_weight(const sb_encoding *encoding, uint32_t index, uint32_t
     const sb_codebook *book = encoding->codebook;
     const bool is_short = SB_HAS(encoding->layout, SB_SHORT_ENTRIES);
     const uint32_t entry = book->entries[index & (book->count - 1)];
-    const uint32_t code = is_short ? entry >> 4 * place & 7 : entry >> 2 * place & 3;
+    const uint32_t byte = entry >> place % 2 * 8;
+    const uint32_t code = is_short ? byte >> place / 2 * 4 & 7 : byte >> place / 2 * 2 & 3;
     return (int8_t)(book->levels[code] - (index < SB_IQ1_LOWERED ? 0 : 2));
 }
 

@@ -36,8 +36,7 @@ static void close_device(sb_device *device) {
 }
 
 static size_t matrix_bytes(const sb_panels *panels) {
-    return SB_ROUND_UP(sb_scales_offset(panels, panels->count) + SB_CODEBOOK_BYTES(panels->layout),
-                       MATRIX_ALIGNMENT);
+    return SB_ROUND_UP(sb_scales_offset(panels, panels->count), MATRIX_ALIGNMENT);
 }
 
 typedef struct packing {

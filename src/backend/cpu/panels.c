@@ -1,8 +1,6 @@
 /* Packs a matrix's spans or wide groups into the panels that panels.h describes. */
 #include "backend/cpu/panels.h"
 
-#include "quant/codebook.h"
-
 #define EACH_BYTE 0x01010101U
 #define BATCH_COLUMNS (SB_BATCH_GROUPS * SB_WIDE_GROUP)
 
@@ -205,8 +203,6 @@ void sb_panels_pack(const sb_panels *panels, const sb_matrix *matrix, uint32_t f
     const uint32_t end_row = SB_MIN(end * panels->form.rows, panels->rows);
     for (uint32_t row = first_row; row < end_row; row++)
         pack_row(panels, matrix, row);
-    if (first == 0)
-        sb_write_codebook(matrix->encoding, (int8_t *)panels->data + sb_scales_offset(panels, panels->count));
     sb_matrix_evict(matrix, first_row, end_row - first_row);
 }
 
@@ -225,6 +221,7 @@ sb_status sb_panels_describe(const sb_matrix *matrix, sb_panel_form form, sb_pan
     SB_TRY(sb_require_layout(matrix->encoding, SB_CPU_PROPERTIES, "cpu", error));
     panels->layout = matrix->encoding->layout;
     panels->layout_index = index_of(sb_kernel_layout(panels->layout));
+    panels->codebook = matrix->encoding->codebook;
     panels->rows = matrix->rows;
     panels->blocks = SB_DIVIDE_UP(matrix->columns, SB_BLOCK);
     panels->form = form;

@@ -25,6 +25,7 @@
 
 #include "base/sizes.h"
 #include "num/group.h"
+#include "quant/codebook.h"
 #include "quant/matrix.h"
 
 /* WebAssembly cannot prefetch, and reads several places at half the speed of one. */
@@ -60,7 +61,8 @@ typedef struct sb_panels {
     uint32_t count;
     size_t plane_bytes;
     size_t scale_bytes; /* of one panel */
-    uint8_t *data;      /* the planes, the scales, and then any codebook */
+    uint8_t *data;      /* the planes, and then the scales */
+    const sb_codebook *codebook;
 } sb_panels;
 
 /* Once their entries are looked up, the layouts with a codebook differ only in their sub-blocks. */
@@ -96,7 +98,6 @@ static inline size_t sb_block_offset(size_t number, size_t block_bytes, size_t p
     return number % SB_PLANES * plane_bytes + number / SB_PLANES * block_bytes;
 }
 
-/* With the panel count as `panel`, this gives the place of the codebook. */
 static inline size_t sb_scales_offset(const sb_panels *panels, size_t panel) {
     return SB_PLANES * panels->plane_bytes + panel * panels->scale_bytes;
 }

@@ -79,18 +79,22 @@ SB_SPECIALISED void add_byte_products(tile_shape shape, const uint8_t *codes, si
     }
 }
 
-/* Codes from the curve or a codebook are so large that a short holds only one step. */
+/* Codes from the curve are so large that a short holds only one step, and those of a codebook two. */
 SB_SPECIALISED void add_curve_products(tile_shape shape, const uint8_t *codes, const int8_t *bytes,
                                        const panel_words *multipliers, tile_words dots) {
+    const size_t run = SB_HAS(shape.layout, SB_CODEBOOK) ? 2 : 1;
     SB_UNROLLED
-    for (size_t step = 0; step < SB_BLOCK / 4; step++) {
-        const panel_words sides = {shared_by(shape.tokens, step_codes(shape, codes, step, 0)),
-                                   shared_by(shape.tokens, step_codes(shape, codes, step, 1))};
+    for (size_t step = 0; step < SB_BLOCK / 4; step += run) {
+        panel_words sides[2];
+        SB_UNROLLED
+        for (size_t i = 0; i < 2 * run; i++)
+            sides[i / 2][i % 2] = shared_by(shape.tokens, step_codes(shape, codes, step + i / 2, i % 2));
         FOR_TILE (i, shape.tokens) {
-            const sb_words quad = sb_v_load_repeated(bytes + i / 2 * sizeof(narrow_span), step);
-            dots[i] = sb_v_pinned(dots[i] +
-                                  sb_v_dot_shorts(sb_v_dot_signed_bytes(sides[i % 2], quad),
-                                                  multipliers[4 * step / SB_SUB_BLOCK(shape.layout)][i % 2]));
+            const int8_t *own = bytes + i / 2 * sizeof(narrow_span);
+            sb_words shorts = sb_v_dot_signed_bytes(sides[0][i % 2], sb_v_load_repeated(own, step));
+            if (run == 2)
+                shorts = sb_v_add_shorts(shorts, sb_v_dot_signed_bytes(sides[1][i % 2], sb_v_load_repeated(own, step + 1)));
+            dots[i] = sb_v_pinned(dots[i] + sb_v_dot_shorts(shorts, multipliers[4 * step / SB_SUB_BLOCK(shape.layout)][i % 2]));
         }
     }
 }
