@@ -1,5 +1,5 @@
-/* Runs the products of a model that is too large to run whole. In steps of 2 to 8 rows, each row must have the
- * bits that it has alone. */
+/* Runs the products of a model that is too large to run whole. In steps of 2 to 8 rows, each row must have
+ * the bits that it has alone. */
 #include "check/cases/product.h"
 #include "check/golden.h"
 

@@ -42,7 +42,8 @@ void sb_check_golden_job(sb_checker *checker, const sb_golden_job *job, const ch
         if (!sb_check_wanted(checker, name))
             continue;
         sb_error error;
-        sb_golden_run run = {.wanted = wanted, .checker = checker, .device = checker->device, .error = &error};
+        sb_golden_run run = {
+            .wanted = wanted, .checker = checker, .device = checker->device, .error = &error};
         const bool same = run_case(job, &run, runs) == SAMEBITS_OK;
         close_run(&run);
         sb_check_report(checker,

@@ -46,7 +46,7 @@ static const sizes gpu_sizes = {4096,
                                  {32, 256, 1, 8, false}},
                                 1024,
                                 16384,
-256};
+                                256};
 
 static const sizes cpu_sizes = {2048,
                                 8192,
@@ -54,7 +54,9 @@ static const sizes cpu_sizes = {2048,
                                 {1, 8, 32, 128},
                                 {32, 8, 64, .rope = SB_ROPE_ADJACENT},
                                 {{1, 0, 512, 1, false}, {1, 1024, 1, 4, false}, {8, 128, 1, 4, false}},
-                                64, 512, SB_FEW_EXPERTS};
+                                64,
+                                512,
+                                SB_FEW_EXPERTS};
 
 /* Reading the result waits for the device. */
 static sb_status run_batch(sb_case *check, sb_id result, uint32_t runs, double *seconds_each) {
@@ -101,30 +103,34 @@ static double count_read_experts(sb_product_shape shape, uint32_t rows) {
 static void time_products(sb_checker *checker, const sizes *all, const sb_encoding *encoding,
                           sb_product_shape shape, const uint32_t *row_counts) {
     const sb_encoding *as_loaded = SB_HAS(encoding->layout, SB_WIDE_GROUPS) ? &sb_encoding_f16 : encoding;
-    const size_t bytes = shape.height * sb_row_bytes(as_loaded, shape.width), choices = SB_MAX(shape.choices, 1);
+    const size_t bytes = shape.height * sb_row_bytes(as_loaded, shape.width),
+                 choices = SB_MAX(shape.choices, 1);
     const uint32_t count = (uint32_t)SB_DIVIDE_UP(all->weight_bytes, bytes * choices);
     sb_case check;
     sb_case_start(&check, checker, sb_largest_count(row_counts), 0, encoding->name);
     sb_id result = SB_NONE;
     for (const uint32_t *rows = row_counts; *rows; rows++) {
-        snprintf(check.name, sizeof check.name, "time %s%s %s %ux%u rows=%u", shape.name ? "deepseek-v4 " : "",
-                 shape.name ? shape.name : "matmul", encoding->name, shape.height, shape.width, *rows);
+        snprintf(check.name, sizeof check.name, "time %s%s %s %ux%u rows=%u",
+                 shape.name ? "deepseek-v4 " : "", shape.name ? shape.name : "matmul", encoding->name,
+                 shape.height, shape.width, *rows);
         if (!sb_check_wanted(checker, check.name))
             continue;
         if (!result)
             result = sb_case_products(&check, encoding, shape, count);
         sb_case_add_rows(&check, 0, 0, *rows);
-        report_step(&check, result, count,
-                    (samebits_check_result){.name = check.name,
-                                            .operations = 2.0 * shape.height * shape.width * *rows * (double)choices,
-                                            .bytes = (double)bytes * count_read_experts(shape, *rows)});
+        report_step(
+            &check, result, count,
+            (samebits_check_result){.name = check.name,
+                                    .operations = 2.0 * shape.height * shape.width * *rows * (double)choices,
+                                    .bytes = (double)bytes * count_read_experts(shape, *rows)});
     }
     sb_case_release(&check);
 }
 
 static void time_matrix(sb_checker *checker, const sizes *all, const sb_encoding *encoding, uint32_t height,
                         uint32_t width) {
-    time_products(checker, all, encoding, (sb_product_shape){.height = height, .width = width}, all->row_counts);
+    time_products(checker, all, encoding, (sb_product_shape){.height = height, .width = width},
+                  all->row_counts);
 }
 
 static void time_deepseek_v4(sb_checker *checker, const sizes *all, const sb_encoding *encoding) {

@@ -143,7 +143,7 @@ def test_trained_vocabularies(style, both_forms, tmp_path):
 
 
 def test_kimis_pattern_keeps_han_apart(tmp_path):
-    """The pattern is spelled as in Kimi's tokenization_kimi.py. llama.cpp's code does not split at capitals."""
+    """The pattern is that of Kimi's tokenization_kimi.py. llama.cpp's code does not split at capitals."""
     upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
     lead, suffix = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     words = [r"[\p{Han}]+", f"{lead}{upper}*{lower}+{suffix}", f"{lead}{upper}+{lower}*{suffix}"]

@@ -112,7 +112,8 @@ served_model *choose_model(exchange *call, model_kind kind) {
 
 const char *reply_model_name(const exchange *call) {
     const size_t adapter = find_lora(call->model, json_string_value(json_object_get(call->fields, "model")));
-    return adapter < call->model->lora_count ? call->owner->settings->loras.names[adapter] : call->model->name;
+    return adapter < call->model->lora_count ? call->owner->settings->loras.names[adapter]
+                                             : call->model->name;
 }
 
 void *job_create(exchange *call, model_kind kind, size_t size, void (*release)(job *work)) {

@@ -30,9 +30,9 @@ static sb_status extend(sb_session *session, sb_cache_class cache_class, uint32_
     return SAMEBITS_OK;
 }
 
-/* Takes `least` pages in all, which one text needs, or fails, and `needed` if they are to be had. Beyond that it takes at most half
- * of what is free, and for prefixes that nobody reads at most half of what the cache could have at all.
- * States leave half of the memory to keys. */
+/* Takes `least` pages in all, which one text needs, or fails, and `needed` if they are to be had. Beyond that
+ * it takes at most half of what is free, and for prefixes that nobody reads at most half of what the cache
+ * could have at all. States leave half of the memory to keys. */
 static sb_status grow(sb_session *session, const sb_cache_pool *pool, uint32_t least, uint64_t needed,
                       sb_error *error) {
     uint32_t spare = 0;

@@ -55,7 +55,8 @@ SB_SPECIALISED void load_eight_entries(const uint16_t *table, uint8_t *shorts) {
 }
 
 /* Replaces indices by their entries, in a table that has `count`. */
-SB_SPECIALISED void fetch_entries(const uint16_t *table, size_t count, sb_words *vectors, size_t vector_count) {
+SB_SPECIALISED void fetch_entries(const uint16_t *table, size_t count, sb_words *vectors,
+                                  size_t vector_count) {
     (void)count;
     SB_NOT_UNROLLED
     for (size_t i = 0; i < vector_count; i++) {
@@ -74,7 +75,8 @@ SB_SPECIALISED void fetch_entries(const uint16_t *table, size_t count, sb_words 
 /* Gives each byte the field of one weight of a step, whose entry is in one of the word's shorts. */
 SB_SPECIALISED sb_words spread_fields(sb_layout layout, sb_words entries, bool upper, size_t step_of_entry) {
     const int bits = SB_HAS(layout, SB_SHORT_ENTRIES) ? 4 : 2;
-    const sb_words first = upper ? entries >> 16 : entries, last = upper ? entries >> bits : entries << (16 - bits);
+    const sb_words first = upper ? entries >> 16 : entries,
+                   last = upper ? entries >> bits : entries << (16 - bits);
     return ((first & 0xffffU) | (last & 0xffff0000U)) >> 4 * step_of_entry & (bits == 4 ? 7 : 3) * EACH_BYTE;
 }
 
@@ -96,8 +98,9 @@ SB_SPECIALISED void write_block(sb_layout layout, const uint8_t *words, size_t b
     for (size_t i = 0; i < SB_BLOCK / 2; i++) {
         const size_t side = i / 8, step = i % 8, entry = step / entry_steps;
         const sb_words pair = entries[entry / 4 * WORD_VECTORS + 2 * side + entry % 2];
-        steps[step][side] = sb_v_look_up(levels, spread_fields(layout, pair, entry / 2 % 2, step % entry_steps) |
-                                                     second_levels(layout, words, block, step, side));
+        steps[step][side] =
+            sb_v_look_up(levels, spread_fields(layout, pair, entry / 2 % 2, step % entry_steps) |
+                                     second_levels(layout, words, block, step, side));
     }
 }
 
@@ -110,11 +113,12 @@ SB_SPECIALISED sb_table both_levels(sb_layout layout, const sb_codebook *codeboo
     return levels;
 }
 
-/* A block is written a round after its entries are fetched, since a vector that is read just after its parts were
- * stored stalls. */
+/* A block is written a round after its entries are fetched, since a vector that is read just after its parts
+ * were stored stalls. */
 SB_SPECIALISED void look_up_layout(sb_layout layout, const span_job *job, span_scales *restrict scales) {
     const sb_codebook *codebook = job->matrix->codebook;
-    const size_t bytes = SB_INDEXED_WORDS(layout) * sizeof(panel_words), most = (size_t)256 << SB_HIGH_BITS(layout);
+    const size_t bytes = SB_INDEXED_WORDS(layout) * sizeof(panel_words),
+                 most = (size_t)256 << SB_HIGH_BITS(layout);
     const size_t low_words = SB_HIGH_BITS_AT(layout), vectors = low_words / SB_SPAN_BLOCKS * WORD_VECTORS;
     const size_t ahead = SB_ROUND_UP(bytes / SB_SPAN_BLOCKS, CACHE_LINE);
     const uint8_t *words =

@@ -93,8 +93,10 @@ SB_SPECIALISED void add_curve_products(tile_shape shape, const uint8_t *codes, c
             const int8_t *own = bytes + i / 2 * sizeof(narrow_span);
             sb_words shorts = sb_v_dot_signed_bytes(sides[0][i % 2], sb_v_load_repeated(own, step));
             if (run == 2)
-                shorts = sb_v_add_shorts(shorts, sb_v_dot_signed_bytes(sides[1][i % 2], sb_v_load_repeated(own, step + 1)));
-            dots[i] = sb_v_pinned(dots[i] + sb_v_dot_shorts(shorts, multipliers[4 * step / SB_SUB_BLOCK(shape.layout)][i % 2]));
+                shorts = sb_v_add_shorts(
+                    shorts, sb_v_dot_signed_bytes(sides[1][i % 2], sb_v_load_repeated(own, step + 1)));
+            dots[i] = sb_v_pinned(
+                dots[i] + sb_v_dot_shorts(shorts, multipliers[4 * step / SB_SUB_BLOCK(shape.layout)][i % 2]));
         }
     }
 }

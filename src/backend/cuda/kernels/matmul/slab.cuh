@@ -49,8 +49,9 @@ SB_DEVICE uint32_t permute(uint32_t low, uint32_t high, uint32_t selector) {
     return bytes;
 }
 
-// Gives the place in the codebook of four weights, which are that quarter of that half of a step. A dot product
-// joins an index's low byte and high bits and scales them at once, and both halves of a step share its input.
+// Gives the place in the codebook of four weights, which are that quarter of that half of a step. A dot
+// product joins an index's low byte and high bits and scales them at once, and both halves of a step share
+// its input.
 template <class Word>
 SB_DEVICE uint32_t find_quad(sb_layout layout, uint32_t step, uint32_t half, uint32_t quarter, Word word) {
     const bool is_short = SB_HAS(layout, SB_SHORT_ENTRIES);
