@@ -1,7 +1,8 @@
 /* The lane vocabulary of lane.h for vectors, and the maths over it. Include it through the header of one
  * instruction set (lanes_*.h), which sets SB_LANES and defines the functions that are only declared here.
- * It also sets SB_QUAD_BIAS if it can add four products of bytes to a word, and SB_NATIVE_COMPARISONS if it
- * defines sb_v_if_less, sb_v_at_least and sb_v_at_most. */
+ * It also sets SB_QUAD_BIAS if it can add four products of bytes to a word, SB_NATIVE_COMPARISONS if it
+ * defines sb_v_if_less, sb_v_at_least and sb_v_at_most, and SB_HALF_PAIRS if it defines sb_v_load_half_pair.
+ */
 #ifndef SB_NUM_LANES_H
 #define SB_NUM_LANES_H
 
@@ -161,6 +162,14 @@ SB_INLINE sb_words sb_v_load_words(const void *memory) {
 SB_INLINE sb_floats sb_v_load(const void *memory) {
     return sb_v_from_bits(sb_v_load_words(memory));
 }
+
+/* Fills two vectors from adjacent halves. */
+#ifndef SB_HALF_PAIRS
+SB_INLINE void sb_v_load_half_pair(const void *halves, sb_floats *pair) {
+    pair[0] = sb_v_load_halves(halves);
+    pair[1] = sb_v_load_halves((const uint8_t *)halves + sizeof(sb_floats) / 2);
+}
+#endif
 
 SB_INLINE void sb_v_store(float *memory, sb_floats values) {
     memcpy(memory, &values, sizeof values);

@@ -7,6 +7,7 @@
 
 #include "num/half.h"
 #include "num/lanes.h"
+#include "num/lanes_byte_products.h"
 
 SB_INLINE sb_floats sb_v_fma(sb_floats a, sb_floats b, sb_floats c) {
     const sb_floats sum = {sb_fma(a[0], b[0], c[0]), sb_fma(a[1], b[1], c[1]), sb_fma(a[2], b[2], c[2]),
@@ -50,17 +51,6 @@ SB_INLINE void sb_v_store_bytes(int8_t *bytes, sb_words shorts) {
 SB_INLINE sb_words sb_v_repeat_short(sb_words pairs, uint32_t index) {
     const sb_words chosen = index ? pairs >> 16 : pairs & 0xffffU;
     return chosen | chosen << 16;
-}
-
-SB_INLINE sb_words sb_v_dot_bytes(sb_words unsigned_bytes, sb_words signed_bytes) {
-    const sb_shorts pairs = (sb_shorts)unsigned_bytes;
-    return (sb_words)((pairs & 0xff) * (sb_shorts)sb_v_low_bytes(signed_bytes) +
-                      (pairs >> 8) * (sb_shorts)sb_v_high_bytes(signed_bytes));
-}
-
-SB_INLINE sb_words sb_v_dot_signed_bytes(sb_words a, sb_words b) {
-    return (sb_words)((sb_shorts)sb_v_low_bytes(a) * (sb_shorts)sb_v_low_bytes(b) +
-                      (sb_shorts)sb_v_high_bytes(a) * (sb_shorts)sb_v_high_bytes(b));
 }
 
 SB_INLINE sb_words sb_v_evens(sb_words low, sb_words high) {

@@ -5,6 +5,7 @@
 
 #define SB_LANES 4
 #define SB_NATIVE_COMPARISONS
+#define SB_HALF_PAIRS
 #include "num/lanes.h"
 
 #include <wasm_simd128.h>
@@ -30,6 +31,8 @@ SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {
     return (sb_words)wasm_i8x16_relaxed_swizzle((v128_t)table, (v128_t)indices);
 }
 #else
+#include "num/lanes_byte_products.h"
+
 static __attribute__((noinline)) sb_floats sb_v_fma_by_lanes(sb_floats a, sb_floats b, sb_floats c) {
     return (sb_floats){sb_fma(a[0], b[0], c[0]), sb_fma(a[1], b[1], c[1]), sb_fma(a[2], b[2], c[2]),
                        sb_fma(a[3], b[3], c[3])};
@@ -56,17 +59,6 @@ SB_INLINE sb_floats sb_v_fma(sb_floats a, sb_floats b, sb_floats c) {
                                          wasm_f32x4_demote_f64x2_zero(high), 0, 2);
 }
 
-SB_INLINE sb_words sb_v_dot_bytes(sb_words unsigned_bytes, sb_words signed_bytes) {
-    const sb_shorts pairs = (sb_shorts)unsigned_bytes;
-    return (sb_words)((pairs & 0xff) * (sb_shorts)sb_v_low_bytes(signed_bytes) +
-                      (pairs >> 8) * (sb_shorts)sb_v_high_bytes(signed_bytes));
-}
-
-SB_INLINE sb_words sb_v_dot_signed_bytes(sb_words a, sb_words b) {
-    return (sb_words)((sb_shorts)sb_v_low_bytes(a) * (sb_shorts)sb_v_low_bytes(b) +
-                      (sb_shorts)sb_v_high_bytes(a) * (sb_shorts)sb_v_high_bytes(b));
-}
-
 SB_INLINE sb_words sb_v_look_up(sb_table table, sb_words indices) {
     return (sb_words)wasm_i8x16_swizzle((v128_t)table, (v128_t)indices);
 }
@@ -88,15 +80,32 @@ SB_INLINE sb_words sb_v_larger_word(sb_words a, sb_words b) {
     return (sb_words)wasm_u32x4_max((v128_t)a, (v128_t)b);
 }
 
-/* The exponent first goes to the top of a float's range, where all ones stay all ones. A subnormal half, read
- * as if it had a leading one, is 2^-15 more than half of its value, and that correction lowers no other. */
+/* The exponent first goes to the top of a float's range, where all ones stay all ones. */
+SB_INLINE sb_floats sb_v_load_normal_halves(const void *halves) {
+    const sb_words large = (sb_words)wasm_i32x4_load16x4(halves) << 13 | sb_v_constant(0x70000000U);
+    return sb_v_from_bits(large) * sb_v_from_bits(sb_v_constant(sb_bits(0x1p-112f)));
+}
+
+/* A subnormal half, read as if it had a leading one, is 2^-15 more than half of its value, and that
+ * correction lowers no other. */
 SB_INLINE sb_floats sb_v_load_halves(const void *halves) {
-    const sb_words words = (sb_words)wasm_i32x4_load16x4(halves);
-    const sb_floats large =
-        sb_v_from_bits((words << 13 | sb_v_constant(0x70000000U)) & sb_v_constant(0x7fffe000U));
-    const sb_floats normal = large * sb_v_from_bits(sb_v_constant(sb_bits(0x1p-112f)));
+    const sb_words words = sb_v_bits(sb_v_load_normal_halves(halves));
+    const sb_words signs = words & sb_v_constant(0x80000000U);
+    const sb_floats normal = sb_v_from_bits(words ^ signs);
     const sb_floats corrected = normal + normal - sb_v_from_bits(sb_v_constant(sb_bits(0x1p-14f)));
-    return sb_v_from_bits(sb_v_bits(sb_v_at_most(normal, corrected)) | (words & sb_v_constant(0x80000000U)));
+    return sb_v_from_bits(sb_v_bits(sb_v_at_most(normal, corrected)) | signs);
+}
+
+/* Scales are seldom zero or subnormal, and one test for eight halves costs less than correcting them. */
+SB_SPECIALISED void sb_v_load_half_pair(const void *halves, sb_floats *pair) {
+    const uint8_t *second = (const uint8_t *)halves + sizeof(sb_floats) / 2;
+    if (wasm_i16x8_all_true((v128_t)(sb_v_load_words(halves) & sb_v_constant(0x7c007c00U)))) {
+        pair[0] = sb_v_load_normal_halves(halves);
+        pair[1] = sb_v_load_normal_halves(second);
+    } else {
+        pair[0] = sb_v_load_halves(halves);
+        pair[1] = sb_v_load_halves(second);
+    }
 }
 
 SB_INLINE sb_words sb_v_load_widened(const void *bytes) {

@@ -64,6 +64,9 @@ typedef struct sb_range {
     uint32_t end;
 } sb_range;
 
+/* Up to this many tokens, a matmul is bound by memory, which is read best in its own order. */
+#define SB_STREAMING_TOKENS 16
+
 typedef struct sb_multiplier {
     uint32_t tile_tokens; /* a count that is no multiple of this wastes work */
 

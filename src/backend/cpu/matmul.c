@@ -1,9 +1,6 @@
 /* Cuts a matmul into items: a piece of the tokens times a piece of one product's panels. */
 #include "backend/cpu/ops.h"
 
-/* Up to this many tokens, a matmul is bound by memory, which is read best in its own order. */
-#define STREAMING_TOKENS 16
-
 /* From this many tokens on, a matrix unit repays the unpacking that it needs. */
 #define MATRIX_UNIT_TOKENS 12
 
@@ -31,7 +28,7 @@ static uint32_t count_panel_pieces(const matmul_job *job, uint32_t product) {
 static void multiply_run(const matmul_job *job, uint32_t product, sb_range panels, sb_expert_run run) {
     const uint32_t tokens = run.tokens.end - run.tokens.first, offset = run.expert * job->panels[product];
     const sb_multiplier *multiplier = choose_multiplier(job, tokens);
-    const uint32_t step = tokens <= STREAMING_TOKENS ? 1 : multiplier->task_panels;
+    const uint32_t step = multiplier->task_panels;
     sb_product_task task = job->tasks[product];
     task.first_row = (size_t)offset * task.matrix->form.rows;
     for (uint32_t first = panels.first; first < panels.end; first += step)
@@ -46,7 +43,12 @@ static void multiply_items(const void *context, uint32_t first, uint32_t end) {
         uint32_t product = 0, piece = item % job->panel_pieces;
         while (piece >= count_panel_pieces(job, product))
             piece -= count_panel_pieces(job, product++);
-        const sb_range panels = piece_of(piece, job->item_panels, job->panels[product]);
+        sb_range panels = piece_of(piece, job->item_panels, job->panels[product]);
+        /* Items of one panel share the work out finely, and neighbours then share the cost of a call. */
+        for (; job->item_panels == 1 && item + 1 < end && panels.end < job->panels[product] &&
+               panels.end - panels.first < choose_multiplier(job, job->tokens)->task_panels;
+             item++)
+            panels.end++;
         if (job->runs)
             multiply_run(job, product, panels, job->runs[token_piece]);
         else
@@ -99,7 +101,7 @@ void sb_cpu_matmul(const op_run *run) {
     const uint32_t token_pieces =
         op->routes ? executable->order->run_count : SB_DIVIDE_UP(job.tokens, job.item_tokens);
     const uint32_t most_tokens = op->routes ? run->step->rows : job.tokens;
-    job.item_panels = most_tokens <= STREAMING_TOKENS ? 1 : multiplier->task_panels;
+    job.item_panels = most_tokens <= SB_STREAMING_TOKENS ? 1 : multiplier->task_panels;
     for (uint32_t i = 0; i < SB_MIN(op->count, SB_MAX_PRODUCTS); i++)
         add_product(run, i, &job);
     parallel_for(run, token_pieces * job.panel_pieces, multiply_items, &job);

@@ -1,10 +1,18 @@
 /* The matmul driver. Part of kernels_body.h. It needs a `fold_span`, TASK_TOKENS and TASK_PANELS. */
 
+SB_SPECIALISED void fold_spans(sb_layout layout, span_job job) {
+    do {
+        fold_span(layout, &job);
+        job.block += SB_SPAN_BLOCKS;
+        job.x = (const uint8_t *)job.x + job.x_stride;
+    } while (job.later_spans--);
+}
+
 #define DEFINE_FOLD(name, ...)                                                                               \
     static void fold_span_##name(const span_job *job) {                                                      \
         if (SB_HAS_ONLY(SB_LAYOUT_##name, SB_CPU_PROPERTIES) &&                                              \
             sb_kernel_layout(SB_LAYOUT_##name) == SB_LAYOUT_##name)                                          \
-            fold_span(SB_LAYOUT_##name, job);                                                                \
+            fold_spans(SB_LAYOUT_##name, *job);                                                              \
     }
 SB_LAYOUTS(DEFINE_FOLD)
 #undef DEFINE_FOLD
@@ -23,13 +31,17 @@ SB_SPECIALISED void fold_panels(span_job *job, sb_range panels, sb_floats *sums)
 
 static void multiply(const sb_product_task *task, sb_range panels, sb_range tokens) {
     const size_t panel_count = panels.end - panels.first;
-    span_job job = {.matrix = task->matrix, .alone = panel_count == 1, .tokens = tokens.end - tokens.first};
+    const size_t token_bytes = span_bytes(SB_HAS(task->matrix->layout, SB_WIDE_GROUPS));
+    span_job job = {.matrix = task->matrix,
+                    .tokens = tokens.end - tokens.first,
+                    .x_stride = task->step_tokens * token_bytes};
+    job.alone = panel_count == 1 || job.tokens <= SB_STREAMING_TOKENS;
+    job.later_spans = job.alone ? (job.matrix->blocks - 1) / SB_SPAN_BLOCKS : 0;
     sb_floats sums[TASK_PANELS * TASK_TOKENS * 2];
     memset(sums, 0, panel_count * job.tokens * sizeof(panel_floats));
-    for (; job.block < job.matrix->blocks; job.block += SB_SPAN_BLOCKS) {
-        const size_t first_span = job.block / SB_SPAN_BLOCKS * task->step_tokens + tokens.first;
-        job.x = (const uint8_t *)task->operand +
-                first_span * span_bytes(SB_HAS(job.matrix->layout, SB_WIDE_GROUPS));
+    for (; job.block < job.matrix->blocks; job.block += (1 + job.later_spans) * SB_SPAN_BLOCKS) {
+        job.x = (const uint8_t *)task->operand + tokens.first * token_bytes +
+                job.block / SB_SPAN_BLOCKS * job.x_stride;
         fold_panels(&job, panels, sums);
     }
     finish_products(task, panels, tokens, sums);

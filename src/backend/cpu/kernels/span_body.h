@@ -11,7 +11,9 @@ typedef struct span_job {
     bool alone;    /* no other panel takes turns with this one */
     const void *x; /* the tokens' spans */
     size_t tokens;
-    sb_floats *sums; /* two for each token */
+    size_t later_spans; /* of the same panel, which one call goes on to */
+    size_t x_stride;    /* from the tokens' spans to their next ones */
+    sb_floats *sums;    /* two for each token */
 } span_job;
 
 typedef struct packed_span {

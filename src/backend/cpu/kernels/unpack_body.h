@@ -81,10 +81,8 @@ SB_SPECIALISED sb_words biased_codes(sb_layout layout, const uint8_t *block, siz
 }
 
 SB_SPECIALISED void unpack_halves(const uint8_t *halves, size_t count, panel_floats *factors) {
-    for (size_t i = 0; i < count; i++) {
-        factors[i][0] = sb_v_load_halves(halves + 2 * PANEL_ROWS * i);
-        factors[i][1] = sb_v_load_halves(halves + 2 * PANEL_ROWS * i + PANEL_ROWS);
-    }
+    for (size_t i = 0; i < count; i++)
+        sb_v_load_half_pair(halves + 2 * PANEL_ROWS * i, factors[i]);
 }
 
 #ifdef SB_QUAD_BIAS
