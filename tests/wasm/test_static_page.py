@@ -70,7 +70,7 @@ def chat(page, text):
     return last_turn(page)
 
 
-def test_the_page_chats_as_the_command_does_and_checks_its_receipt(browser, site, cli, smollm2, tmp_path):
+def test_the_page_chats_as_the_command_does(browser, site, cli, smollm2, tmp_path):
     question, path = "Name three colours, in <b>bold</b>.", tmp_path / "receipt.json"
     cli("chat", "-m", smollm2, "-p", question, "-s", 5, "-n", 16, "--receipt", path)
     receipt = json.loads(path.read_text())
@@ -82,9 +82,17 @@ def test_the_page_chats_as_the_command_does_and_checks_its_receipt(browser, site
         saved = download(chat(page, question), "Save receipt").path()
         assert json.loads(saved.read_text()) == receipt
 
+
+def test_the_page_accepts_what_an_h100_answered_and_finds_a_changed_token(browser, site, cli, smollm2):
+    model = site / "smollm2.gguf"
+    cli("convert", smollm2, "--type", "q4_0", "-o", model)
+    receipt = json.loads((ROOT / "tests/receipts/smollm2-135m-q4_0.json").read_text())
+    with serve(site) as (port, _), visit(browser, port) as page:
+        page.locator("#model-files").set_input_files(model)
+        expect(page.locator("#open-chooser")).to_have_text(model.name)
         page.evaluate(DROP, ["good.json", json.dumps(receipt)])
         expect(page.locator(".verdict")).to_have_text("Verified")
-        expect(page.locator(".passage").first).to_contain_text(question)
+        expect(page.locator(".passage").first).to_contain_text("Why is the sky blue?")
         receipt["output"][3] = receipt["prompt"][0]
         page.evaluate(DROP, ["changed.json", json.dumps(receipt)])
         expect(page.locator(".verdict")).to_have_text("Not verified")
@@ -134,6 +142,13 @@ def test_the_cpu_stands_in_for_a_gpu_that_fails_its_trial(browser, site):
         info, [names] = page.evaluate(ON_WEBGPU, ["auto", ["golden tiny-llama q4_k_m"]])
     assert (info["device"], names) == ("cpu", ["golden tiny-llama q4_k_m"])
     assert info["warning"] == "passed over the GPU: it does not fuse its multiply-add"
+
+
+def test_a_missing_adapter_is_an_error(browser, site):
+    tamper(site, "GPU.prototype.requestAdapter = async () => null;")
+    with serve(site) as (port, _), visit(browser, port, query="?device=webgpu") as page:
+        page.locator("#model-files").set_input_files(LLAMA)
+        expect(page.locator("#chooser .error")).to_contain_text("adapter")
 
 
 def test_a_lost_device_is_an_error(browser, site):
