@@ -38,6 +38,11 @@ SAMEBITS_API void samebits_bitmap_get_info(const samebits_bitmap *bitmap, samebi
 /* Succeeds if the model takes pictures, and otherwise says why it does not. Any thread may call it. */
 SAMEBITS_API samebits_status samebits_model_check_vision(const samebits_model *model, samebits_error *error);
 
+/* Counts the tokens that stand for the picture in a prompt, without those around them. */
+SAMEBITS_API samebits_status samebits_model_count_picture_tokens(const samebits_model *model,
+                                                                 const samebits_bitmap *bitmap, size_t *count,
+                                                                 samebits_error *error);
+
 /* Gives the hash of the vision tower, which the model's hash leaves out. The first call computes it. */
 SAMEBITS_API samebits_status samebits_model_vision_hash(samebits_model *model, samebits_hash *hash,
                                                         samebits_error *error);

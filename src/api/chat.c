@@ -37,16 +37,22 @@ static sb_status spell_pictures(const samebits_chat_template *chat, const samebi
                                 sb_picture_texts *pictures, int32_t *token, sb_error *error) {
     SB_NEED(request->model && request->images, "the model and the bitmaps beside an image_count", error);
     SB_TRY(sb_vision_check(request->model, error));
-    *token = sb_vocabulary_find(&sb_chat_template_tokenizer(chat)->vocabulary, sb_text_of(pictures->token));
-    if (*token == SB_NO_TOKEN)
+    const sb_tower *tower = &request->model->vision->tower;
+    const sb_vocabulary *vocabulary = &sb_chat_template_tokenizer(chat)->vocabulary;
+    pictures->token = tower->kind->template_token;
+    if (sb_vocabulary_find(vocabulary, sb_text_of(pictures->token)) == SB_NO_TOKEN)
         return SB_FAIL(error, ARGUMENT, "the vision tower is another model's: this one has no token %s",
                        pictures->token);
+    /* Some of Gemma 3's files end their vocabulary before its token for rows, whose embedding nothing reads.
+     */
+    const bool has_own = sb_vocabulary_find(vocabulary, sb_text_of(tower->kind->row_token)) != SB_NO_TOKEN;
+    const char *row_token = has_own ? tower->kind->row_token : "<pad>";
+    *token = sb_vocabulary_find(vocabulary, sb_text_of(row_token));
     SB_TRY_MEMORY(pictures->texts = sb_allocate(request->image_count, sizeof *pictures->texts, error));
     for (; pictures->count < request->image_count; pictures->count++) {
         const sb_bitmap *picture = request->images[pictures->count];
         SB_NEED(picture, "a bitmap for each picture", error);
-        SB_TRY_MEMORY(pictures->texts[pictures->count] =
-                          sb_picture_text(&request->model->vision->tower, picture, error));
+        SB_TRY_MEMORY(pictures->texts[pictures->count] = sb_picture_text(tower, picture, row_token, error));
     }
     return SAMEBITS_OK;
 }
@@ -65,7 +71,7 @@ samebits_status samebits_chat_template_apply(const samebits_chat_template *chat,
     sb_bytes text = {0};
     sb_ids ids = {0};
     const char *form = NULL;
-    sb_picture_texts pictures = {.token = SB_PICTURE_TOKEN};
+    sb_picture_texts pictures = {0};
     int32_t picture_token = 0;
     sb_status status = SAMEBITS_OK;
     if (ours.image_count)

@@ -60,6 +60,15 @@ samebits_status samebits_model_check_vision(const samebits_model *model, samebit
     return sb_vision_check(model, error);
 }
 
+samebits_status samebits_model_count_picture_tokens(const samebits_model *model,
+                                                    const samebits_bitmap *bitmap, size_t *count,
+                                                    samebits_error *error) {
+    SB_NEED(model && bitmap && count, "a model, a bitmap and a place for the result", error);
+    SB_TRY(sb_vision_check(model, error));
+    SB_WITH_DEFAULT_FPU(*count = sb_tiling_rows(sb_tiling_of(&model->vision->tower, bitmap)));
+    return SAMEBITS_OK;
+}
+
 samebits_status samebits_model_sampling(const samebits_model *model, samebits_sampling *sampling,
                                         samebits_error *error) {
     SB_NEED(model, "a model", error);

@@ -26,7 +26,8 @@ void sb_check_coverage(sb_checker *checker) {
 
 void sb_check_full_size(sb_checker *checker) {
     static const sb_golden_job *const jobs[] = {&sb_full_size_generation, &sb_full_size_embedding,
-                                                &sb_full_size_speech, &sb_full_size_pictures};
+                                                &sb_full_size_speech, &sb_full_size_pictures,
+                                                &sb_full_size_vision};
     for (size_t i = 0; i < SB_COUNT(jobs); i++)
         sb_check_golden_job(checker, jobs[i], "full-size",
                             checker->device->traits.replays_steps ? GPU_RUNS : 1);

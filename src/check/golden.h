@@ -42,9 +42,10 @@ typedef struct sb_golden_job {
     size_t memory_bytes;
 } sb_golden_job;
 
-extern const sb_golden_job sb_golden_text, sb_golden_parakeet, sb_golden_whisper, sb_golden_pictures;
+extern const sb_golden_job sb_golden_text, sb_golden_parakeet, sb_golden_whisper, sb_golden_pictures,
+    sb_golden_vision;
 extern const sb_golden_job sb_full_size_generation, sb_full_size_embedding, sb_full_size_speech,
-    sb_full_size_pictures, sb_full_size_products;
+    sb_full_size_pictures, sb_full_size_products, sb_full_size_vision;
 
 /* Names each case after `kind`, its shape and its type, and runs it so many times. */
 void sb_check_golden_job(sb_checker *checker, const sb_golden_job *job, const char *kind, uint32_t runs);

@@ -53,7 +53,7 @@ void sb_check_golden_job(sb_checker *checker, const sb_golden_job *job, const ch
 
 void sb_check_golden(sb_checker *checker) {
     static const sb_golden_job *const jobs[] = {&sb_golden_text, &sb_golden_parakeet, &sb_golden_whisper,
-                                                &sb_golden_pictures};
+                                                &sb_golden_pictures, &sb_golden_vision};
     for (size_t i = 0; i < SB_COUNT(jobs); i++)
         sb_check_golden_job(checker, jobs[i], "golden", 1);
 }

@@ -8,6 +8,9 @@
 /* Says that the source's path is a Hugging Face folder. */
 void sb_source_mark_folder(sb_source *source);
 
+/* Makes an empty source, which is freed with this one. */
+sb_status sb_source_add_companion(sb_source *source, sb_source **companion, sb_error *error);
+
 /* Keeps a copy of the message for sb_source_objection. */
 sb_status sb_source_object(sb_source *source, const char *message, sb_error *error);
 

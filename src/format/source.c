@@ -35,6 +35,7 @@ struct samebits_file {
     sb_names tensors;
     allocation *allocations;
     mapped_file *files;
+    sb_source *companion;
 };
 
 sb_status sb_source_create(const char *path, sb_source **source, sb_error *error) {
@@ -47,7 +48,7 @@ sb_status sb_source_create(const char *path, sb_source **source, sb_error *error
     return SAMEBITS_ERROR_MEMORY;
 }
 
-void sb_source_free(sb_source *source) {
+static void free_one(sb_source *source) {
     if (!source)
         return;
     for (const mapped_file *file = source->files; file; file = file->next)
@@ -60,6 +61,21 @@ void sb_source_free(sb_source *source) {
     sb_names_free(&source->values);
     sb_names_free(&source->tensors);
     free(source);
+}
+
+void sb_source_free(sb_source *source) {
+    free_one(source ? source->companion : NULL);
+    free_one(source);
+}
+
+sb_status sb_source_add_companion(sb_source *source, sb_source **companion, sb_error *error) {
+    SB_TRY(sb_source_create(source->path, &source->companion, error));
+    *companion = source->companion;
+    return SAMEBITS_OK;
+}
+
+sb_source *sb_source_companion(const sb_source *source) {
+    return source->companion;
 }
 
 const char *sb_source_path(const sb_source *source) {

@@ -50,6 +50,9 @@ const char *sb_source_path(const sb_source *source);
 /* Gives the Hugging Face folder that the source was read from, or NULL. */
 const char *sb_source_folder(const sb_source *source);
 
+/* Gives the vision tower that a synthetic model owns, or NULL. */
+sb_source *sb_source_companion(const sb_source *source);
+
 /* Gives `status`, the outcome of work that read the tensors, unless one of their files has been written to
  * since it was opened. Call it after such work, and before any result is given out. */
 sb_status sb_source_vouch(const sb_source *source, sb_status status, sb_error *error);

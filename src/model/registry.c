@@ -13,6 +13,8 @@
     X(qwen2)                                                                                                 \
     X(qwen3)                                                                                                 \
     X(qwen3_moe)                                                                                             \
+    X(qwen3_vl)                                                                                              \
+    X(qwen3_vl_moe)                                                                                          \
     X(qwen3_5)                                                                                               \
     X(qwen3_5_moe)                                                                                           \
     X(qwen4)                                                                                                 \

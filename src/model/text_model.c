@@ -101,6 +101,8 @@ static sb_id record_states(const sb_text_model *model, sb_builder *builder) {
             rows = record_block(model->ngrams, i, builder, rows);
         rows = record_block(model->layers[i].mixer, i, builder, rows);
         rows = record_block(model->layers[i].feed_forward, i, builder, rows);
+        if (i < builder->layer_addend_count)
+            rows = sb_activate_rows(builder, (sb_activate_op){rows, .residual = builder->layer_addends[i]});
     }
     sb_label(builder, "output");
     return rows;

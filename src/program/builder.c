@@ -440,6 +440,12 @@ static void check_attention(sb_builder *builder, const sb_attention_op *op) {
             "attention takes one row for each step row");
 }
 
+void sb_check_attention_ops(sb_builder *builder) {
+    for (size_t i = 0; i < builder->program->op_count; i++)
+        if (builder->program->ops[i].kind == SB_OP_ATTENTION)
+            check_attention(builder, &builder->program->ops[i].attention);
+}
+
 sb_id sb_attention(sb_builder *builder, sb_attention_op attention) {
     check_attention(builder, &attention);
     if (!attention.cache)

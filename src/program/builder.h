@@ -86,6 +86,10 @@ sb_id sb_add_cache(sb_builder *builder, uint32_t pages);
 
 /* Returns SB_NONE for an op that only stores. */
 sb_id sb_attention(sb_builder *builder, sb_attention_op attention);
+
+/* Checks the attention ops again, after the caller has changed them. */
+void sb_check_attention_ops(sb_builder *builder);
+
 sb_id sb_relative_scores(sb_builder *builder, sb_relative_op relative);
 
 /* Does the same for an op with biases, which is recorded once however many layers ask for it. */

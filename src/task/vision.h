@@ -6,17 +6,19 @@
 #include "samebits/generation.h"
 #include "task/model.h"
 
-/* Any thread may read the first three, which never change. */
+/* Any thread may read the first four, which never change. */
 typedef struct sb_vision {
     sb_error lack; /* why the model takes no pictures, if it has a status */
     sb_source *source;
     sb_tower tower;
+    uint32_t sections[SB_ROPE_AXES]; /* the text model's pairs for each axis, if the tower needs them */
+    bool owns_source;
     sb_loaded_weights loaded;
     samebits_hash hash; /* empty until it is asked for */
 } sb_vision;
 
-/* Reads the tower at `path`, or else the one in the model's folder. Where the model can do without it, a
- * failure is kept for the first picture. Close it even after a failure. */
+/* Reads the tower at `path`, or else the one in the model's folder, or a synthetic model's. Where the model
+ * can do without it, a failure is kept for the first picture. Close it even after a failure. */
 sb_status sb_vision_open(sb_model *model, const char *path, sb_error *error);
 void sb_vision_close(sb_model *model);
 
@@ -26,20 +28,5 @@ sb_status sb_vision_check(const sb_model *model, sb_error *error);
 /* Does the same, and checks that the prompt has a token for each row of the request's pictures, and no more.
  */
 sb_status sb_vision_check_request(const sb_model *model, const samebits_request *request, sb_error *error);
-
-/* Runs a tower on one tile at a time. It starts zeroed. */
-typedef struct sb_tile_encoder {
-    sb_runner runner;
-    sb_tower_pass pass;
-    float *staged; /* the rows that the host writes */
-} sb_tile_encoder;
-
-/* Loads the tower's weights if they are not loaded yet. It does nothing if the encoder is open. */
-sb_status sb_tile_encoder_open(sb_tile_encoder *encoder, const sb_model *model, sb_error *error);
-void sb_tile_encoder_close(sb_tile_encoder *encoder);
-
-/* Gives the tile's rows with no padding. */
-sb_status sb_encode_tile(sb_tile_encoder *encoder, const sb_vision *vision, const sb_tiles *tiles,
-                         uint32_t tile, float *rows, sb_error *error);
 
 #endif

@@ -253,7 +253,7 @@ def test_without_a_supported_tower_only_pictures_are_refused(chat, fails, made, 
         return fails("chat", "-m", model, "-p", "?", "--image", made / "wide.png", *flags)
 
     writer = gguf.GGUFWriter(unknown := tmp_path / "mmproj.gguf", "clip")
-    writer.add_string("clip.projector_type", "gemma3")
+    writer.add_string("clip.projector_type", "pixtral")
     writer.add_tensor("v.post_ln.weight", np.ones(32, np.float32))
     (
         writer.write_header_to_file(),
@@ -263,7 +263,7 @@ def test_without_a_supported_tower_only_pictures_are_refused(chat, fails, made, 
     )
     file = made / "model.gguf"
     assert chat("--mmproj", unknown, model=file) == chat(model=file)
-    assert "'gemma3' is not supported" in refusal(file, "--mmproj", unknown)
+    assert "'pixtral' is not supported" in refusal(file, "--mmproj", unknown)
     assert "--mmproj" in refusal(file)
     assert "is no mmproj file" in refusal(file, "--mmproj", file)
 

@@ -17,8 +17,7 @@ import run_mtp
 import torch
 import transformers
 from run_sentence_transformers import add_gemma_modules, compute, save_logit_score, save_modules
-from run_transformers import randomize
-from sentencepiece import sentencepiece_model_pb2
+from run_transformers import randomize, save_sentencepiece
 from tokenizers import processors
 
 
@@ -28,19 +27,6 @@ def test_vocabulary(name):
     path = run_converter.SOURCE / f"models/ggml-vocab-{name}.gguf"
     fields = run_converter.convert_hf_to_gguf.gguf.GGUFReader(path).fields
     return {key.removeprefix("tokenizer.ggml."): field.contents() for key, field in fields.items()}
-
-
-def save_sentencepiece(folder, kind, pieces, prefixed, **options):
-    model = sentencepiece_model_pb2.ModelProto()
-    model.trainer_spec.model_type = model.trainer_spec.BPE
-    model.trainer_spec.byte_fallback = True
-    model.normalizer_spec.name = "identity"
-    model.normalizer_spec.add_dummy_prefix = prefixed
-    model.normalizer_spec.remove_extra_whitespaces = False
-    for piece, score, piece_type in pieces:
-        model.pieces.add(piece=piece, score=score, type=piece_type)
-    (folder / "tokenizer.model").write_bytes(model.SerializeToString())
-    kind.from_pretrained(folder, add_bos_token=True, **options).save_pretrained(folder)
 
 
 def llama2_pieces():

@@ -15,6 +15,7 @@ import numpy as np
 import run_converter
 import safetensors.torch
 import torch
+from sentencepiece import sentencepiece_model_pb2
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -41,6 +42,19 @@ def randomize(model, outlier_bias):
     for name, values in model.named_buffers():
         if name.endswith(("layer_scalar", "e_score_correction_bias")):
             values.copy_(values.normal_(1, 0.1).bfloat16())
+
+
+def save_sentencepiece(folder, kind, pieces, prefixed, **options):
+    model = sentencepiece_model_pb2.ModelProto()
+    model.trainer_spec.model_type = model.trainer_spec.BPE
+    model.trainer_spec.byte_fallback = True
+    model.normalizer_spec.name = "identity"
+    model.normalizer_spec.add_dummy_prefix = prefixed
+    model.normalizer_spec.remove_extra_whitespaces = False
+    for piece, score, piece_type in pieces:
+        model.pieces.add(piece=piece, score=score, type=piece_type)
+    (folder / "tokenizer.model").write_bytes(model.SerializeToString())
+    kind.from_pretrained(folder, add_bos_token=True, **options).save_pretrained(folder)
 
 
 def break_ties_by_position(model):

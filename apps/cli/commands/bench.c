@@ -210,6 +210,8 @@ static bool run_bench(cli_engine *engine) {
     const samebits_kind kind = samebits_file_kind(engine->file);
     if (kind == SAMEBITS_KIND_IMAGE_TRANSFORMER)
         return bench_pictures(engine);
+    if (options->shape && strcasestr(options->shape, "-vl-"))
+        return bench_vision(engine);
     if (options->seconds)
         return bench_recording(engine);
     return kind == SAMEBITS_KIND_SPEECH ? bench_speech(engine) : run_settings(engine);

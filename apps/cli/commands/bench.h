@@ -27,5 +27,6 @@ samebits_recording_options bench_recording_options(const cli_options *options);
 bool bench_recording(cli_engine *engine);
 bool bench_speech(cli_engine *engine);
 bool bench_pictures(cli_engine *engine);
+bool bench_vision(cli_engine *engine);
 
 #endif

@@ -118,6 +118,12 @@ static sb_status copy_key(const sb_import *import, const sb_import_key *row) {
     return sb_import_set_count(import, row->key, count);
 }
 
+sb_status sb_import_copy_keys(const sb_import *import, const sb_import_key *rows) {
+    for (; rows && rows->entry; rows++)
+        SB_TRY(copy_key(import, rows));
+    return SAMEBITS_OK;
+}
+
 sb_status sb_import_config(sb_import *import) {
     const sb_importer *importer = import->importer;
     SB_TRY(sb_import_check_quantization(import, import->whole_config));
@@ -128,7 +134,6 @@ sb_status sb_import_config(sb_import *import) {
         return wrong_entry(import, "text_config", "an object");
     SB_TRY(sb_import_check_file(import, "config.json", import->config, importer->settings));
     SB_TRY(sb_source_set_text(import->source, "general.architecture", importer->architecture, import->error));
-    for (const sb_import_key *row = importer->keys; row && row->entry; row++)
-        SB_TRY(copy_key(import, row));
+    SB_TRY(sb_import_copy_keys(import, importer->keys));
     return importer->derive(import);
 }

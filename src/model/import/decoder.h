@@ -16,6 +16,10 @@ typedef struct sb_decoder_defaults {
 /* Sets the keys of the context, the norms, the heads and RoPE. */
 sb_status sb_import_decoder(sb_import *import, sb_decoder_defaults usual);
 
+/* Does so for Qwen3-VL's text model, and adds the keys that its pictures need. */
+sb_status sb_import_qwen3_vl(sb_import *import, sb_decoder_defaults usual);
+extern const sb_import_multimodal sb_qwen3_vl_parts;
+
 extern const sb_import_setting sb_decoder_settings[];
 extern const sb_import_key sb_decoder_keys[];
 extern const sb_import_tensor sb_decoder_tensors[];

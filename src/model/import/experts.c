@@ -33,10 +33,34 @@ static sb_status find_separate(const layer_experts *layer, int which, uint32_t e
     return SAMEBITS_OK;
 }
 
+/* Qwen3-VL's published experts are stored as [input][output], which transformers too tells by their shape. */
+static bool is_transposed(const layer_experts *layer, int which, const sb_tensor *tensor) {
+    const uint32_t width = sb_import_known(layer->import, "embedding_length");
+    return layer->names->may_be_transposed && tensor->shape[which == DOWN] != width;
+}
+
+static sb_status find_transposed(const layer_experts *layer, int which, uint32_t expert,
+                                 const sb_tensor *tensor, sb_matrix *matrix) {
+    const sb_matrix *stored = &tensor->matrix;
+    const uint32_t rows = which == DOWN ? stored->columns : stored->columns / 2,
+                   columns = (uint32_t)tensor->shape[1];
+    if (!stored->encoding->to_floats || stored->scales || (which != DOWN && stored->columns % 2) ||
+        (uint64_t)rows * layer->import->experts > INT32_MAX / 2)
+        return sb_import_misfit(layer->import, tensor->name);
+    const size_t size = stored->encoding->block_bytes;
+    *matrix = sb_matrix_of(stored->encoding, rows, columns,
+                           sb_matrix_row(stored, expert * columns) + (which == UP ? rows * size : 0));
+    matrix->row_stride = size;
+    matrix->column_stride = stored->row_stride;
+    return SAMEBITS_OK;
+}
+
 /* One tensor holds each expert's gate and then its up, and another each one's down. */
 static sb_status find_stacked(const layer_experts *layer, int which, uint32_t expert, sb_matrix *matrix) {
     sb_tensor tensor;
     SB_TRY(find(layer, which == DOWN ? "experts.down_proj" : "experts.gate_up_proj", &tensor));
+    if (tensor.rank == 3 && tensor.shape[2] == layer->import->experts && is_transposed(layer, which, &tensor))
+        return find_transposed(layer, which, expert, &tensor, matrix);
     const uint32_t both = (uint32_t)tensor.shape[1], rows = which == DOWN ? both : both / 2;
     if (tensor.rank != 3 || tensor.shape[2] != layer->import->experts || (which != DOWN && both % 2))
         return sb_import_misfit(layer->import, tensor.name);

@@ -53,19 +53,6 @@ static sb_status derive_layer_types(const sb_import *import, const char *other_n
     return sb_import_set_list(import, SB_KEY_RECURRENT_LAYERS, SB_VALUE_BOOL, layers, recurrent);
 }
 
-/* Only pictures tell the axes apart, but llama.cpp needs the key. */
-static sb_status derive_rope_sections(const sb_import *import) {
-    static const int32_t usual[] = {11, 11, 10, 0};
-    const json_t *entries = sb_import_entry(import->config, "rope_scaling");
-    const json_t *given = sb_import_entry(
-        entries ? entries : sb_import_entry(import->config, "rope_parameters"), "mrope_section");
-    int32_t *sections = sb_source_allocate(import->source, sizeof usual, import->error);
-    SB_TRY_MEMORY(sections);
-    for (size_t i = 0; i < SB_COUNT(usual); i++)
-        sections[i] = given ? (int32_t)json_integer_value(json_array_get(given, i)) : usual[i];
-    return sb_import_set_list(import, "rope.dimension_sections", SB_VALUE_I32, SB_COUNT(usual), sections);
-}
-
 sb_status sb_import_copy_count(const sb_import *import, const char *entry, uint32_t usual, const char *key) {
     uint32_t count;
     SB_TRY(sb_import_count(import, import->config, entry, usual, &count));
@@ -89,7 +76,7 @@ sb_status sb_import_hybrid(sb_import *import, sb_hybrid_defaults usual) {
             sb_source_path(import->source));
     SB_TRY(sb_import_set_count(import, "ssm.inner_size", heads * SB_DELTA_WIDTH));
     SB_TRY(derive_layer_types(import, usual.attention_name));
-    SB_TRY(derive_rope_sections(import));
+    SB_TRY(sb_import_rope_sections(import, (const int32_t[]){11, 11, 10}));
     return sb_import_decoder(import, (sb_decoder_defaults){32768, 1e-6, usual.key_heads, 256,
                                                            .rope = {.partial = true, .fraction = 0.25}});
 }
@@ -191,7 +178,7 @@ const sb_import_tensor sb_shared_expert_tensors[] = {
     {0},
 };
 
-const sb_import_experts sb_hybrid_experts = {"mlp", {"gate_proj", "up_proj", "down_proj"}};
+const sb_import_experts sb_hybrid_experts = {"mlp", .names = {"gate_proj", "up_proj", "down_proj"}};
 
 sb_status sb_import_gated_attention(const sb_import *import, const char *stored_stem, const char *stem) {
     SB_TRY(sb_import_tensors(import, stored_stem, stem, head_norms));

@@ -69,7 +69,8 @@ sb_status sb_import_misfit(const sb_import *import, const char *name) {
 }
 
 static sb_status rearrange(const sb_import *import, unsigned rules, sb_tensor *tensor) {
-    if (sb_family_named(sb_text_of(import->importer->architecture))->traits.split_rotation)
+    if (rules & SB_IMPORT_HALF_SPLIT &&
+        sb_family_named(sb_text_of(import->importer->architecture))->traits.split_rotation)
         rules &= ~(unsigned)SB_IMPORT_HALF_SPLIT;
     const uint32_t outputs = tensor->rank == 1 ? tensor->matrix.columns : tensor->matrix.rows;
     if ((rules & SB_IMPORT_TRANSPOSED && (tensor->rank != 2 || !tensor->matrix.encoding->to_floats)) ||

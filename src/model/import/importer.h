@@ -42,7 +42,8 @@ typedef struct sb_import_tensor {
 /* An expert's tensors are BLOCK.experts.NUMBER.NAME.weight. */
 typedef struct sb_import_experts {
     const char *block;
-    const char *names[3]; /* gate, up, down */
+    const char *names[3];   /* gate, up, down */
+    bool may_be_transposed; /* where they are stacked */
 } sb_import_experts;
 
 /* A folder in which the language model is one part, and has the config's text_config. */
@@ -128,6 +129,9 @@ sb_status sb_import_number(const sb_import *import, const char *entry, uint32_t 
 /* Gives the count under a key that has been set. */
 uint32_t sb_import_known(const sb_import *import, const char *key);
 
+/* Copies the entries of a table, which may be NULL, from the import's config. */
+sb_status sb_import_copy_keys(const sb_import *import, const sb_import_key *rows);
+
 /* Checks the family's settings, and sets all keys. */
 sb_status sb_import_config(sb_import *import);
 
@@ -144,6 +148,9 @@ typedef struct sb_rope_dialect {
 
 /* Sets the rope.* keys, and adds the tensors of factors that the scaling needs. */
 sb_status sb_import_rope(const sb_import *import, sb_rope_dialect dialect, uint32_t context);
+
+/* Sets the pairs of each of RoPE's three axes. Only pictures tell those apart. */
+sb_status sb_import_rope_sections(const sb_import *import, const int32_t usual[3]);
 
 typedef struct sb_import_windows {
     uint32_t usual_window; /* where the config has no entry; a null entry means no window */

@@ -225,3 +225,15 @@ sb_status sb_import_rope(const sb_import *import, sb_rope_dialect dialect, uint3
     SB_TRY(sb_import_set_real(import, "rope.freq_base", rope.theta));
     return type == ROPE_DEFAULT ? SAMEBITS_OK : scalings[type](&rope);
 }
+
+sb_status sb_import_rope_sections(const sb_import *import, const int32_t usual[3]) {
+    const json_t *entries = sb_import_entry(import->config, "rope_scaling");
+    const json_t *given = sb_import_entry(
+        entries ? entries : sb_import_entry(import->config, "rope_parameters"), "mrope_section");
+    int32_t sections[4];
+    for (size_t i = 0; i < 4; i++)
+        sections[i] = given ? (int32_t)json_integer_value(json_array_get(given, i)) : i < 3 ? usual[i] : 0;
+    const sb_name key = sb_import_key_name(import, "rope.dimension_sections");
+    return sb_source_set(import->source, &(sb_value){key.text, SB_VALUE_I32, true, 4, sections},
+                         import->error);
+}

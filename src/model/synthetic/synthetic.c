@@ -1,4 +1,5 @@
 /* Finds the synthetic models by name, and writes the keys and tensors of those that are text models. */
+#include "model/vision/synthetic.h"
 #include "base/fpu.h"
 #include "base/sizes.h"
 #include "model/blocks/ngrams.h"
@@ -352,6 +353,19 @@ static sb_status choose_mix(synthesis *model, const char *type) {
     return SB_FAIL(model->writer.error, ARGUMENT, "there is no type '%s'; these are: %s", type, known);
 }
 
+/* Only a type that is one encoding applies to the tower, which is otherwise F16 as in most mmproj files. */
+static void add_tower(synthesis *model) {
+    const sb_shape *shape = model->shape;
+    const int32_t pairs = (int32_t)(shape->rotated ? shape->rotated : shape->head_width) / 2;
+    const int32_t sections[] = {pairs - pairs * 5 / 16 * 2, pairs * 5 / 16, pairs * 5 / 16, 0};
+    const sb_name key = sb_name_of("%s.rope.dimension_sections", shape->architecture);
+    if (shape->tower->kind->has_axes)
+        sb_write_value(&model->writer,
+                       &(sb_value){key.text, SB_VALUE_I32, true, SB_COUNT(sections), sections});
+    sb_synthesize_tower(&model->writer, shape->tower, shape->width,
+                        model->uniform ? model->uniform : &sb_encoding_f16);
+}
+
 static sb_status synthesize(synthesis *model, const char *type) {
     const sb_shape *shape = model->shape;
     sb_writer *writer = &model->writer;
@@ -390,6 +404,8 @@ static sb_status synthesize(synthesis *model, const char *type) {
     (model->family->synthesize_text ? model->family->synthesize_text : add_tensors)(model);
     if (shape->ngrams.heads)
         add_ngrams(model);
+    if (shape->tower)
+        add_tower(model);
     return writer->status;
 }
 

@@ -35,6 +35,7 @@ typedef struct sb_shape {
     sb_stream_sizes streams;
     sb_index_sizes index;
     sb_ngram_sizes ngrams;
+    const struct sb_tower_shape *tower; /* optional */
     const void *sizes; /* of its family's own type; a model that is no text model has no others */
 } sb_shape;
 

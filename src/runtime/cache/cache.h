@@ -26,6 +26,7 @@ typedef struct sb_cache_pool {
 typedef struct sb_kv_cache {
     sb_cache_pool pools[SB_CACHE_CLASSES];
     uint32_t cross_keys, window;
+    uint32_t whole_rows; /* the most that a sequence may have to compute in one step; its owner sets this */
 } sb_kv_cache;
 
 typedef struct sb_cache_options {
@@ -38,6 +39,10 @@ typedef struct sb_cache_options {
 
 /* The most pages of the window class that a sequence needs in order to go on. */
 uint32_t sb_window_pages(uint32_t window);
+
+static inline uint32_t sb_promised_window_pages(const sb_kv_cache *cache) {
+    return sb_window_pages(cache->window + cache->whole_rows);
+}
 
 /* Close the cache even after a failure. */
 sb_status sb_cache_open(sb_kv_cache *cache, sb_cache_options options, sb_error *error);

@@ -162,7 +162,8 @@ static uint32_t pages_needed(const sb_kv_cache *cache, uint32_t count, uint32_t 
 
 /* A newcomer pays for the pages that it reuses too, since those may be idle. */
 static uint32_t pages_charged(const sb_cache_lease *lease, uint32_t covered, uint32_t positions) {
-    const uint32_t count = lease->tables[SB_CACHE_WINDOW].count, most = sb_window_pages(lease->cache->window);
+    const uint32_t count = lease->tables[SB_CACHE_WINDOW].count,
+                   most = sb_promised_window_pages(lease->cache);
     const uint32_t had = SB_MAX(count - lease->window.first, count ? SB_DIVIDE_UP(covered, PAGE) : 0);
     const uint32_t needed = SB_MIN(SB_DIVIDE_UP(positions, PAGE), most);
     return needed - SB_MIN(needed, had);

@@ -29,24 +29,30 @@ static uint32_t offered_rows(sb_sequence *sequence) {
     return sb_sequence_ready_rows(sequence) + sequence->draft_tokens;
 }
 
+static uint32_t rows_left(const sb_session *session) {
+    return session->batch_rows - SB_MIN(session->batch_rows, session->runner.step.rows);
+}
+
 /* Adds as many of the offered rows as the limits allow, and returns whether there were any. */
 static bool add_chunk(sb_session *session, sb_sequence *sequence, uint32_t offered) {
     const sb_step *step = &session->runner.step;
     const sb_limits limits = session->runner.program.limits;
-    const uint32_t rows = SB_MIN(offered, limits.rows - step->rows);
+    const uint32_t rows = SB_MIN(offered, rows_left(session));
     if (!rows)
         return false;
     const uint32_t first_output = sb_sequence_first_output(sequence);
-    const uint32_t end = sb_cache_most_end(
-        &sequence->lease,
-        SB_MIN(sequence->lease.computed + rows, first_output + limits.outputs - step->outputs),
-        sb_sequence_known(sequence));
+    uint32_t last_seen;
+    const uint32_t wanted = sb_end_around_pictures(
+        sequence, SB_MIN(sequence->lease.computed + rows, first_output + limits.outputs - step->outputs),
+        &last_seen);
+    const uint32_t end = sb_cache_most_end(&sequence->lease, wanted, sb_sequence_known(sequence));
     sb_sequence_rows added = sb_cache_rows(&sequence->lease, end);
     added.outputs = end - SB_MIN(first_output, end);
-    if (!added.rows || !sb_runner_has_room(&session->runner, &added))
+    if (!added.rows || end <= last_seen || !sb_runner_has_room(&session->runner, &added))
         return false;
     sb_sequence_rows reserved = sb_cache_reserve(&sequence->lease, end, sb_sequence_known(sequence));
     reserved.outputs = added.outputs;
+    reserved.last_seen = last_seen;
     sb_runner_add(&session->runner, reserved);
     sb_batch *batch = &session->batch;
     batch->chunks[batch->chunk_count++] = (sb_chunk){sequence, end, step->rows, .outputs = added.outputs};
@@ -84,9 +90,7 @@ static sb_sequence *next_in_turn(const sb_session *session) {
 /* The others take turns at the rest of the step. Turns of many rows keep the kernels efficient. */
 static void add_long_prompts(sb_session *session, uint64_t allowance) {
     const sb_step *step = &session->runner.step;
-    const sb_limits limits = session->runner.program.limits;
-    for (sb_sequence *next;
-         allowance && step->rows < limits.rows && (next = next_in_turn(session)) != NULL;) {
+    for (sb_sequence *next; allowance && rows_left(session) && (next = next_in_turn(session)) != NULL;) {
         const uint32_t offered = offered_rows(next), unit = step->rows ? SHARED_TURN_ROWS : LONE_TURN_ROWS;
         const uint64_t cost = row_cost(next);
         const uint32_t rows = (uint32_t)SB_MIN(offered, SB_ROUND_UP(SB_DIVIDE_UP(allowance, cost), unit));
@@ -147,8 +151,7 @@ void sb_session_fill_batch(sb_session *session) {
     for (sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
         if (sb_sequence_is_decoding(sequence))
             add_chunk(session, sequence, offered_rows(sequence));
-    const uint64_t rows_left = session->runner.program.limits.rows - session->runner.step.rows;
-    if (rows_left)
-        add_long_prompts(session, add_short_prompts(session, rows_left * DOUBLING_DEPTH));
+    if (rows_left(session))
+        add_long_prompts(session, add_short_prompts(session, (uint64_t)rows_left(session) * DOUBLING_DEPTH));
     place_outputs(session);
 }

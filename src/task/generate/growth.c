@@ -66,7 +66,8 @@ static sb_status fit_pool(sb_session *session, sb_cache_class cache_class, uint3
 sb_status sb_session_fit(sb_session *session, uint32_t tokens, sb_error *error) {
     const uint32_t pages = SB_DIVIDE_UP(tokens, SB_BLOCK_KEYS), window = session->cache.window;
     if (window)
-        SB_TRY(fit_pool(session, SB_CACHE_WINDOW, SB_MIN(pages, sb_window_pages(window)), error));
+        SB_TRY(fit_pool(session, SB_CACHE_WINDOW, SB_MIN(pages, sb_promised_window_pages(&session->cache)),
+                        error));
     return fit_pool(session, SB_CACHE_PAGED, pages, error);
 }
 
@@ -94,7 +95,7 @@ static void make_room_in(sb_session *session, sb_cache_class cache_class, uint32
 
 /* A long prompt takes whole steps only if their pages are there beside its window. */
 static uint32_t pages_for_long_prompts(const sb_session *session) {
-    const uint32_t promised = sb_window_pages(session->cache.window);
+    const uint32_t promised = sb_promised_window_pages(&session->cache);
     const sb_sequence *next = session->waiting.first;
     uint64_t pages = next ? SB_MAX(next->length / SB_BLOCK_KEYS + 1, promised) - promised : 0;
     for (next = session->running.first; next; next = next->next)

@@ -1,67 +1,126 @@
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "task/generate/session.h"
+#include "task/tile_encoder.h"
 
 #include <stdlib.h>
 
 #define KNOWN_PICTURES 4096
 #define MOST_KEPT_TILES 256U
-#define MOST_KEPT_BYTES ((size_t)64 << 20)
+#define MOST_KEPT_BYTES ((size_t)256 << 20) /* but the latest tile is kept whatever its size */
 
-typedef struct kept_tile {
-    int64_t picture; /* its number, or 0 */
+typedef struct sb_encoded_tile {
+    size_t holders, bytes;
+    int64_t picture; /* its number */
     uint32_t tile;
-} kept_tile;
+    float rows[]; /* [projector][row][width] */
+} encoded_tile;
 
 /* Each new picture gets the next number, whose negative is its mark. No number is given twice, so pictures
  * cannot be confused as they could by a hash that fits a token. One that is forgotten only misses the caches.
  */
 struct sb_picture_reader {
     sb_tile_encoder encoder;
-    float *embeddings; /* a step's */
+    float *inputs; /* a step's embeddings, and then each of its addends */
     int64_t last_number;
     sb_digest known[KNOWN_PICTURES]; /* a ring, by number */
 
-    /* A ring of the latest tiles, since steps and cached prefixes may end inside one. */
-    kept_tile kept[MOST_KEPT_TILES];
-    float *kept_rows;
-    size_t kept_count, next_kept;
+    /* A ring of the latest tiles, since cached prefixes may end inside one. */
+    encoded_tile *kept[MOST_KEPT_TILES];
+    size_t first_kept, end_kept, kept_bytes;
 };
 
-/* A pass starts by gathering its tokens' embeddings. */
-static sb_id embeddings_of(const sb_session *session, const sb_text_pass *pass) {
-    return session->runner.program.ops[pass->first_op].gather.output;
+/* ---- Encoded tiles ---- */
+
+static void let_go(encoded_tile **tile) {
+    if (*tile && !--(*tile)->holders)
+        free(*tile);
+    *tile = NULL;
 }
 
-void sb_pictures_prepare(const sb_session *session, sb_builder *builder) {
-    for (size_t i = 0; i < SB_PASSES; i++)
-        if (session->passes[i].end_op && sb_vision_check(session->model, NULL) == SAMEBITS_OK)
-            sb_keep(builder, embeddings_of(session, &session->passes[i]));
+static void drop_oldest(sb_picture_reader *reader) {
+    encoded_tile **oldest = &reader->kept[reader->first_kept++ % MOST_KEPT_TILES];
+    reader->kept_bytes -= (*oldest)->bytes;
+    let_go(oldest);
 }
 
-static size_t tile_floats(const sb_session *session) {
-    return (size_t)sb_tile_rows(&session->model->vision->tower) * session->model->text.width;
+static void forget_cut(sb_pictures *self) {
+    sb_tiles_free(&self->tiles);
+    self->cut = NULL;
+}
+
+static sb_status encode(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
+                        uint32_t tile, sb_error *error) {
+    sb_picture_reader *reader = session->picture_reader;
+    const sb_tower *tower = &session->model->vision->tower;
+    if (self->cut != picture) {
+        forget_cut(self);
+        SB_TRY(sb_tiles_cut(tower, picture->bitmap, session->model->device->threads, &self->tiles, error));
+        self->cut = picture;
+    }
+    const double start = sb_seconds();
+    const size_t bytes =
+        sizeof(float) * tower->projector_count * sb_grid_size(picture->tiling.rows) * tower->output_width;
+    while (reader->first_kept < reader->end_kept &&
+           (reader->kept_bytes + bytes > MOST_KEPT_BYTES ||
+            reader->end_kept - reader->first_kept == MOST_KEPT_TILES))
+        drop_oldest(reader);
+    encoded_tile *made = self->current = sb_allocate(1, sizeof *made + bytes, error);
+    SB_TRY_MEMORY(made);
+    *made = (encoded_tile){1, bytes, .tile = tile};
+    SB_TRY(sb_encode_tile(&reader->encoder, session->model, &self->tiles, tile, made->rows, error));
+    made->picture = picture->number;
+    made->holders++;
+    reader->kept[reader->end_kept++ % MOST_KEPT_TILES] = made;
+    reader->kept_bytes += bytes;
+    session->totals.picture_tiles++;
+    session->totals.picture_seconds += sb_seconds() - start;
+    return SAMEBITS_OK;
+}
+
+static bool is_tile(const encoded_tile *encoded, const sb_picture_entry *picture, uint32_t tile) {
+    return encoded && encoded->picture == picture->number && encoded->tile == tile;
+}
+
+static sb_status make_current(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
+                              uint32_t tile, sb_error *error) {
+    const sb_picture_reader *reader = session->picture_reader;
+    if (is_tile(self->current, picture, tile))
+        return SAMEBITS_OK;
+    let_go(&self->current);
+    for (size_t i = 0; i < MOST_KEPT_TILES; i++) {
+        if (is_tile(reader->kept[i], picture, tile)) {
+            self->current = reader->kept[i];
+            self->current->holders++;
+            return SAMEBITS_OK;
+        }
+    }
+    return encode(session, self, picture, tile, error);
+}
+
+/* ---- Sequences ---- */
+
+static size_t input_floats(const sb_session *session) {
+    return (size_t)session->runner.program.limits.rows * session->model->text.width;
 }
 
 static sb_status open_reader(sb_session *session, sb_error *error) {
     if (!session->picture_reader)
         SB_TRY_MEMORY(session->picture_reader = sb_allocate(1, sizeof *session->picture_reader, error));
     sb_picture_reader *reader = session->picture_reader;
-    if (!reader->embeddings)
-        SB_TRY_MEMORY(reader->embeddings = sb_allocate(session->runner.program.limits.rows,
-                                                       session->model->text.width * sizeof(float), error));
-    const size_t tile_bytes = tile_floats(session) * sizeof(float);
-    reader->kept_count = SB_MIN(SB_DIVIDE_UP(MOST_KEPT_BYTES, tile_bytes), MOST_KEPT_TILES);
-    if (!reader->kept_rows)
-        SB_TRY_MEMORY(reader->kept_rows = sb_allocate(reader->kept_count, tile_bytes, error));
-    return sb_tile_encoder_open(&reader->encoder, session->model, error);
+    if (!reader->inputs)
+        SB_TRY_MEMORY(reader->inputs = sb_allocate(1 + session->picture_inputs.addend_count,
+                                                   input_floats(session) * sizeof(float), error));
+    return SAMEBITS_OK;
 }
 
 void sb_picture_reader_free(sb_picture_reader *reader) {
     if (!reader)
         return;
     sb_tile_encoder_close(&reader->encoder);
-    free(reader->embeddings);
-    free(reader->kept_rows);
+    while (reader->first_kept < reader->end_kept)
+        drop_oldest(reader);
+    free(reader->inputs);
     free(reader);
 }
 
@@ -77,11 +136,11 @@ static int64_t number_of(sb_picture_reader *reader, const sb_bitmap *picture, co
     return reader->last_number;
 }
 
+/* The encoder gets its room now, so that a picture which is too large fails no other request. */
 sb_status sb_pictures_open(sb_sequence *sequence, const samebits_request *request, sb_error *error) {
     if (!request->image_count)
         return SAMEBITS_OK;
     sb_session *session = sequence->session;
-    const sb_tower *tower = &session->model->vision->tower;
     SB_TRY(open_reader(session, error));
     sb_pictures *self = sequence->pictures =
         sb_allocate(1, sizeof *self + request->image_count * sizeof *self->entries, error);
@@ -90,19 +149,24 @@ sb_status sb_pictures_open(sb_sequence *sequence, const samebits_request *reques
     sequence->lease.marks = self->marks = sb_allocate(sequence->prompt_length, sizeof *self->marks, error);
     self->ranks = sb_allocate(sequence->prompt_length, sizeof *self->ranks, error);
     SB_TRY_MEMORY(self->marks && self->ranks);
-    for (uint32_t position = 0, rank = 0; self->count < request->image_count;) {
-        const sb_bitmap *picture = request->images[self->count];
-        const int64_t number = number_of(session->picture_reader, picture, sequence);
-        self->entries[self->count++] = (sb_picture_entry){sb_bitmap_hold(picture), number};
+    for (uint32_t position = 0; self->count < request->image_count;) {
+        const sb_bitmap *bitmap = request->images[self->count];
+        const int64_t number = number_of(session->picture_reader, bitmap, sequence);
+        sb_picture_entry *picture = &self->entries[self->count++];
+        *picture = (sb_picture_entry){sb_bitmap_hold(bitmap), number,
+                                      .tiling = sb_tiling_of(&session->model->vision->tower, bitmap)};
         /* Once the marks have run out, new pictures stay out of prefix caching. */
         sequence->lease.is_private |= number > INT32_MAX;
-        const int32_t mark = -(int32_t)SB_MIN(number, INT32_MAX);
-        for (const uint32_t end = rank + sb_picture_rows(tower, picture); rank < end; position++) {
+        for (uint32_t rank = 0; rank < sb_tiling_rows(picture->tiling); position++) {
             if (sequence->tokens[position] != self->token)
                 continue;
-            self->marks[position] = mark;
+            picture->start = rank ? picture->start : position;
+            self->marks[position] = -(int32_t)SB_MIN(number, INT32_MAX);
             self->ranks[position] = rank++;
         }
+        picture->end = position;
+        SB_TRY(sb_tile_encoder_open(&session->picture_reader->encoder, session->model,
+                                    sb_grid_size(picture->tiling.rows), error));
     }
     return SAMEBITS_OK;
 }
@@ -113,82 +177,85 @@ void sb_pictures_free(sb_pictures *pictures) {
     for (size_t i = 0; i < pictures->count; i++)
         sb_bitmap_release(pictures->entries[i].bitmap);
     sb_tiles_free(&pictures->tiles);
+    let_go(&pictures->current);
     free(pictures->marks);
     free(pictures->ranks);
     free(pictures);
 }
 
-static void forget_tiles(sb_pictures *self) {
-    sb_tiles_free(&self->tiles);
-    self->cut = NULL;
-}
+/* ---- Steps ---- */
 
-static sb_status encode(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
-                        uint32_t tile, size_t *place, sb_error *error) {
-    sb_picture_reader *reader = session->picture_reader;
-    const sb_vision *vision = session->model->vision;
-    if (self->cut != picture) {
-        forget_tiles(self);
-        SB_TRY(sb_tiles_cut(&vision->tower, picture->bitmap, session->model->device->threads, &self->tiles,
-                            error));
-        self->cut = picture;
-    }
-    *place = reader->next_kept;
-    reader->next_kept = *place + 1 < reader->kept_count ? *place + 1 : 0;
-    reader->kept[*place].picture = 0;
-    SB_TRY(sb_encode_tile(&reader->encoder, vision, &self->tiles, tile,
-                          reader->kept_rows + *place * tile_floats(session), error));
-    reader->kept[*place] = (kept_tile){picture->number, tile};
-    session->totals.picture_tiles++;
-    return SAMEBITS_OK;
-}
-
-/* `rank` counts through the rows of all the sequence's pictures. */
-static sb_status copy_row(sb_session *session, sb_pictures *self, uint32_t rank, float *row,
-                          sb_error *error) {
-    const sb_picture_reader *reader = session->picture_reader;
-    const sb_tower *tower = &session->model->vision->tower;
+static sb_status copy_row(sb_session *session, sb_pictures *self, uint32_t row, sb_error *error) {
+    const uint32_t position = session->runner.positions[row], rank = self->ranks[position];
     const sb_picture_entry *picture = self->entries;
-    uint32_t rows;
-    for (; rank >= (rows = sb_picture_rows(tower, picture->bitmap)); picture++)
-        rank -= rows;
-    const size_t tile_rows = sb_tile_rows(tower), width = tower->output_width;
-    const uint32_t tile = (uint32_t)(rank / tile_rows);
-    size_t place = 0;
-    while (place < reader->kept_count &&
-           (reader->kept[place].picture != picture->number || reader->kept[place].tile != tile))
-        place++;
-    if (place == reader->kept_count)
-        SB_TRY(encode(session, self, picture, tile, &place, error));
-    memcpy(row, reader->kept_rows + (place * tile_rows + rank % tile_rows) * width, width * sizeof *row);
-    if (rank + 1 == rows)
-        forget_tiles(self);
+    while (position >= picture->end)
+        picture++;
+    const size_t rows = sb_grid_size(picture->tiling.rows), width = session->model->text.width;
+    SB_TRY(make_current(session, self, picture, (uint32_t)(rank / rows), error));
+    for (size_t i = 0; i <= session->picture_inputs.addend_count; i++)
+        memcpy(session->picture_reader->inputs + i * input_floats(session) + row * width,
+               self->current->rows + (i * rows + rank % rows) * width, width * sizeof(float));
+    if (session->model->vision->tower.kind->is_padding)
+        session->runner.tokens[row] = 0;
+    if (position + 1 == picture->end) {
+        forget_cut(self);
+        let_go(&self->current);
+    }
     return SAMEBITS_OK;
 }
 
-sb_status sb_pictures_embed(sb_session *session, sb_text_pass *pass, sb_error *error) {
-    if (!session->picture_reader)
-        return SAMEBITS_OK;
+static bool is_in_picture(const sb_sequence *sequence, uint32_t position) {
+    return sequence->pictures && position < sequence->prompt_length && sequence->pictures->marks[position];
+}
+
+static sb_status put_pictures(sb_session *session, sb_text_pass *pass, sb_error *error) {
     const sb_runner *runner = &session->runner;
-    const sb_id buffer = embeddings_of(session, pass);
+    sb_picture_inputs *own = &session->picture_inputs;
     const size_t width = session->model->text.width;
-    float *embeddings = session->picture_reader->embeddings;
-    bool is_gathered = false;
+    float *inputs = session->picture_reader->inputs;
+    const sb_id embeddings = sb_embeddings_of(session, pass);
+    SB_TRY(sb_runner_run(runner, pass->first_op, pass->first_op + 1, error));
+    SB_TRY(sb_runner_read_packed(runner, embeddings, runner->step.rows, inputs, error));
+    pass->first_op++;
     const sb_chunk *chunk = session->batch.chunks;
     for (uint32_t row = 0; row < runner->step.rows; row++) {
         chunk += row == chunk->end_row;
-        sb_pictures *pictures = chunk->sequence->pictures;
-        const uint32_t position = runner->positions[row];
-        if (!pictures || position >= chunk->sequence->prompt_length || !pictures->marks[position])
-            continue;
-        if (!is_gathered) {
-            SB_TRY(sb_runner_run(runner, pass->first_op, pass->first_op + 1, error));
-            SB_TRY(sb_runner_read_packed(runner, buffer, runner->step.rows, embeddings, error));
-            is_gathered = true;
-        }
-        SB_TRY(copy_row(session, pictures, pictures->ranks[position], embeddings + row * width, error));
+        if (is_in_picture(chunk->sequence, runner->positions[row]))
+            SB_TRY(copy_row(session, chunk->sequence->pictures, row, error));
+        else
+            for (size_t i = 1; i <= own->addend_count; i++)
+                memset(inputs + i * input_floats(session) + row * width, 0, width * sizeof *inputs);
     }
-    pass->first_op += is_gathered;
-    return is_gathered ? sb_runner_write_packed(runner, buffer, runner->step.rows, embeddings, error)
-                       : SAMEBITS_OK;
+    own->stale_rows = own->addend_count ? SB_MAX(own->stale_rows, runner->step.rows) : 0;
+    for (size_t i = 0; i <= own->addend_count; i++)
+        SB_TRY(sb_runner_write_packed(runner, i ? own->addends[i - 1] : embeddings, runner->step.rows,
+                                      inputs + i * input_floats(session), error));
+    return SAMEBITS_OK;
+}
+
+static sb_status clear_addends(sb_session *session, sb_error *error) {
+    sb_picture_inputs *own = &session->picture_inputs;
+    const size_t stride = sb_runner_stride(&session->runner, own->addends[0]);
+    float *zeros = sb_allocate(own->stale_rows, stride * sizeof *zeros, error);
+    sb_status status = zeros ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+    for (size_t i = 0; status == SAMEBITS_OK && i < own->addend_count; i++)
+        status = sb_runner_write(&session->runner, own->addends[i], own->stale_rows, zeros, error);
+    own->stale_rows = status == SAMEBITS_OK ? 0 : own->stale_rows;
+    free(zeros);
+    return status;
+}
+
+sb_status sb_pictures_embed(sb_session *session, sb_text_pass *pass, sb_error *error) {
+    const sb_runner *runner = &session->runner;
+    bool has_pictures = false;
+    for (uint32_t i = 0; i < session->batch.chunk_count; i++) {
+        const sb_chunk *chunk = &session->batch.chunks[i];
+        const uint32_t first_row = runner->sequences[i].first_row;
+        sb_place_rows(chunk->sequence, first_row, chunk->end_row);
+        for (uint32_t row = first_row; chunk->sequence->pictures && row < chunk->end_row; row++)
+            has_pictures |= is_in_picture(chunk->sequence, runner->positions[row]);
+    }
+    if (has_pictures)
+        return put_pictures(session, pass, error);
+    return session->picture_inputs.stale_rows ? clear_addends(session, error) : SAMEBITS_OK;
 }

@@ -67,9 +67,9 @@ static void choose_windows(sb_session *session, sb_cache_options *cache) {
     if (!window || options->context / 2 < (uint64_t)sb_window_pages(window) * SB_BLOCK_KEYS ||
         sb_program_has_states(program))
         return;
-    const uint64_t pages =
-        (uint64_t)sb_window_pages(window) * options->sequences * (options->keep_cache ? 2 : 1) +
-        SB_DIVIDE_UP(program->limits.rows, SB_BLOCK_KEYS);
+    const uint64_t pages = (uint64_t)sb_window_pages(window + session->cache.whole_rows) *
+                               options->sequences * (options->keep_cache ? 2 : 1) +
+                           SB_DIVIDE_UP(program->limits.rows, SB_BLOCK_KEYS);
     cache->window = window;
     cache->pages[SB_CACHE_WINDOW] = (uint32_t)SB_MIN(pages, program->limits.pages);
     sb_use_window_class(program, cache->pages[SB_CACHE_WINDOW]);
@@ -87,14 +87,17 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
     session->provisional_tokens += session->options.draft_tokens;
     sb_limits limits;
     SB_TRY(choose_limits(&model->text, &session->options, &limits, error));
+    session->batch_rows = limits.rows;
+    sb_pictures_widen(session, &limits);
     sb_builder builder = sb_runner_record(&session->runner, model->weights, limits, error);
     session->runner.program.caches_grow = true;
     SB_TRY(sb_lora_scales_open(&session->lora_scales, &model->loras, &builder));
+    sb_pictures_begin(session, &builder);
     SB_TRY(sb_text_model_record(&model->text, session->options.context, &builder, session->passes));
     builder.adapter_scales = NULL; /* A drafter's steps have other rows. */
-    sb_pictures_prepare(session, &builder);
     if (session->drafter && session->drafter->open)
         SB_TRY(session->drafter->open(session, &builder));
+    sb_pictures_prepare(session, &builder);
     /* A dump shows the outputs in their order, which must be the same on every device. */
     if (model->loaded.device->traits.samples && !options.trace)
         SB_TRY(sb_device_sampler_open(&session->device_sampler, &builder,

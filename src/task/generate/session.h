@@ -97,11 +97,13 @@ typedef struct sb_batch {
 struct samebits_session {
     sb_model *model;
     samebits_session_options options;
+    uint32_t batch_rows; /* that a step takes; only a picture that is seen whole goes beyond them */
     sb_runner runner;
     sb_text_pass passes[SB_PASSES];
     sb_batch batch;
     sb_device_sampler device_sampler;
     sb_kv_cache cache;
+    sb_picture_inputs picture_inputs;
     sb_picture_reader *picture_reader;
     sb_lora_scales lora_scales;
     uint64_t next_growth[SB_CACHE_CLASSES]; /* the first step at which each class tries again to grow */
@@ -177,10 +179,15 @@ static inline const sb_text_pass *sb_current_pass(const sb_session *session) {
     return &session->passes[session->batch.pass];
 }
 
+/* A pass starts by gathering its tokens' embeddings. */
+static inline sb_id sb_embeddings_of(const sb_session *session, const sb_text_pass *pass) {
+    return session->runner.program.ops[pass->first_op].gather.output;
+}
+
 /* Returns the first position that the sequence may not compute now. */
 static inline uint32_t sb_sequence_barrier(const sb_sequence *sequence) {
     const bool is_long = sequence->lease.scope.pass == SB_LONG_PASS;
-    return SB_MIN(sequence->held_at,
+    return SB_MIN(sequence->pictures ? sb_before_split(sequence, sequence->held_at) : sequence->held_at,
                   is_long ? UINT32_MAX : sb_first_pass_end(&sequence->session->model->text));
 }
 

@@ -156,7 +156,7 @@ static sb_status split_heads(const sb_import *import, const char *stored_stem, c
 }
 
 static sb_status import_experts(const sb_import *import, const char *stored_stem, const char *stem) {
-    static const sb_import_experts names = {"mlp", {"gate_proj", "up_proj", "down_proj"}};
+    static const sb_import_experts names = {"mlp", .names = {"gate_proj", "up_proj", "down_proj"}};
     SB_TRY(sb_import_layer_experts(import, &names, stored_stem, stem));
     if (sb_import_known(import, "expert_gating_func") == 2)
         SB_TRY(sb_import_row(import, stored_stem, stem,

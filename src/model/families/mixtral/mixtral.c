@@ -2,7 +2,7 @@
 #include "model/family.h"
 #include "model/import/decoder.h"
 
-static const sb_import_experts experts = {"block_sparse_moe", {"w1", "w3", "w2"}};
+static const sb_import_experts experts = {"block_sparse_moe", .names = {"w1", "w3", "w2"}};
 
 static sb_status derive(sb_import *import) {
     SB_TRY(sb_import_window(import, (sb_import_windows){0}));

@@ -145,6 +145,7 @@ static sb_status follow_drafts(sb_session *session, draft_round *round, sb_error
             continue;
         }
         sequence->drafting.row = sb_runner_add(&session->runner, added);
+        sb_place_rows(sequence, sequence->drafting.row, sequence->drafting.row + 1);
         tokens[round->count] = sequence->tokens[position + 1];
         round->sequences[round->count++] = sequence;
     }
