@@ -29,9 +29,10 @@ typedef struct samebits_trace_record {
 
 typedef struct samebits_session_options {
     size_t size;
-    uint32_t context;    /* most tokens in a sequence; default: the trained context, within cache_tokens */
-    uint32_t sequences;  /* most that run at once, while the rest queue; default 1 */
-    uint32_t batch_rows; /* most rows in one step, but for a picture of Gemma's; default 512 */
+    uint32_t context;   /* most tokens in a sequence; default: the trained context, within cache_tokens */
+    uint32_t sequences; /* most that run at once, while the rest queue; default 1 */
+    uint32_t
+        batch_rows; /* most rows in one step, but for a picture of Gemma's; default 512, or 2048 on a GPU */
     /* Shared by all sequences, and at least one context. By default it grows with use, as far as the device
      * has free memory. When it runs out, the youngest sequences wait, and are recomputed later. */
     uint32_t cache_tokens;
@@ -148,6 +149,8 @@ typedef struct samebits_session_stats {
     uint64_t evictions, recomputed_tokens;
     uint64_t picture_tiles; /* that the vision tower has encoded */
     double picture_seconds; /* that it took for them */
+
+    uint64_t batch_rows; /* the option, or its default */
 } samebits_session_stats;
 
 SAMEBITS_API void samebits_session_get_stats(const samebits_session *session, samebits_session_stats *stats);

@@ -14,7 +14,7 @@ SAMEBITS_API samebits_status samebits_sequence_receipt(const samebits_sequence *
 
 typedef struct samebits_verify_options {
     size_t size;
-    uint32_t batch_rows; /* most rows in one step; default 512 */
+    uint32_t batch_rows; /* most rows in one step; default 512, or 2048 on a GPU */
     samebits_progress progress;
     void *progress_context;
     /* A receipt names its pictures by their hashes, and finds them among these, in any order. */

@@ -52,6 +52,7 @@ samebits_status samebits_session_step(samebits_session *session, samebits_error 
 void samebits_session_get_stats(const samebits_session *session, samebits_session_stats *stats) {
     const sb_cache_pool *pool = &session->cache.pools[SB_CACHE_PAGED];
     samebits_session_stats ours = session->totals;
+    ours.batch_rows = session->options.batch_rows;
     ours.running = session->running.count;
     ours.waiting = session->waiting.count;
     ours.cache_tokens = (uint64_t)pool->usable * SB_BLOCK_KEYS;

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SESSION_BATCH_ROWS 512
-
 typedef struct bench {
     cli_engine *engine;
     double load_seconds;
@@ -100,9 +98,11 @@ static bool measure(bench *state, workload work, double *rate) {
 static bool print_json(const bench *state, uint32_t prompt, double prefill, double decode) {
     const cli_engine *engine = state->engine;
     const cli_options *options = engine->options;
-    const double session_rows = options->batch_rows ? (double)options->batch_rows : SESSION_BATCH_ROWS;
+    samebits_session_stats stats = {.size = sizeof stats};
+    if (engine->session)
+        samebits_session_get_stats(engine->session, &stats);
     const bench_field fields[] = {
-        {"batch_rows", engine->embedder ? engine->embedder_info.batch_rows : session_rows},
+        {"batch_rows", (double)(engine->embedder ? engine->embedder_info.batch_rows : stats.batch_rows)},
         {"sequences", state->sequence_count},
         {"depth", state->depth},
         {"prompt_tokens", prompt},

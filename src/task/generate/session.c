@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define DEFAULT_BATCH_ROWS 512U
+#define HOST_BATCH_ROWS 512U
+#define GPU_BATCH_ROWS 2048U
 #define MOST_BATCH_ROWS 32768U
 #define MOST_CACHE_TOKENS ((uint64_t)1 << 30)
 #define MOST_GROWN_TOKENS ((uint64_t)1 << 22) /* unless one context has more */
@@ -22,8 +23,6 @@ static sb_status choose_limits(const sb_text_model *model, samebits_session_opti
             SB_MIN(model->trained_context, options->cache_tokens ? options->cache_tokens : UINT32_MAX);
     if (!options->sequences)
         options->sequences = 1;
-    if (!options->batch_rows)
-        options->batch_rows = DEFAULT_BATCH_ROWS;
     if (model->context_is_fixed && options->context > model->trained_context)
         return SB_FAIL(error, ARGUMENT, "a context of %u tokens is beyond this model; use at most %u",
                        options->context, model->trained_context);
@@ -83,6 +82,9 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
         return SB_FAIL(error, UNSUPPORTED,
                        "%s: this model has no logits and generates no text; use it to embed or rerank",
                        sb_source_path(model->source));
+    if (!options.batch_rows)
+        session->options.batch_rows =
+            model->loaded.device->traits.wants_large_steps ? GPU_BATCH_ROWS : HOST_BATCH_ROWS;
     session->drafter = sb_choose_drafter(&model->text, &session->options);
     session->provisional_tokens += session->options.draft_tokens;
     sb_limits limits;
