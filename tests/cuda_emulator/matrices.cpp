@@ -81,7 +81,7 @@ void add_tile(const Product *const *lanes, const Lines<ROWS> &a, Lines<COLUMNS> 
 void multiply_from_shared(const Product *const *lanes) {
     const auto field = [&](int bit) { return uint32_t(lanes[0]->description >> bit & 0x3fff) * 16; };
     const Lines<ROWS> a = rows_of(lanes);
-    for (int tile = 0; tile < 8; tile++) {
+    for (int tile = 0; tile < lanes[0]->tiles; tile++) {
         Lines<COLUMNS> b;
         for (int half = 0; half < 2; half++) {
             const uint8_t *matrix = shared_at(field(0) + half * field(16) + tile * field(32), 128, 16);

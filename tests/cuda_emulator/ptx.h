@@ -102,6 +102,7 @@ struct Product {
     uint32_t a[4], b[2];
     uint64_t description;
     bool adds, transposed;
+    int tiles = 1;
 };
 
 void load_matrices(uint32_t (&words)[4], uint32_t row, bool transposed);
@@ -139,10 +140,11 @@ inline uint64_t unless_float(const float &) {
 
 template <Type TYPE, bool TRANSPOSED, class Sum, class... Operands>
 void wgmma(Sum &first, const Operands &...operands) {
-    const uint64_t all[] = {unless_float(operands)...}, *last = all + 31; // past the other sums
+    constexpr int SUMS = 1 + sizeof...(operands) - 6;
+    const uint64_t all[] = {unless_float(operands)...}, *last = all + SUMS - 1; // past the other sums
     const uint32_t a0 = uint32_t(last[0]), a1 = uint32_t(last[1]), a2 = uint32_t(last[2]),
                    a3 = uint32_t(last[3]);
-    start_product({TYPE, &first, {a0, a1, a2, a3}, {}, last[4], last[5] != 0, TRANSPOSED});
+    start_product({TYPE, &first, {a0, a1, a2, a3}, {}, last[4], last[5] != 0, TRANSPOSED, SUMS / 4});
 }
 
 } // namespace emulator

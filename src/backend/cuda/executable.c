@@ -49,6 +49,12 @@ static void size_op_scratch(sb_cuda_executable *executable, const sb_program *pr
     } else if (op->kind == SB_OP_ARGMAX) {
         const size_t rows = sb_row_capacity(program, sb_buffer_of(program, op->argmax.input));
         sb_gpu_need(&scratch[SB_CUDA_CANDIDATES], rows * CANDIDATE_BYTES);
+    } else if (op->kind == SB_OP_QUANTIZE && op->quantize.input.routes &&
+               op->quantize.input.norm.kind != SB_NORM_NONE) {
+        const sb_buffer *input = sb_buffer_of(program, op->quantize.input.rows);
+        const size_t rows = sb_row_capacity(program, input);
+        if (rows >= SB_CUDA_MANY_ROWS)
+            sb_gpu_need(&scratch[SB_CUDA_NORMALIZED], rows * input->stride * sizeof(float));
     } else if (op->kind == SB_OP_ROUTE) {
         const sb_buffer routed = {.choices = sb_buffer_of(program, op->route.output)->width / 2,
                                   .experts = sb_route_experts(program, &op->route)};

@@ -80,7 +80,8 @@ static bool is_small_pair(const launcher *self, const sb_op *op) {
         return false;
     const sb_cuda_matmul first = sb_cuda_matmul_of(self, &op[1].matmul),
                          second = sb_cuda_matmul_of(self, &op[3].matmul);
-    return first.tokens && second.tokens && sb_cuda_has_few_rows(&first) && sb_cuda_has_few_rows(&second);
+    return first.tokens && second.tokens && sb_cuda_has_few_rows(self->queue, &first) &&
+           sb_cuda_has_few_rows(self->queue, &second);
 }
 
 static void launch_matmuls_of_pair(const launcher *self, const sb_op *pair) {

@@ -97,6 +97,7 @@ typedef enum sb_cuda_scratch {
     SB_CUDA_CANDIDATES,
     SB_CUDA_ORDER,
     SB_CUDA_SCORES,
+    SB_CUDA_NORMALIZED,
     SB_CUDA_SCRATCH_RANGES
 } sb_cuda_scratch;
 

@@ -89,6 +89,8 @@ typedef struct sb_cuda_quantize {
     const uint32_t *selection; /* optional: the input row of each row */
     uint32_t copies;           /* of each input row */
     const uint32_t *slots;     /* optional: the operand row of each row */
+    const uint32_t *choices;   /* with `slots`: the row of each operand row that is in use */
+    sb_cuda_rows normalized;   /* with `slots`, a norm and many rows: scratch for the input's rows */
     uint32_t operand_rows;
     sb_cuda_norm norm;
     const float *column_scales;
@@ -146,16 +148,11 @@ typedef struct sb_cuda_matmul {
     uint32_t tokens;
     uint32_t count;
     sb_cuda_product products[SB_MAX_PRODUCTS];
-    sb_cuda_order order; /* with it, `tokens` counts slots, and each matrix describes the first expert's */
-    uint32_t likely_tasks;
-    bool knows_tasks;   /* there are exactly so many */
-    bool order_settled; /* an earlier matmul has waited for the order, so this one need not */
+    sb_cuda_order order;   /* with it, `tokens` counts slots, and each matrix describes the first expert's */
+    uint32_t likely_tasks; /* there are no more */
+    bool knows_tasks;      /* there are exactly so many */
+    bool order_settled;    /* an earlier matmul has waited for the order, so this one need not */
 } sb_cuda_matmul;
-
-static inline bool sb_cuda_has_few_rows(const sb_cuda_matmul *matmul) {
-    return matmul->order.tasks ? matmul->order.task_tokens < SB_CUDA_LARGE_TASK_TOKENS
-                               : matmul->tokens <= SB_CUDA_MOST_FEW_ROWS;
-}
 
 typedef struct sb_cuda_conv {
     const uint8_t *operand;
@@ -394,6 +391,13 @@ void sb_cuda_launch_argmax(const sb_cuda_queue *queue, const sb_cuda_argmax *arg
 void sb_cuda_launch_draws(const sb_cuda_queue *queue, const sb_cuda_draws *draws);
 void sb_cuda_launch_probe(const sb_cuda_queue *queue, sb_cuda_probe *on_device);
 
+/* On Hopper, the relay takes products of one usual format's kind, in tiles of these rows and 16, 32, 48 or 64
+ * tokens. */
+#define SB_CUDA_RELAY_ROWS 64
+void sb_cuda_launch_relay(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul, uint32_t tile_tokens);
+
+bool sb_cuda_has_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
+
 /* It takes one matmul, or two that do not depend on each other. */
 void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmuls, uint32_t count);
 
@@ -427,6 +431,7 @@ void sb_cuda_launch_sparse_attention(const sb_cuda_queue *queue, const sb_cuda_a
 bool sb_cuda_launch_hopper_conv(const sb_cuda_queue *queue, const sb_cuda_conv *conv);
 bool sb_cuda_launch_swapped(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul,
                             const sb_cuda_destination *destination);
+bool sb_cuda_launch_short_experts(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normalize *norm,
                               const sb_cuda_quantize *quantize);
 bool sb_cuda_launch_route_and_quantize(const sb_cuda_queue *queue, const sb_cuda_route *route,

@@ -57,12 +57,15 @@ static bool has_minimums(const launcher *self, const sb_op *op) {
 sb_cuda_quantize sb_cuda_quantize_of(const launcher *self, const sb_op *whole) {
     const sb_quantize_op *op = &whole->quantize;
     const sb_buffer *output = buffer_of(self, op->output);
+    const sb_cuda_order order = order_of(self, output->experts, output->choices);
     return (sb_cuda_quantize){
         .input = rows_of(self, op->input.rows),
         .gate = rows_of(self, op->input.gate),
         .selection = op->input.outputs_only ? self->words + self->layout.output_rows : NULL,
         .copies = sb_row_copies(self->program, op),
-        .slots = order_of(self, output->experts, output->choices).slots,
+        .slots = order.slots,
+        .choices = order.choices,
+        .normalized = {scratch_of(self, SB_CUDA_NORMALIZED), buffer_of(self, op->input.rows)->stride},
         .operand_rows = operand_rows(self, op->output),
         .norm = norm_of(self, op->input.norm),
         .column_scales = self->weights[op->column_scales].vector,
@@ -210,15 +213,21 @@ sb_cuda_matmul sb_cuda_matmul_of(const launcher *self, const sb_matmul_op *op) {
     return matmul;
 }
 
+static void launch_matmul(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul) {
+    if (sb_cuda_launch_short_experts(queue, matmul))
+        return;
+    if (sb_cuda_has_few_rows(queue, matmul))
+        sb_cuda_launch_few_rows(queue, matmul, 1);
+    else if (!queue->warpgroups)
+        sb_cuda_launch_tiled(queue, matmul);
+    else if (matmul->order.tasks || matmul->tokens <= SB_CUDA_MOST_FEW_ROWS ||
+             !sb_cuda_launch_swapped(queue, matmul, &(sb_cuda_destination){.kind = SB_CUDA_TO_FLOATS}))
+        sb_cuda_launch_hopper(queue, matmul);
+}
+
 static void sb_cuda_matmul_op(const launcher *self, const sb_matmul_op *op) {
     const sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
-    if (sb_cuda_has_few_rows(&matmul))
-        sb_cuda_launch_few_rows(self->queue, &matmul, 1);
-    else if (!self->queue->warpgroups)
-        sb_cuda_launch_tiled(self->queue, &matmul);
-    else if (op->routes ||
-             !sb_cuda_launch_swapped(self->queue, &matmul, &(sb_cuda_destination){.kind = SB_CUDA_TO_FLOATS}))
-        sb_cuda_launch_hopper(self->queue, &matmul);
+    launch_matmul(self->queue, &matmul);
     for (uint32_t i = 0; i < op->count; i++)
         sb_cuda_finish_product(self, &op->products[i]);
 }

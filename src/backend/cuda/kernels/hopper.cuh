@@ -67,26 +67,31 @@ class Ring {
     }
 };
 
-// Two warpgroups take turns at the matrix units. Left alone they fall into step, and then both multiply
-// and both scale at the same time.
-struct Baton {
+// Warpgroups take turns in a circle, from the first.
+template <uint32_t GROUPS>
+struct Relay {
     uint32_t group;
 
-    SB_DEVICE Baton() : group(warp_index() / 4) {
-        if (group == 1)
+    SB_DEVICE Relay() : group(warp_index() / 4) {
+        if (group == GROUPS - 1)
             pass();
     }
     SB_DEVICE void take() const {
         meet_at<256>(1 + group);
     }
     SB_DEVICE void pass() const {
-        asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+        asm volatile("bar.arrive %0, 256;" ::"r"(GROUPS == 2 ? 2 - group : 1 + (group + 1) % GROUPS)
+                     : "memory");
     }
-    SB_DEVICE void finish() const {
-        if (group == 0)
+    SB_DEVICE void finish(uint32_t turns = 0) const {
+        if (group == turns % GROUPS)
             take();
     }
 };
+
+// Two warpgroups take turns at the matrix units. Left alone they fall into step, and then both multiply
+// and both scale at the same time.
+using Baton = Relay<2>;
 
 template <int COUNT>
 SB_DEVICE void give_up_registers() {
@@ -152,45 +157,62 @@ SB_DEVICE void wait_for_batches() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(STILL_RUNNING) : "memory");
 }
 
-// The products are 64 x 64. A warp gives and gets what eight mma.sync side by side would.
+// The products have 64 rows, and 4, 6 or 8 tiles of 8 columns. A warp gives and gets what so many mma.sync
+// side by side would.
 #define SB_FOUR(kind, t) kind(sums[t][0]), kind(sums[t][1]), kind(sums[t][2]), kind(sums[t][3])
-#define SB_WGMMA(kind, shape, options)                                                                       \
-    asm volatile("{ .reg .pred add; setp.ne.u32 add, %37, 0; wgmma.mma_async.sync.aligned." shape            \
-                 " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "   \
-                 "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, "  \
-                 "%36, add" options "; }"                                                                    \
-                 : SB_FOUR(kind, 0), SB_FOUR(kind, 1), SB_FOUR(kind, 2), SB_FOUR(kind, 3), SB_FOUR(kind, 4), \
-                   SB_FOUR(kind, 5), SB_FOUR(kind, 6), SB_FOUR(kind, 7)                                      \
-                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.description()), "n"(ADD ? 1 : 0))
+#define SB_SIXTEEN(kind, t) SB_FOUR(kind, t), SB_FOUR(kind, t + 1), SB_FOUR(kind, t + 2), SB_FOUR(kind, t + 3)
+#define SB_FACTORS "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.description()), "n"(ADD ? 1 : 0)
+#define SB_WGMMA(kind, depth, options)                                                                       \
+    if constexpr (TILES == 4)                                                                                \
+        asm volatile("{ .reg .pred add; setp.ne.u32 add, %21, 0; wgmma.mma_async.sync.aligned.m64n32" depth  \
+                     " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "             \
+                     "{%16, %17, %18, %19}, %20, add" options "; }"                                          \
+                     : SB_SIXTEEN(kind, 0)                                                                   \
+                     : SB_FACTORS);                                                                          \
+    else if constexpr (TILES == 6)                                                                           \
+        asm volatile(                                                                                        \
+            "{ .reg .pred add; setp.ne.u32 add, %29, 0; wgmma.mma_async.sync.aligned.m64n48" depth           \
+            " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "        \
+            "%19, %20, %21, %22, %23}, {%24, %25, %26, %27}, %28, add" options "; }"                         \
+            : SB_SIXTEEN(kind, 0), SB_FOUR(kind, 4), SB_FOUR(kind, 5)                                        \
+            : SB_FACTORS);                                                                                   \
+    else                                                                                                     \
+        asm volatile(                                                                                        \
+            "{ .reg .pred add; setp.ne.u32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64" depth           \
+            " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "        \
+            "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, "       \
+            "%36, add" options "; }"                                                                         \
+            : SB_SIXTEEN(kind, 0), SB_SIXTEEN(kind, 4)                                                       \
+            : SB_FACTORS)
 
-template <bool SIGNED, bool ADD>
-SB_DEVICE void wgmma(uint32_t (&sums)[8][4], uint4 a, SharedOperand b) {
+template <bool SIGNED, bool ADD, int TILES>
+SB_DEVICE void wgmma(uint32_t (&sums)[TILES][4], uint4 a, SharedOperand b) {
     if constexpr (SIGNED && ADD)
-        SB_WGMMA("+r", "m64n64k32.s32.s8.s8", "");
+        SB_WGMMA("+r", "k32.s32.s8.s8", "");
     else if constexpr (SIGNED)
-        SB_WGMMA("=r", "m64n64k32.s32.s8.s8", "");
+        SB_WGMMA("=r", "k32.s32.s8.s8", "");
     else if constexpr (ADD)
-        SB_WGMMA("+r", "m64n64k32.s32.u8.s8", "");
+        SB_WGMMA("+r", "k32.s32.u8.s8", "");
     else
-        SB_WGMMA("=r", "m64n64k32.s32.u8.s8", "");
+        SB_WGMMA("=r", "k32.s32.u8.s8", "");
 }
 
 // With TRANSPOSED, a row of B's small matrices runs along N.
-template <bool TRANSPOSED, bool ADD>
-SB_DEVICE void wgmma(float (&sums)[8][4], uint4 a, SharedOperand b) {
+template <bool TRANSPOSED, bool ADD, int TILES>
+SB_DEVICE void wgmma(float (&sums)[TILES][4], uint4 a, SharedOperand b) {
     if constexpr (TRANSPOSED && ADD)
-        SB_WGMMA("+f", "m64n64k16.f32.f16.f16", ", 1, 1, 1");
+        SB_WGMMA("+f", "k16.f32.f16.f16", ", 1, 1, 1");
     else if constexpr (TRANSPOSED)
-        SB_WGMMA("=f", "m64n64k16.f32.f16.f16", ", 1, 1, 1");
+        SB_WGMMA("=f", "k16.f32.f16.f16", ", 1, 1, 1");
     else if constexpr (ADD)
-        SB_WGMMA("+f", "m64n64k16.f32.f16.f16", ", 1, 1, 0");
+        SB_WGMMA("+f", "k16.f32.f16.f16", ", 1, 1, 0");
     else
-        SB_WGMMA("=f", "m64n64k16.f32.f16.f16", ", 1, 1, 0");
+        SB_WGMMA("=f", "k16.f32.f16.f16", ", 1, 1, 0");
 }
 
 // Starts one batch over STEPS steps along K, `step_bytes` apart in B. VARIANT is wgmma's first parameter.
-template <bool VARIANT, bool ADD, class Sum, int STEPS>
-SB_DEVICE void start_products(Sum (&sums)[8][4], const uint4 (&a)[STEPS], SharedOperand b,
+template <bool VARIANT, bool ADD, class Sum, int TILES, int STEPS>
+SB_DEVICE void start_products(Sum (&sums)[TILES][4], const uint4 (&a)[STEPS], SharedOperand b,
                               uint32_t step_bytes) {
     begin_batch();
     SB_EACH (step, STEPS) {

@@ -12,18 +12,25 @@ SB_DEVICE float4 load_four(const float *row, uint32_t column, uint32_t width) {
     return row && column < width ? load_as<float4>(row + column) : float4();
 }
 
-// Without a norm, a warp takes one span of eight rows straight from memory.
+// Without a norm, a warp takes one span of a tile straight from memory. With experts it looks up the rows of
+// the tile's slots, since scattered stores would each fill half a sector. Where a row has several, the tiles
+// go first, so that its span is still in L2 for the next.
 __global__ __launch_bounds__(THREADS, 3) void quantize_spans(const __grid_constant__ sb_cuda_quantize op) {
     let_next_kernel_start();
     const uint32_t spans = SB_DIVIDE_UP(op.width, SB_SPAN), item = blockIdx.x * WARPS + warp_index();
-    const uint32_t own_row = item / spans * SB_TILE_TOKENS + lane_index() / 4,
-                   row = min(own_row, op.rows - 1);
+    const uint32_t tiles = SB_DIVIDE_UP(op.operand_rows, SB_TILE_TOKENS);
+    const uint32_t slot = (op.copies > 1 ? item % tiles : item / spans) * SB_TILE_TOKENS + lane_index() / 4;
+    const uint32_t index = op.copies > 1 ? item / tiles : item % spans;
     wait_for_inputs();
-    const uint32_t source = op.slots ? row / op.copies : row;
-    Span span(op.input.first + source * op.input.stride, item % spans, op.width);
+    if (item >= tiles * spans)
+        return;
+    // An unused slot may name any choice, but that choice does not name it.
+    const uint32_t row = min(op.slots ? op.choices[slot] : slot, op.rows - 1), source = row / op.copies;
+    const bool live = slot == (op.slots ? op.slots[row] : row);
+    Span span(op.input.first + source * op.input.stride, index, op.width);
     if (op.gate.first)
         span.multiply_by(op.gate.first + source * op.gate.stride, op.width);
-    span.encode(op, op.slots ? op.slots[row] : row, row == own_row);
+    span.encode(op, slot, live);
 }
 
 // A warp keeps its row in shared memory, with zeros past its width. A lane touches only its own four of each
@@ -141,13 +148,8 @@ __global__ __launch_bounds__(THREADS, 4) void normalize_spans(const __grid_const
     for (uint32_t first = warp_index() * 8; first < spans * both.block_rows; first += THREADS / 4) {
         const uint32_t item = first + lane_index() / 4, index = item / both.block_rows;
         const uint32_t own_row = item % both.block_rows, row = min(own_row, rows - 1);
-#pragma unroll 1
-        for (uint32_t copy = 0; copy < next.copies; copy++) {
-            const uint32_t target = (first_row + row) * next.copies + copy;
-            const uint32_t slot = next.slots ? next.slots[target] : target;
-            Span span(row_at(row).values, min(index, spans - 1), UINT32_MAX);
-            span.encode(next, slot, index < spans && row == own_row);
-        }
+        Span span(row_at(row).values, min(index, spans - 1), UINT32_MAX);
+        span.encode(next, first_row + row, index < spans && row == own_row);
     }
 }
 
@@ -168,12 +170,18 @@ bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normaliz
     if (rows < SB_CUDA_MANY_ROWS || width % 4 || next.selection ||
         (normalizes && shared_bytes > queue->shared_bytes / 2))
         return false;
-    if (normalizes) {
+    sb_cuda_quantize rest = next;
+    if (normalizes && next.slots) {
+        both.norm.norm = next.norm;
+        both.norm.output = rest.input = next.normalized;
+        both.quantize = {}, rest.norm = {};
+    }
+    if (normalizes)
         launch(queue, listed<normalize_spans>, dim3(SB_DIVIDE_UP(rows, both.block_rows)), THREADS,
                shared_bytes, both);
-        return true;
-    }
-    const size_t items = size_t(SB_DIVIDE_UP(next.rows, SB_TILE_TOKENS)) * SB_DIVIDE_UP(width, SB_SPAN);
-    launch(queue, listed<quantize_spans>, dim3(uint32_t(SB_DIVIDE_UP(items, WARPS))), THREADS, 0, next);
+    const size_t items =
+        size_t(SB_DIVIDE_UP(rest.operand_rows, SB_TILE_TOKENS)) * SB_DIVIDE_UP(width, SB_SPAN);
+    if (!normalizes || rest.slots)
+        launch(queue, listed<quantize_spans>, dim3(uint32_t(SB_DIVIDE_UP(items, WARPS))), THREADS, 0, rest);
     return true;
 }

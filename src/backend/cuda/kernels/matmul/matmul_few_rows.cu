@@ -100,8 +100,7 @@ struct Block {
 
     SB_DEVICE sb_cuda_task task_at(uint32_t index) const {
         if (const sb_cuda_task *tasks = arguments.matmul.order.tasks)
-            return {load_settled(&tasks[index].expert), load_settled(&tasks[index].first_slot),
-                    load_settled(&tasks[index].tokens)};
+            return load_task(tasks + index);
         return {0, index * S::tokens, min(S::tokens, arguments.matmul.tokens - index * S::tokens)};
     }
 

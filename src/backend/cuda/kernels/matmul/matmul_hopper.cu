@@ -3,6 +3,8 @@
 #include "backend/cuda/kernels/matmul/product.cuh"
 #include "backend/cuda/kernels/matmul/term_hopper.cuh"
 
+#include <initializer_list>
+
 namespace {
 
 constexpr uint32_t SLABS = 8, ROWS = SLABS * SB_SLAB_ROWS, FEEDERS = 4, THREADS = (SLABS + FEEDERS) * 32;
@@ -14,17 +16,6 @@ struct Shape {
     static constexpr uint32_t tokens = PARTS * 64, operand_bytes = PARTS * PART_BYTES;
     static constexpr uint32_t stage_bytes = operand_bytes + SLABS * LARGEST_SLAB, stages = PARTS == 1 ? 4 : 3;
 };
-
-// Each way has a kernel of its own, so that none spills registers for another's sake.
-enum class Way { BLOCK_SCALED, OTHER_BLOCKS, SLICED, OTHER_SLICES, DIRECT };
-
-constexpr __host__ __device__ Way way_of(uint32_t scaling, uint32_t planes) {
-    if (sb_scaling_has(scaling, SB_BLOCK_SCALES))
-        return is_usual(scaling, planes) ? Way::BLOCK_SCALED : Way::OTHER_BLOCKS;
-    if (!is_usual(scaling, planes))
-        return Way::OTHER_SLICES;
-    return planes < 8 ? Way::SLICED : Way::DIRECT;
-}
 
 struct Arguments {
     sb_cuda_matmul matmul;
@@ -196,25 +187,82 @@ void launch_shape(const sb_cuda_queue *queue, const Arguments &arguments, Way wa
         THREADS, Shape<PARTS>::stages * Shape<PARTS>::stage_bytes, arguments, CLUSTER);
 }
 
-void launch_products(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul, Way way) {
-    const Arguments narrow = arguments_for<1>(*matmul), broad = arguments_for<2>(*matmul);
-    const auto waves = [&](const Arguments &shape) {
-        return SB_DIVIDE_UP(shape.tiles, queue->multiprocessors / CLUSTER);
-    };
+enum Tiling { FEW_ROWS, RELAY_16, RELAY_32, RELAY_48, RELAY_64, NARROW, BROAD };
+
+// Times are in units of 10 ns, as measured on an H100 and an H200.
+struct TilingCost {
+    uint32_t rows, tokens, sharers;
+    uint32_t start, term[4]; // of a tile: direct, block-scaled, sliced, and sliced with fine scales
+};
+
+constexpr TilingCost TILING_COSTS[] = {{SB_SLAB_ROWS, 32, 1, 280, {12, 17, 13, 17}},
+                                       {SB_CUDA_RELAY_ROWS, 16, 1, 330, {33, 42, 25, 37}},
+                                       {SB_CUDA_RELAY_ROWS, 32, 1, 330, {33, 57, 39, 55}},
+                                       {SB_CUDA_RELAY_ROWS, 48, 1, 345, {37, 72, 48, 73}},
+                                       {SB_CUDA_RELAY_ROWS, 64, 1, 360, {45, 90, 59, 78}},
+                                       {ROWS, Shape<1>::tokens, CLUSTER, 490, {62, 146, 110, 156}},
+                                       {ROWS, Shape<2>::tokens, CLUSTER, 700, {95, 270, 190, 212}}};
+
+uint32_t term_cost(const TilingCost &cost, const sb_cuda_matrix &matrix) {
+    if (sb_is_direct(matrix.scaling) || sb_scaling_has(matrix.scaling, SB_BLOCK_SCALES))
+        return cost.term[!sb_is_direct(matrix.scaling)];
+    return cost.term[2 + sb_scaling_has(matrix.scaling, SB_FINE_SCALES)];
+}
+
+// Gives the time of the busiest multiprocessor, which has a tile of the slowest product. The few-row kernel
+// waits for its operand as long as for one more tile.
+uint64_t time_with(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul, Tiling tiling) {
+    const TilingCost &cost = TILING_COSTS[tiling];
+    const uint64_t tiles = uint64_t(SB_DIVIDE_UP(matmul.tokens, cost.tokens)) *
+                           SB_DIVIDE_UP(row_blocks(matmul, cost.rows), cost.sharers);
+    const uint64_t waves = SB_DIVIDE_UP(tiles, queue->multiprocessors / cost.sharers) + (tiling == FEW_ROWS);
+    const sb_cuda_matrix &first = matmul.products[0].matrix;
+    uint32_t slowest = 0;
+    for (uint32_t i = 0; i < matmul.count; i++)
+        slowest = SB_MAX(slowest, term_cost(cost, matmul.products[i].matrix));
+    return cost.start + first.terms * ((waves - 1) * term_cost(cost, first) + slowest);
+}
+
+Tiling tiling_of(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul) {
+    const sb_cuda_matrix &first = matmul.products[0].matrix;
+    Tiling best = BROAD;
+    for (const Tiling tiling : {NARROW, RELAY_64, RELAY_48, RELAY_32, RELAY_16, FEW_ROWS}) {
+        const bool can = tiling == FEW_ROWS ? matmul.tokens <= SB_CUDA_MOST_FEW_ROWS
+                                            : tiling == NARROW || is_usual(first.scaling, first.planes);
+        if (can && time_with(queue, matmul, tiling) < time_with(queue, matmul, best))
+            best = tiling;
+    }
+    return best;
+}
+
+void launch_products(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul, Way way) {
     static_assert(Shape<1>::tokens == SB_CUDA_LARGE_TASK_TOKENS, "a task is one tile");
-    // Half the tokens take about 62% of the instructions.
-    const bool narrow_is_faster = waves(narrow) * 62 < waves(broad) * 100;
-    if (matmul->order.tasks)
-        launch_shape<1, true>(queue, narrow, way);
-    else if (narrow_is_faster)
-        launch_shape<1, false>(queue, narrow, way);
+    if (matmul.order.tasks) {
+        launch_shape<1, true>(queue, arguments_for<1>(matmul), way);
+        return;
+    }
+    const Tiling tiling = tiling_of(queue, matmul);
+    if (tiling == FEW_ROWS)
+        sb_cuda_launch_few_rows(queue, &matmul, 1);
+    else if (tiling == NARROW)
+        launch_shape<1, false>(queue, arguments_for<1>(matmul), way);
+    else if (tiling == BROAD)
+        launch_shape<2, false>(queue, arguments_for<2>(matmul), way);
     else
-        launch_shape<2, false>(queue, broad, way);
+        sb_cuda_launch_relay(queue, &matmul, TILING_COSTS[tiling].tokens);
 }
 
 } // namespace
 
+bool sb_cuda_has_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul) {
+    if (matmul->order.tasks)
+        return matmul->order.task_tokens < SB_CUDA_LARGE_TASK_TOKENS;
+    if (!queue->warpgroups)
+        return matmul->tokens <= SB_CUDA_MOST_FEW_ROWS;
+    return matmul->tokens <= 2 * SB_TILE_TOKENS || tiling_of(queue, *matmul) == FEW_ROWS;
+}
+
 void sb_cuda_launch_hopper(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul) {
     for_each_run(*matmul, way_of,
-                 [&](const sb_cuda_matmul &alike, Way way) { launch_products(queue, &alike, way); });
+                 [&](const sb_cuda_matmul &alike, Way way) { launch_products(queue, alike, way); });
 }

@@ -54,6 +54,10 @@ SB_DEVICE const uint8_t *first_slab(const sb_cuda_matrix &matrix, uint32_t row_t
     return matrix.slabs + size_t(min(row_tile, (matrix.rows - 1) / SB_SLAB_ROWS)) * matrix.terms * slab_bytes;
 }
 
+SB_DEVICE sb_cuda_task load_task(const sb_cuda_task *task) {
+    return {load_settled(&task->expert), load_settled(&task->first_slot), load_settled(&task->tokens)};
+}
+
 SB_DEVICE size_t operand_term_bytes(const sb_cuda_matmul &matmul) {
     return size_t(SB_DIVIDE_UP(matmul.tokens, SB_TILE_TOKENS)) * SB_TILE_BYTES;
 }

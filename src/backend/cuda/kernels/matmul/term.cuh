@@ -276,20 +276,26 @@ SB_DEVICE float2 fold_scales(const Operand &tile) {
     return F::has(SB_BLOCK_SCALES) ? make_float2(1.0f, 1.0f) : tile.token_scales();
 }
 
-// Folds in a term whose slabs, and whose tiles, lie side by side in shared memory.
+// Computes a term whose slabs, and whose tiles, lie side by side in shared memory.
 template <class F, int SLABS, int TILES>
-SB_DEVICE void fold_shared_term(const uint8_t *weights, const uint8_t *operand,
-                                float (&sums)[SLABS][TILES][4], const uint8_t *codebook = nullptr) {
+SB_DEVICE void compute_shared_term(const uint8_t *weights, const uint8_t *operand,
+                                   float (&terms)[SLABS][TILES][4], const uint8_t *codebook = nullptr) {
     SlabInMemory<F> slabs[SLABS];
     SharedTile tiles[TILES];
     SB_EACH (s, SLABS)
         slabs[s] = {weights + s * F::bytes, codebook};
     SB_EACH (t, TILES)
         tiles[t].start = operand + t * SB_TILE_BYTES;
-    float terms[SLABS][TILES][4];
     compute_term<F>(slabs, tiles, terms);
+}
+
+template <class F, int SLABS, int TILES>
+SB_DEVICE void fold_shared_term(const uint8_t *weights, const uint8_t *operand,
+                                float (&sums)[SLABS][TILES][4], const uint8_t *codebook = nullptr) {
+    float terms[SLABS][TILES][4];
+    compute_shared_term<F>(weights, operand, terms, codebook);
     SB_EACH (t, TILES) {
-        const float2 scales = fold_scales<F>(tiles[t]);
+        const float2 scales = fold_scales<F>(Tile{operand + t * SB_TILE_BYTES});
         SB_EACH (s, SLABS)
             SB_EACH (i, 4)
                 sums[s][t][i] = sb_fma(terms[s][t][i], token_of(scales, i), sums[s][t][i]);

@@ -9,6 +9,17 @@
 
 constexpr uint32_t PART_BYTES = 8 * SB_TILE_BYTES;
 
+// Each way has a kernel of its own, so that none spills registers for another's sake.
+enum class Way { BLOCK_SCALED, OTHER_BLOCKS, SLICED, OTHER_SLICES, DIRECT };
+
+constexpr __host__ __device__ Way way_of(uint32_t scaling, uint32_t planes) {
+    if (sb_scaling_has(scaling, SB_BLOCK_SCALES))
+        return is_usual(scaling, planes) ? Way::BLOCK_SCALED : Way::OTHER_BLOCKS;
+    if (!is_usual(scaling, planes))
+        return Way::OTHER_SLICES;
+    return planes < 8 ? Way::SLICED : Way::DIRECT;
+}
+
 // A K-quant's code times its sub-block's scale is too wide for a byte, so it is upper << SHIFT + lower.
 // That doubles the products, which costs less than scaling each sub-block's sums apart. Premultiplied
 // codes need only `lower`.
@@ -62,6 +73,55 @@ struct Slices {
     }
 };
 
+template <class F, class Dot>
+SB_DEVICE void scale_tile(const TermScaling<F> &scaling, const Dot (&dots)[4], const float (&offsets)[4],
+                          float (&terms)[4]) {
+    SB_EACH (i, 4)
+        terms[i] = std::is_same_v<Dot, float> ? float(dots[i]) : float(int32_t(dots[i]));
+    scaling.apply(offsets, terms);
+}
+
+template <int SHIFT, int TILES>
+SB_DEVICE void shift_up_all(uint32_t (&dots)[TILES][4]) {
+    pin(dots);
+    SB_EACH (t, TILES)
+        SB_EACH (i, 4)
+            dots[t][i] <<= SHIFT;
+    pin(dots);
+}
+
+// Computes one term of a few tiles. It waits for each batch, so other warpgroups must keep the matrix units
+// busy.
+template <class F, int TILES>
+SB_DEVICE void compute_group_term(SlabInRegisters<F> slab, const uint8_t *operand, float (&terms)[TILES][4]) {
+    const SharedOperand b(operand, 128, SB_TILE_BYTES);
+    std::conditional_t<F::has(SB_WIDE_GROUPS), float, uint32_t> dots[TILES][4];
+    float offsets[TILES][4], unit = 1.0f;
+    if constexpr (sb_is_direct(F::scaling)) {
+        pin(slab.planes);
+        start_products<F::has(SB_ROW_SCALES), false>(dots, slab.planes, b, 256);
+    } else {
+        const Slices<F> slices(slab);
+        uint4 minimums[1];
+        if constexpr (F::has(SB_MINIMUMS))
+            pin(minimums[0] = minimum_fragment<F>(slab));
+        start_products<F::is_signed, false>(dots, slices.upper, b, 256);
+        wait_for_batches<0>();
+        shift_up_all<slices.shift>(dots);
+        start_products<false, true>(dots, slices.lower, b, 256);
+        if constexpr (F::has(SB_MINIMUMS))
+            start_products<false, false>(offsets, minimums, b + SB_TILE_EXTRAS, 0);
+        unit = slices.unit;
+    }
+    const TermScaling<F> scaling(slab, unit);
+    wait_for_batches<0>();
+    pin(dots);
+    if constexpr (F::has(SB_MINIMUMS))
+        pin(offsets);
+    SB_EACH (t, TILES)
+        scale_tile(scaling, dots[t], offsets[t], terms[t]);
+}
+
 // `token_scales` gives a tile's scales, by the tile's index.
 template <class F, class Dot, class Scales>
 SB_DEVICE void fold_part(const TermScaling<F> &scaling, Dot (&dots)[8][4], const float (&offsets)[8][4],
@@ -69,9 +129,7 @@ SB_DEVICE void fold_part(const TermScaling<F> &scaling, Dot (&dots)[8][4], const
     pin(dots);
     SB_EACH (t, 8) {
         float terms[4];
-        SB_EACH (i, 4)
-            terms[i] = std::is_same_v<Dot, float> ? float(dots[t][i]) : float(int32_t(dots[t][i]));
-        scaling.apply(offsets[t], terms);
+        scale_tile(scaling, dots[t], offsets[t], terms);
         const float2 scales = token_scales(t);
         SB_EACH (i, 4)
             sums[t][i] = sb_fma(terms[i], token_of(scales, i), sums[t][i]);
@@ -130,11 +188,7 @@ SB_DEVICE void fold_sliced_term(const SlabInRegisters<F> &slab, const uint8_t *o
     SB_EACH (part, PARTS) {
         if constexpr (BOTH) {
             wait_for_batches<PARTS - 1>();
-            pin(dots[part]);
-            SB_EACH (t, 8)
-                SB_EACH (i, 4)
-                    dots[part][t][i] <<= slices.shift;
-            pin(dots[part]);
+            shift_up_all<slices.shift>(dots[part]);
         }
         if (OFFSETS && part == PARTS - 1)
             start_offsets(0);
