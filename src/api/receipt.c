@@ -16,8 +16,14 @@ samebits_status samebits_sequence_receipt(const samebits_sequence *sequence, siz
     SB_TRY(samebits_model_hash(sequence->session->model, &hash, error));
     if (sequence->pictures)
         SB_TRY(samebits_model_vision_hash(sequence->session->model, &hash, error));
-    SB_RETURN_WITH_DEFAULT_FPU(sb_receipt_write(
-        sequence, SB_MIN(token_count, sequence->length - sequence->prompt_length), receipt, error));
+    const size_t count = SB_MIN(token_count, sb_sequence_shown_length(sequence) - sequence->prompt_length);
+    if (sequence->unrecorded && sequence->unrecorded < sequence->prompt_length + count && count) {
+        sb_sequence_catch_up(sequence);
+        sb_session_schedule(sequence->session);
+        if (sequence->unrecorded) /* the digests were lost with the device */
+            return SB_FAIL(error, DEVICE, "%s", sequence->error.message);
+    }
+    SB_RETURN_WITH_DEFAULT_FPU(sb_receipt_write(sequence, count, receipt, error));
 }
 
 static sb_status replay_in_grammar(sb_receipt *receipt, sb_model *model, sb_import_scope scope,

@@ -38,10 +38,7 @@ samebits_status samebits_session_submit(samebits_session *session, const samebit
 }
 
 bool samebits_session_busy(const samebits_session *session) {
-    for (const sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
-        if (sb_sequence_ready_rows(sequence))
-            return true;
-    return false;
+    return session->record_count || sb_session_has_rows(session);
 }
 
 samebits_status samebits_session_step(samebits_session *session, samebits_error *error) {
@@ -65,23 +62,27 @@ samebits_status samebits_sequence_read(samebits_sequence *sequence, samebits_out
                                        samebits_error *error) {
     SB_NEED(sequence, "a sequence", error);
     SB_TRY(SB_CHECK_SIZE(output, samebits_output, score_width, error));
+    const bool lags = sb_sequence_lags(sequence);
+    const uint32_t length = sb_sequence_shown_length(sequence);
+    const uint32_t reached = lags ? sequence->unrecorded - 1 : sequence->reached;
+    const samebits_finish finish = lags && !sequence->error.status ? SAMEBITS_UNFINISHED : sequence->finish;
     samebits_output ours = {.tokens = sequence->tokens + sequence->delivered,
-                            .token_count = sequence->length - sequence->delivered,
-                            .computed = sequence->reached,
-                            .finish = sequence->finish,
+                            .token_count = length - sequence->delivered,
+                            .computed = reached,
+                            .finish = finish,
                             .cached = sequence->cached,
-                            .cut_short = sequence->finish && sequence->chain.has_more,
+                            .cut_short = finish && sequence->chain.has_more,
                             .grammar_seconds = sequence->grammar_seconds};
     sb_scores *scores = &sequence->scores;
     if (scores->rows) {
-        const uint32_t known = SB_MIN(sequence->reached + 1, SB_MIN(sequence->length, scores->end));
+        const uint32_t known = SB_MIN(reached + 1, SB_MIN(length, scores->end));
         ours.scores = scores->rows + (size_t)(scores->delivered - scores->first) * scores->width;
         ours.score_count = known - SB_MIN(known, scores->delivered);
         ours.score_width = scores->width;
         scores->delivered += (uint32_t)ours.score_count;
     }
     sb_write_sized(output, &ours, sizeof ours);
-    sequence->delivered = sequence->length;
+    sequence->delivered = length;
     if (error && sequence->error.status != SAMEBITS_OK)
         *error = sequence->error;
     return sequence->error.status;

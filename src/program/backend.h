@@ -19,7 +19,7 @@ typedef struct sb_device_traits {
     bool is_gpu;            /* its back end offers `measure_peak` and `kernel_use` */
     bool wants_large_steps; /* it needs thousands of rows to be busy, which would overflow a CPU's caches */
     bool replays_steps;     /* it records each shape of step once, and replays the recording from then on */
-    bool samples;           /* its back end offers `draw`, so logits need not travel to the host */
+    bool samples;           /* its back end offers `draw` and `set_aside`, so no step waits for its logits */
     bool is_unproven;       /* its back end has never met such hardware, so it must give a golden hash */
 } sb_device_traits;
 
@@ -97,9 +97,17 @@ struct sb_backend {
     sb_status (*write)(void *executable, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
     sb_status (*read)(void *executable, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
 
-    /* After a run, replaces the argmax of each draw's row by the sampled token, unless the argmax is -1. It
-     * may spoil the row's logits. `count` is at least 1. It is NULL where the host samples. */
-    sb_status (*draw)(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error);
+    /* After a run, replaces the argmax of each draw's row by the sampled token, unless the argmax is -1.
+     * Adjustments and masks may spoil the row's logits. There is at least one draw. This and the next two are
+     * NULL where the host samples. */
+    sb_status (*draw)(void *executable, const sb_draws *draws, sb_error *error);
+
+    /* The first copies some of a buffer's rows as the runs so far leave them, in place of the last such copy.
+     * Once a `read` has followed, the second gives them without waiting for any later run, and its pointer
+     * holds until the next copy. */
+    sb_status (*set_aside)(void *executable, sb_id buffer, uint32_t first_row, uint32_t rows,
+                           sb_error *error);
+    sb_status (*read_aside)(void *executable, sb_id buffer, const void **data, sb_error *error);
 
     /* Times a run that only copies or only multiplies, and gives its bytes or operations as `work`. Only GPUs
      * have this and `kernel_use`. */

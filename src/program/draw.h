@@ -31,13 +31,31 @@ typedef struct sb_draw {
     float sharpness; /* the temperature's reciprocal */
     uint32_t row;
     uint32_t first_adjustment, adjustment_count; /* no two have the same token */
+    bool has_mask; /* it follows the adjustments, and has a bit for each token that may be chosen */
 } sb_draw;
 
-/* `tokens` is an argmax of `logits`. The other two buffers hold plain arrays, whatever their strides. */
-typedef struct sb_draw_buffers {
-    sb_id logits, tokens;
-    sb_id draws, adjustments;
-} sb_draw_buffers;
+/* The result of a draw whose mask allows nothing. */
+#define SB_NONE_ALLOWED (-2)
+
+/* A step's draws. Their lists are in the host's memory, and a GPU copies each to its buffer, as a plain
+ * array. */
+typedef struct sb_draws {
+    sb_id logits, tokens; /* the second is an argmax of the first */
+    sb_id draws_buffer, adjustments_buffer;
+    const sb_draw *draws;
+    const sb_adjustment *adjustments;
+    uint32_t count, adjustments_length; /* the length includes the masks */
+} sb_draws;
+
+/* Says where the draw's mask lies in the list of adjustments. It is a row of 32-bit words, lowest bit first.
+ */
+SB_INLINE uint32_t sb_mask_place(const sb_draw *draw) {
+    return draw->first_adjustment + draw->adjustment_count;
+}
+
+SB_INLINE bool sb_mask_allows(const uint32_t *mask, uint32_t token) {
+    return mask[token / 32] >> token % 32 & 1;
+}
 
 /* The penalty and the bias have such small ranges that adding them keeps a finite logit finite. */
 SB_INLINE float sb_adjusted(sb_adjustment adjustment, float logit) {

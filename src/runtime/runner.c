@@ -148,8 +148,18 @@ sb_status sb_runner_run(const sb_runner *runner, size_t first_op, size_t end_op,
                                         SB_MIN(end_op, runner->program.op_count), error);
 }
 
-sb_status sb_runner_draw(const sb_runner *runner, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
-    return runner->device->backend->draw(runner->executable, buffers, count, error);
+sb_status sb_runner_draw(const sb_runner *runner, const sb_draws *draws, sb_error *error) {
+    return runner->device->backend->draw(runner->executable, draws, error);
+}
+
+sb_status sb_runner_set_aside(const sb_runner *runner, sb_id buffer, uint32_t first_row, uint32_t rows,
+                              sb_error *error) {
+    return runner->device->backend->set_aside(runner->executable, buffer, first_row, rows, error);
+}
+
+sb_status sb_runner_view_aside(const sb_runner *runner, sb_id buffer, sb_row_view *view, sb_error *error) {
+    *view = (sb_row_view){.stride = sb_runner_stride(runner, buffer)};
+    return runner->device->backend->read_aside(runner->executable, buffer, &view->data, error);
 }
 
 sb_status sb_runner_write(const sb_runner *runner, sb_id buffer, uint32_t rows, const void *data,

@@ -80,9 +80,6 @@ uint32_t sb_runner_add(sb_runner *runner, sb_sequence_rows added);
 
 sb_status sb_runner_run(const sb_runner *runner, size_t first_op, size_t end_op, sb_error *error);
 
-/* The device's traits must say that it samples. */
-sb_status sb_runner_draw(const sb_runner *runner, sb_draw_buffers buffers, uint32_t count, sb_error *error);
-
 /* The elements from one of a buffer's rows to the next. */
 static inline size_t sb_runner_stride(const sb_runner *runner, sb_id buffer) {
     return sb_buffer_of(&runner->program, buffer)->stride;
@@ -109,7 +106,13 @@ sb_status sb_runner_write(const sb_runner *runner, sb_id buffer, uint32_t rows, 
 sb_status sb_runner_view(const sb_runner *runner, sb_id buffer, uint32_t rows, sb_row_view *view,
                          sb_error *error);
 
-/* These two pass them with no padding, which may cost a copy. */
+/* For these three, the device's traits must say that it samples. */
+sb_status sb_runner_draw(const sb_runner *runner, const sb_draws *draws, sb_error *error);
+sb_status sb_runner_set_aside(const sb_runner *runner, sb_id buffer, uint32_t first_row, uint32_t rows,
+                              sb_error *error);
+sb_status sb_runner_view_aside(const sb_runner *runner, sb_id buffer, sb_row_view *view, sb_error *error);
+
+/* These two pass rows with no padding, which may cost a copy. */
 sb_status sb_runner_write_packed(const sb_runner *runner, sb_id buffer, uint32_t rows, const float *values,
                                  sb_error *error);
 sb_status sb_runner_read_packed(const sb_runner *runner, sb_id buffer, uint32_t rows, float *values,

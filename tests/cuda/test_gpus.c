@@ -143,11 +143,13 @@ MOCK(sb_status, sb_cuda_count_spare_pages, void *handle, sb_cache_class cache_cl
 MOCK(sb_status, sb_cuda_run_step, void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error)
 MOCK(sb_status, sb_cuda_write, void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error)
 MOCK(sb_status, sb_cuda_read, void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error)
+MOCK(sb_status, sb_cuda_draw, void *handle, const sb_draws *draws, sb_error *error)
+MOCK(sb_status, sb_cuda_set_aside, void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error)
+MOCK(sb_status, sb_cuda_read_aside, void *handle, sb_id buffer, const void **data, sb_error *error)
 MOCK(sb_status, sb_cuda_measure_peak, sb_device *device, sb_peak peak, double *work, double *seconds, sb_error *error)
 MOCK(bool, sb_cuda_kernel_use, const sb_cuda_queue *queue, size_t index, sb_kernel_use *use)
 MOCK_VOID(sb_cuda_unload, void *handle)
 MOCK_VOID(sb_cuda_release, void *handle)
-MOCK_VOID(sb_cuda_launch_draws, const sb_cuda_queue *queue, const sb_cuda_draws *draws)
 /* clang-format on */
 
 /* ---- The tests ---- */

@@ -202,6 +202,8 @@ static samebits_request draw_request(sb_random *random, text *own, bool first) {
     request.repeat_penalty = PICK(random, penalties);
     request.frequency_penalty = PICK(random, penalties);
     request.score_output = one_in(random, 3);
+    request.allowed_tokens = own->tokens;
+    request.allowed_count = one_in(random, 4) ? own->count : 0;
     if (first || one_in(random, 2)) {
         request.on_logits = absorb_logits;
         request.logits_from = sb_random_below(random, own->count);

@@ -7,8 +7,10 @@
 
 #include <cmocka.h>
 
-static sb_status draw_half(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
-    return sb_backend_scalar.draw(executable, buffers, count / 2, error);
+static sb_status draw_half(void *executable, const sb_draws *draws, sb_error *error) {
+    sb_draws half = *draws;
+    half.count /= 2;
+    return sb_backend_scalar.draw(executable, &half, error);
 }
 
 static sb_status check_backend(const sb_backend *backend, const char *filter) {

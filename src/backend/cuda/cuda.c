@@ -1,6 +1,6 @@
 /* The back end's entries. Each runs with its GPU current, and leaves the caller's as it was. */
 #include "backend/backends.h"
-#include "backend/cuda/launcher.h"
+#include "backend/cuda/host.h"
 
 sb_status sb_cuda_status(cudaError_t result, sb_error *error) {
     if (result == cudaSuccess)
@@ -22,19 +22,6 @@ sb_status sb_cuda_allocate(size_t bytes, const char *purpose, uint8_t **memory, 
         "out of GPU memory: %.0f MiB are needed for %s and %.0f MiB are free; use a smaller model, "
         "context or batch, or --device cpu",
         SB_MEBIBYTES(bytes), purpose, SB_MEBIBYTES(available));
-}
-
-static sb_status draw(const sb_cuda_executable *executable, sb_draw_buffers buffers, uint32_t count,
-                      sb_error *error) {
-    const launcher self = {.executable = executable, .program = executable->common.program};
-    const sb_cuda_draws draws = {.logits = rows_of(&self, buffers.logits),
-                                 .tokens = rows_of(&self, buffers.tokens),
-                                 .draws = (const sb_draw *)address_of(&self, buffers.draws),
-                                 .adjustments = (const sb_adjustment *)address_of(&self, buffers.adjustments),
-                                 .width = buffer_of(&self, buffers.logits)->width,
-                                 .count = count};
-    sb_cuda_launch_draws(executable->weights->queue, &draws);
-    return sb_cuda_status(cudaGetLastError(), error);
 }
 
 static sb_status free_memory(uint64_t *bytes, sb_error *error) {
@@ -85,9 +72,13 @@ static int gpu_of_executable(const sb_cuda_executable *executable) {
     X(read, sb_cuda_read, executable, \
       (void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error), \
       (handle, buffer, rows, data, error)) \
-    X(draw, draw, executable, \
-      (void *handle, sb_draw_buffers buffers, uint32_t count, sb_error *error), \
-      (handle, buffers, count, error)) \
+    X(draw, sb_cuda_draw, executable, (void *handle, const sb_draws *draws, sb_error *error), \
+      (handle, draws, error)) \
+    X(set_aside, sb_cuda_set_aside, executable, \
+      (void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error), \
+      (handle, buffer, first_row, rows, error)) \
+    X(read_aside, sb_cuda_read_aside, executable, \
+      (void *handle, sb_id buffer, const void **data, sb_error *error), (handle, buffer, data, error)) \
     X(measure_peak, sb_cuda_measure_peak, device, \
       (sb_device *handle, sb_peak peak, double *work, double *seconds, sb_error *error), \
       (handle, peak, work, seconds, error))

@@ -171,6 +171,7 @@ void sb_cuda_release(void *handle) {
     free(executable->caches);
     cudaFree(executable->memory);
     cudaFreeHost(executable->readback);
+    sb_cuda_free_aside(&executable->aside);
     sb_gpu_release(&executable->common);
     free(executable->readers);
     free(executable->step_words);

@@ -106,6 +106,14 @@ typedef struct sb_cuda_cache {
     size_t bytes;
 } sb_cuda_cache;
 
+/* Rows that travel to the host on a stream of their own, while the next step runs. */
+typedef struct sb_cuda_aside {
+    cudaStream_t stream;
+    uint8_t *on_gpu; /* NULL if the GPU had no room, and then the rows travel at once */
+    void *on_host;   /* pinned */
+    size_t bytes, capacity;
+} sb_cuda_aside;
+
 typedef struct sb_cuda_executable {
     sb_gpu_executable common;
     const sb_cuda_weights *weights;
@@ -117,6 +125,7 @@ typedef struct sb_cuda_executable {
     uint32_t *step_words;
     void *readback; /* pinned */
     size_t readback_bytes;
+    sb_cuda_aside aside;
     cudaGraphExec_t graphs[SB_GPU_REPLAYS];
 } sb_cuda_executable;
 
@@ -130,6 +139,11 @@ sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, s
                            sb_error *error);
 sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
 sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+
+sb_status sb_cuda_draw(void *handle, const sb_draws *draws, sb_error *error);
+sb_status sb_cuda_set_aside(void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error);
+sb_status sb_cuda_read_aside(void *handle, sb_id buffer, const void **data, sb_error *error);
+void sb_cuda_free_aside(sb_cuda_aside *aside);
 
 /* Whether one kernel may read an op's inputs while it writes the outputs of the next. */
 bool sb_cuda_fuses_next(const sb_program *program, size_t index);

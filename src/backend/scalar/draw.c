@@ -49,24 +49,33 @@ static uint32_t choose(const sb_draw *draw, ranked *tokens, uint32_t count) {
     return winner;
 }
 
-sb_status sb_scalar_draw(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
-    const uint32_t width = sb_buffer_of(((sb_scalar_executable *)executable)->program, buffers.logits)->width;
-    const sb_draw *draws = (const void *)sb_scalar_row(executable, buffers.draws, 0);
-    const sb_adjustment *adjustments = (const void *)sb_scalar_row(executable, buffers.adjustments, 0);
+/* Lists the tokens that the draw may choose, with their adjusted logits, and gives their number. */
+static uint32_t list_tokens(const sb_draw *draw, const sb_adjustment *adjustments, const float *logits,
+                            uint32_t width, ranked *tokens) {
+    for (uint32_t token = 0; token < width; token++)
+        tokens[token] = (ranked){logits[token], token, 0};
+    for (uint32_t i = 0; i < draw->adjustment_count; i++) {
+        const sb_adjustment adjustment = adjustments[draw->first_adjustment + i];
+        tokens[adjustment.token].logit = sb_adjusted(adjustment, logits[adjustment.token]);
+    }
+    uint32_t count = 0;
+    for (uint32_t token = 0; token < width; token++)
+        if (!draw->has_mask || sb_mask_allows((const void *)(adjustments + sb_mask_place(draw)), token))
+            tokens[count++] = tokens[token];
+    return count;
+}
+
+sb_status sb_scalar_draw(void *executable, const sb_draws *draws, sb_error *error) {
+    const uint32_t width = sb_buffer_of(((sb_scalar_executable *)executable)->program, draws->logits)->width;
     ranked *tokens = sb_allocate(width, sizeof *tokens, error);
     SB_TRY_MEMORY(tokens);
-    for (const sb_draw *draw = draws; draw < draws + count; draw++) {
-        int32_t *result = (void *)sb_scalar_row(executable, buffers.tokens, draw->row);
-        const float *logits = sb_scalar_row(executable, buffers.logits, draw->row);
+    for (const sb_draw *draw = draws->draws; draw < draws->draws + draws->count; draw++) {
+        int32_t *result = (void *)sb_scalar_row(executable, draws->tokens, draw->row);
+        const float *logits = sb_scalar_row(executable, draws->logits, draw->row);
         if (*result < 0)
             continue;
-        for (uint32_t token = 0; token < width; token++)
-            tokens[token] = (ranked){logits[token], token, 0};
-        for (uint32_t i = 0; i < draw->adjustment_count; i++) {
-            const sb_adjustment adjustment = adjustments[draw->first_adjustment + i];
-            tokens[adjustment.token].logit = sb_adjusted(adjustment, logits[adjustment.token]);
-        }
-        *result = (int32_t)choose(draw, tokens, width);
+        const uint32_t count = list_tokens(draw, draws->adjustments, logits, width, tokens);
+        *result = count ? (int32_t)choose(draw, tokens, count) : SB_NONE_ALLOWED;
     }
     free(tokens);
     return SAMEBITS_OK;

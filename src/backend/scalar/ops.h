@@ -9,6 +9,8 @@ typedef struct sb_scalar_executable {
     sb_host_memory memory;
     const sb_program *program;
     float *scratch; /* as long as the widest buffer, and as the most rows */
+    float *aside;
+    size_t aside_capacity;
 } sb_scalar_executable;
 
 /* A row of an operand, padded with zeros to whole spans. */
@@ -48,6 +50,6 @@ float sb_scalar_encode_head(const sb_weights *weights, const sb_attention_op *op
                           const sb_step *step);
 SB_OPS(SB_SCALAR_OP)
 
-sb_status sb_scalar_draw(void *executable, sb_draw_buffers buffers, uint32_t count, sb_error *error);
+sb_status sb_scalar_draw(void *executable, const sb_draws *draws, sb_error *error);
 
 #endif

@@ -73,6 +73,7 @@ static void release(void *handle) {
         return;
     sb_host_memory_free(&executable->memory);
     free(executable->scratch);
+    free(executable->aside);
     free(executable);
 }
 
@@ -88,6 +89,21 @@ static sb_status run(void *handle, const sb_step *step, size_t first_op, size_t 
         const sb_op *op = &executable->program->ops[i];
         switch (op->kind) { SB_OPS(RUN_OP) }
     }
+    return SAMEBITS_OK;
+}
+
+static sb_status set_aside(void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error) {
+    sb_scalar_executable *executable = handle;
+    const size_t count = (size_t)rows * sb_buffer_of(executable->program, buffer)->stride;
+    SB_TRY_MEMORY(sb_reserve(&executable->aside, &executable->aside_capacity, count, sizeof(float), error));
+    memcpy(executable->aside, sb_scalar_row(executable, buffer, first_row), count * sizeof(float));
+    return SAMEBITS_OK;
+}
+
+static sb_status read_aside(void *handle, sb_id buffer, const void **data, sb_error *error) {
+    (void)buffer;
+    (void)error;
+    *data = ((const sb_scalar_executable *)handle)->aside;
     return SAMEBITS_OK;
 }
 
@@ -108,4 +124,6 @@ const sb_backend sb_backend_scalar = {
     .write = sb_host_write,
     .read = sb_host_read,
     .draw = sb_scalar_draw,
+    .set_aside = set_aside,
+    .read_aside = read_aside,
 };

@@ -18,6 +18,7 @@ typedef struct request {
     sb_sampling sampling;
     samebits_logit_bias biases[BIASES];
     int32_t history[HISTORY];
+    bool is_masked;
     int32_t expected;
 } request;
 
@@ -63,9 +64,25 @@ static void invent_request(sb_random *random, uint32_t width, int32_t best, requ
         invent_adjustments(random, width, best, wanted);
 }
 
+/* Gives NULL for most draws. A mask allows none, a few, about half or nearly all of the tokens. */
+static const uint8_t *invent_mask(trial *self) {
+    sb_random *random = &self->check.random;
+    const uint32_t width = self->device_sampler.vocabulary;
+    if (sb_random_below(random, 3))
+        return NULL;
+    const uint32_t share = (uint32_t)ANY(random, 0, 1, 5, (float)width / 2, (float)width - 1);
+    uint8_t *allowed = sb_sampler_mask(self->sampler);
+    for (uint32_t token = 0; token < width; token++)
+        allowed[token] = sb_random_below(random, width) < share;
+    sb_device_sampler_set_mask(&self->device_sampler, sb_device_sampler_add_mask(&self->device_sampler),
+                               allowed);
+    return allowed;
+}
+
 static sb_status run_and_read(trial *self, sb_id buffer, sb_row_view *rows) {
     sb_case *check = &self->check;
-    SB_TRY(sb_device_sampler_run(&self->device_sampler, &check->runner, &self->pass, &check->error));
+    SB_TRY(sb_runner_run(&check->runner, 0, SB_LAST_OP, &check->error));
+    SB_TRY(sb_device_sampler_draw(&self->device_sampler, &check->runner, &self->pass, &check->error));
     return sb_runner_view(&check->runner, buffer, check->runner.step.rows, rows, &check->error);
 }
 
@@ -83,8 +100,13 @@ static sb_status ask_for_tokens(trial *self) {
         const float *logits = sb_view_row(rows, row);
         invent_request(&check->random, self->device_sampler.vocabulary, SB_MAX(wanted->expected, 0), wanted);
         sb_device_sampler_add(&self->device_sampler, &wanted->sampling, wanted->history, HISTORY, row);
-        if (wanted->expected >= 0)
-            wanted->expected = sb_sample(self->sampler, &wanted->sampling, logits, wanted->history, HISTORY);
+        const uint8_t *allowed = invent_mask(self);
+        wanted->is_masked = allowed;
+        if (wanted->expected < 0)
+            continue;
+        const int32_t token =
+            sb_sample_among(self->sampler, &wanted->sampling, logits, wanted->history, HISTORY, allowed);
+        wanted->expected = token < 0 ? SB_NONE_ALLOWED : token;
     }
     return SAMEBITS_OK;
 }
@@ -101,11 +123,12 @@ static sb_status compare_tokens(trial *self) {
         if (token != self->requests[row].expected)
             snprintf(check->difference, sizeof check->difference,
                      "row %u (seed %" PRIu64
-                     ", temperature %g, top-k %u, top-p %.9g, min-p %g%s): the host chose "
+                     ", temperature %g, top-k %u, top-p %.9g, min-p %g%s%s): the host chose "
                      "%d, and %s %d",
                      row, sampling->seed, (double)sampling->temperature, sampling->top_k,
                      (double)sampling->top_p, (double)sampling->min_p, sampling->biases ? ", adjusted" : "",
-                     self->requests[row].expected, samebits_device_kind(check->checker->device), token);
+                     self->requests[row].is_masked ? ", masked" : "", self->requests[row].expected,
+                     samebits_device_kind(check->checker->device), token);
     }
     return SAMEBITS_OK;
 }
@@ -115,7 +138,7 @@ static sb_status run_trial(trial *self, uint32_t rows, uint32_t width, sb_row_ki
     const sb_id logits = sb_case_rows(check, width, kind);
     const sb_id tokens = sb_keep(&check->builder, sb_argmax(&check->builder, logits));
     self->pass = (sb_text_pass){0, 1, logits, .best_tokens = tokens};
-    SB_TRY(sb_device_sampler_open(&self->device_sampler, &check->builder, logits));
+    SB_TRY(sb_device_sampler_open(&self->device_sampler, &check->builder, logits, rows));
     self->sampler = sb_sampler_create(width, &check->error);
     sb_case_add_rows(check, 0, 0, rows);
     return self->sampler ? compare_tokens(self) : SAMEBITS_ERROR_MEMORY;

@@ -279,12 +279,22 @@ static sb_status read_rows(void *handle, sb_id buffer, uint32_t rows, const void
     return home->backend->read(home->executable, buffer, rows, data, error);
 }
 
-static sb_status draw(void *handle, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
+static sb_status draw(void *handle, const sb_draws *draws, sb_error *error) {
     const placed_program *self = handle;
-    const part *home = home_of(self, buffers.logits);
-    if (!self->model->device.traits.samples || home != home_of(handle, buffers.draws))
+    const part *home = home_of(self, draws->logits);
+    if (!self->model->device.traits.samples || home != home_of(handle, draws->draws_buffer))
         return SB_FAIL(error, UNSUPPORTED, "the logits lie on a device that does not sample");
-    return home->backend->draw(home->executable, buffers, count, error);
+    return home->backend->draw(home->executable, draws, error);
+}
+
+static sb_status set_aside(void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error) {
+    const part *home = home_of(handle, buffer);
+    return home->backend->set_aside(home->executable, buffer, first_row, rows, error);
+}
+
+static sb_status read_aside(void *handle, sb_id buffer, const void **data, sb_error *error) {
+    const part *home = home_of(handle, buffer);
+    return home->backend->read_aside(home->executable, buffer, data, error);
 }
 
 /* Each part is checked against its own device's features. */
@@ -301,6 +311,8 @@ static const sb_backend placed_backend = {
     .write = write_rows,
     .read = read_rows,
     .draw = draw,
+    .set_aside = set_aside,
+    .read_aside = read_aside,
 };
 
 /* A pipeline that loads its parts in turn would else repeat itself for every picture. */

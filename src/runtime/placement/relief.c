@@ -153,9 +153,19 @@ static sb_status count_spare_pages(void *handle, sb_cache_class cache_class, uin
     return self->gpu->count_spare_pages(self->on_gpu, cache_class, pages, error);
 }
 
-static sb_status draw(void *handle, sb_draw_buffers buffers, uint32_t count, sb_error *error) {
+static sb_status draw(void *handle, const sb_draws *draws, sb_error *error) {
     const relief *self = handle;
-    return self->gpu->draw(self->on_gpu, buffers, count, error);
+    return self->gpu->draw(self->on_gpu, draws, error);
+}
+
+static sb_status set_aside(void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error) {
+    const relief *self = handle;
+    return self->gpu->set_aside(self->on_gpu, buffer, first_row, rows, error);
+}
+
+static sb_status read_aside(void *handle, sb_id buffer, const void **data, sb_error *error) {
+    const relief *self = handle;
+    return self->gpu->read_aside(self->on_gpu, buffer, data, error);
 }
 
 const sb_backend sb_relief_backend = {
@@ -168,4 +178,6 @@ const sb_backend sb_relief_backend = {
     .write = write_rows,
     .read = read_rows,
     .draw = draw,
+    .set_aside = set_aside,
+    .read_aside = read_aside,
 };

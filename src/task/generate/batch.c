@@ -104,40 +104,65 @@ static void add_long_prompts(sb_session *session, uint64_t allowance) {
 
 /* ---- Outputs ---- */
 
-/* Whether the device can choose the chunk's tokens, and nothing else needs their logits. */
+/* Whether the device can choose the chunk's tokens, and nothing needs their logits during this step. A mask
+ * after a draft token would depend on whether that is accepted. */
 static bool stays_on_device(const sb_session *session, const sb_chunk *chunk) {
     const sb_sequence *sequence = chunk->sequence;
-    const sb_sampling *sampling = &sequence->chain.sampling;
-    if (chunk->end > sequence->logits_from || sequence->scores.rows || sequence->digests ||
-        sb_sampler_chain_masks(&sequence->chain))
+    const sb_sampler_chain *chain = &sequence->chain;
+    const bool masks = sb_sampler_chain_masks(chain);
+    if (chunk->end > sequence->logits_from ||
+        (masks && (chain->waits_to_mask || chunk->end > sequence->length)))
         return false;
-    return sb_sampling_is_greedy(sampling) ||
-           sb_device_sampler_has_room(&session->device_sampler, sampling, chunk->end, chunk->outputs);
+    if (sb_sampling_is_greedy(&chain->sampling) && !masks && !sb_sequence_is_recorded(sequence))
+        return true;
+    const uint32_t draws = chunk->end + 1 - SB_MIN(sequence->length, chunk->end + 1);
+    return sb_device_sampler_has_room(&session->device_sampler, &chain->sampling, chunk->end, draws);
 }
 
-/* A read starts at the first row, so the outputs that stay on the device are placed from the back. A draw's
- * history includes the draft tokens before it, since its row counts only if they are accepted. */
-static void place_outputs(sb_session *session) {
+/* A draw's history includes the draft tokens before it, since its row counts only if they are accepted. */
+static void ask_for_draw(sb_session *session, sb_chunk *chunk, uint32_t output) {
+    const sb_sequence *sequence = chunk->sequence;
+    const sb_sampling *sampling = &sequence->chain.sampling;
+    const uint32_t next = sb_chunk_position(chunk, output) + 1;
+    const bool masks = sb_sampler_chain_masks(&sequence->chain);
+    if (next < sequence->length || next == sequence->final_length ||
+        (sb_sampling_is_greedy(sampling) && !masks))
+        return;
+    sb_device_sampler_add(&session->device_sampler, sampling, sequence->tokens, next, output);
+    if (masks)
+        chunk->masked = sb_device_sampler_add_mask(&session->device_sampler);
+}
+
+/* A read starts at the first row, so the outputs that stay on the device are placed before `back`. Returns
+ * where they start. */
+static uint32_t place_chunks(sb_session *session, bool recorded, uint32_t back) {
     sb_batch *batch = &session->batch;
-    uint32_t back = session->runner.step.outputs;
-    batch->logits_rows = 0;
-    sb_device_sampler_clear(&session->device_sampler);
     for (uint32_t index = 0; index < batch->chunk_count; index++) {
         sb_chunk *chunk = &batch->chunks[index];
-        const sb_sampling *sampling = &chunk->sequence->chain.sampling;
+        if (sb_sequence_is_recorded(chunk->sequence) != recorded)
+            continue;
         const bool stays = stays_on_device(session, chunk);
         back -= stays ? chunk->outputs : 0;
+        chunk->is_on_host = !stays;
         chunk->first_output = stays ? back : batch->logits_rows;
         batch->logits_rows += stays ? 0 : chunk->outputs;
         for (uint32_t i = 0; i < chunk->outputs; i++) {
             const uint32_t output = chunk->first_output + i;
-            batch->output_chunks[output] = index;
             session->runner.output_rows[output] = chunk->end_row - chunk->outputs + i;
-            if (stays && !sb_sampling_is_greedy(sampling))
-                sb_device_sampler_add(&session->device_sampler, sampling, chunk->sequence->tokens,
-                                      sb_chunk_position(chunk, output) + 1, output);
+            if (stays)
+                ask_for_draw(session, chunk, output);
         }
     }
+    return back;
+}
+
+static void place_outputs(sb_session *session) {
+    const uint32_t outputs = session->runner.step.outputs;
+    session->batch.logits_rows = 0;
+    sb_device_sampler_clear(&session->device_sampler);
+    const uint32_t first_aside = place_chunks(session, true, outputs);
+    session->batch.aside_rows = outputs - first_aside;
+    place_chunks(session, false, first_aside);
 }
 
 /* Decoding rows go first, so that a long prompt never holds up a reply that has begun. */

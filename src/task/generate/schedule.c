@@ -106,7 +106,15 @@ void sb_sequence_finish(sb_sequence *sequence, samebits_finish finish) {
     move_before(&sequence->session->finished, NULL, sequence);
 }
 
+bool sb_session_has_rows(const sb_session *session) {
+    for (const sb_sequence *sequence = session->running.first; sequence; sequence = sequence->next)
+        if (sb_sequence_ready_rows(sequence))
+            return true;
+    return false;
+}
+
 void samebits_sequence_cancel(sb_sequence *sequence) {
+    sb_sequence_catch_up(sequence);
     sb_sequence_finish(sequence, SAMEBITS_FINISH_CANCELLED);
     sb_session_schedule(sequence->session);
 }
@@ -114,7 +122,9 @@ void samebits_sequence_cancel(sb_sequence *sequence) {
 void samebits_sequence_free(sb_sequence *sequence) {
     if (!sequence)
         return;
-    samebits_sequence_cancel(sequence);
+    sb_sequence_drop_records(sequence);
+    if (!sequence->finish)
+        samebits_sequence_cancel(sequence);
     leave_queue(sequence);
     sb_sequence_destroy(sequence);
 }

@@ -103,17 +103,18 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
     /* A dump shows the outputs in their order, which must be the same on every device. */
     if (model->loaded.device->traits.samples && !options.trace)
         SB_TRY(sb_device_sampler_open(&session->device_sampler, &builder,
-                                      session->passes[SB_FIRST_PASS].logits));
+                                      session->passes[SB_FIRST_PASS].logits,
+                                      SB_MIN(session->options.sequences, limits.outputs)));
     sb_cache_options cache = {
         .pages[SB_CACHE_PAGED] = limits.pages, .caches_prefixes = options.keep_cache, .grows = true};
     choose_windows(session, &cache);
     SB_TRY(sb_runner_compile(&session->runner, &model->loaded, &builder));
     sb_batch *batch = &session->batch;
-    batch->output_chunks = sb_allocate(limits.outputs, sizeof *batch->output_chunks, error);
     batch->best_tokens = sb_allocate(limits.outputs, sizeof *batch->best_tokens, error);
     batch->chunks = sb_allocate(limits.rows, sizeof *batch->chunks, error);
+    session->records = sb_allocate(limits.outputs, sizeof *session->records, error);
     session->samplers[0] = sb_sampler_create(model->text.vocabulary, error);
-    SB_TRY_MEMORY(batch->output_chunks && batch->best_tokens && batch->chunks && session->samplers[0]);
+    SB_TRY_MEMORY(batch->best_tokens && batch->chunks && session->records && session->samplers[0]);
     cache.pages[SB_CACHE_RECURRENT] = session->runner.has_states ? limits.slots : 0;
     SB_TRY(sb_cache_open(&session->cache, cache, error));
     return sb_session_start_caches(session, error);
@@ -138,9 +139,9 @@ void sb_session_close(sb_session *session) {
     sb_team_stop(session->team);
     for (size_t i = 0; i < SB_MOST_SAMPLERS; i++)
         sb_sampler_free(session->samplers[i]);
-    free(session->batch.output_chunks);
     free(session->batch.best_tokens);
     free(session->batch.chunks);
+    free(session->records);
     sb_device_sampler_close(&session->device_sampler);
     sb_cache_close(&session->cache);
 }

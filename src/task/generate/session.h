@@ -1,6 +1,6 @@
 /* A session is a compiled model, its KV cache, and the sequences that use them. schedule.c decides which
- * sequences run, growth.c how large the cache is, batch.c which rows make the next step, and step.c computes
- * those and hands out the results. */
+ * sequences run, growth.c how large the cache is, batch.c which rows make the next step, step.c computes
+ * those and hands out the results, and records.c works out scores and digests. */
 #ifndef SB_TASK_GENERATE_SESSION_H
 #define SB_TASK_GENERATE_SESSION_H
 
@@ -63,7 +63,8 @@ struct samebits_sequence {
     void *logits_context;
     uint32_t logits_from; /* UINT32_MAX without a callback */
     sb_scores scores;
-    sb_digest *digests; /* for a receipt: of the logits behind each generated token */
+    sb_digest *digests;  /* for a receipt: of the logits behind each generated token */
+    uint32_t unrecorded; /* the position of the first token whose score or digest is still to come, or 0 */
 
     samebits_finish finish_at_final_length;
     samebits_finish finish;
@@ -76,21 +77,30 @@ typedef struct sb_chunk {
     uint32_t end;     /* the position after its last row */
     uint32_t end_row; /* and the step's row after it */
     uint32_t first_output, outputs;
+    bool is_on_host; /* the step reads its logits back */
+    sb_draw *masked; /* the draw whose mask is to be made while the device works, or NULL */
     /* The step's results follow. */
     uint32_t sound_end; /* the position after the last row that counts */
     uint32_t length;
     samebits_finish finish;
 } sb_chunk;
 
+/* A record is the score of the token at a position, and the digest of the logits before it. */
+typedef struct sb_record {
+    sb_sequence *sequence;
+    uint32_t position;
+    uint32_t row; /* of those logits */
+} sb_record;
+
 /* What the session knows about its runner's step. The arrays are sized once, for the session's limits. */
 typedef struct sb_batch {
     uint64_t number; /* counts from 1 */
     uint32_t pass;   /* of all its rows */
-    uint32_t *output_chunks;
     int32_t *best_tokens;
     sb_chunk *chunks;
     uint32_t chunk_count;
     uint32_t logits_rows; /* the outputs whose logits the host needs, which come first */
+    uint32_t aside_rows;  /* those that the device sets aside for records, which come last */
     sb_row_view logits;
 } sb_batch;
 
@@ -102,6 +112,9 @@ struct samebits_session {
     sb_text_pass passes[SB_PASSES];
     sb_batch batch;
     sb_device_sampler device_sampler;
+    sb_record *records; /* between steps, those that wait for the rows that were set aside */
+    uint32_t record_count;
+    sb_id aside_logits; /* the buffer that those came from */
     sb_kv_cache cache;
     sb_picture_inputs picture_inputs;
     sb_picture_reader *picture_reader;
@@ -168,11 +181,43 @@ void sb_sequence_finish(sb_sequence *sequence, samebits_finish finish);
 void sb_session_fill_batch(sb_session *session);
 sb_status sb_session_step(sb_session *session, sb_error *error);
 
+/* Does the items on as many threads as they are worth. `rows` is how many rows of logits they read in all. */
+typedef void sb_item_work(const void *context, sb_sampler *sampler, uint32_t item);
+void sb_session_spread(sb_session *session, sb_item_work *work, const void *context, uint32_t items,
+                       uint32_t rows);
+
+/* Once the step's tokens are chosen, makes the records whose logits are on the host, and lists the others. */
+void sb_session_record(sb_session *session);
+
+/* These make the records that were listed, for all sequences or for one. A failure ends their sequences;
+ * schedule the session afterwards. */
+sb_status sb_session_catch_up(sb_session *session, sb_error *error);
+void sb_sequence_catch_up(const sb_sequence *sequence);
+
+void sb_sequence_drop_records(const sb_sequence *sequence);
+
+/* Whether any sequence has rows that could be computed now. */
+bool sb_session_has_rows(const sb_session *session);
+
 /* Runs the step one op at a time, and reports each f32 result to the session's trace callback. */
 sb_status sb_run_traced(sb_session *session, const sb_text_pass *pass, sb_error *error);
 
 static inline uint32_t sb_chunk_position(const sb_chunk *chunk, uint32_t output) {
     return chunk->end - chunk->outputs + (output - chunk->first_output);
+}
+
+static inline bool sb_sequence_is_recorded(const sb_sequence *sequence) {
+    return sequence->scores.rows || sequence->digests;
+}
+
+/* A token comes together with its score, so the caller sees nothing of a step whose scores are missing. */
+static inline bool sb_sequence_lags(const sb_sequence *sequence) {
+    return sequence->unrecorded && sequence->scores.rows;
+}
+
+static inline uint32_t sb_sequence_shown_length(const sb_sequence *sequence) {
+    return sb_sequence_lags(sequence) ? SB_MAX(sequence->unrecorded, sequence->prompt_length)
+                                      : sequence->length;
 }
 
 static inline const sb_text_pass *sb_current_pass(const sb_session *session) {

@@ -4,43 +4,36 @@
 
 #include "base/os/clock.h"
 
-#include <stdatomic.h>
-
-/* Sampling fewer logits than this takes less time than waking a thread. */
-#define LOGITS_PER_THREAD 32768
-
-/* Waits for the device even when there are no outputs, so that a fault is blamed on the right step. */
-static sb_status run_batch(sb_session *session, sb_error *error) {
-    const sb_runner *runner = &session->runner;
-    const sb_text_pass *pass = sb_current_pass(session);
-    sb_batch *batch = &session->batch;
-    sb_text_pass rest = *pass;
-    SB_TRY(sb_write_lora_scales(session, error));
-    SB_TRY(sb_pictures_embed(session, &rest, error));
-    SB_TRY(session->options.trace ? sb_run_traced(session, &rest, error)
-                                  : sb_device_sampler_run(&session->device_sampler, runner, &rest, error));
-    sb_row_view best;
-    SB_TRY(sb_runner_view(runner, pass->best_tokens, runner->step.outputs, &best, error));
-    for (uint32_t i = 0; i < runner->step.outputs; i++)
-        batch->best_tokens[i] = sb_view_token(best, i);
-    return batch->logits_rows
-               ? sb_runner_view(runner, pass->logits, batch->logits_rows, &batch->logits, error)
-               : SAMEBITS_OK;
-}
-
 /* Returns NULL for an output whose logits stayed on the device. */
-static const float *logits_of(const sb_session *session, uint32_t output) {
-    return output < session->batch.logits_rows ? sb_view_row(session->batch.logits, output) : NULL;
+static const float *logits_of(const sb_session *session, const sb_chunk *chunk, uint32_t output) {
+    return chunk->is_on_host ? sb_view_row(session->batch.logits, output) : NULL;
 }
 
 /* ---- On any thread ---- */
+
+/* Without its mask, the draw is left to find the likeliest token and spoil nothing, and the host chooses. */
+static void make_mask(const void *context, sb_sampler *sampler, uint32_t index) {
+    const sb_session *session = context;
+    sb_chunk *chunk = &session->batch.chunks[index];
+    sb_draw *draw = chunk->masked;
+    if (!draw)
+        return;
+    sb_sequence *sequence = chunk->sequence;
+    const double start = sb_seconds();
+    chunk->is_on_host = !sb_mask_ahead(&sequence->chain, sb_sampler_mask(sampler));
+    if (chunk->is_on_host)
+        *draw = (sb_draw){.top_k = 1, .top_p = 1, .row = draw->row};
+    else
+        sb_device_sampler_set_mask(&session->device_sampler, draw, sb_sampler_mask(sampler));
+    sequence->grammar_seconds += sequence->chain.matcher.grammar ? sb_seconds() - start : 0;
+}
 
 /* Returns whether the chunk's next row counts, which for a draft token means that it was chosen. */
 static bool use_output(const sb_session *session, sb_sampler *sampler, sb_chunk *chunk, uint32_t output) {
     sb_sequence *sequence = chunk->sequence;
     const int32_t best = session->batch.best_tokens[output];
     const uint32_t next = sb_chunk_position(chunk, output) + 1;
-    if (best < 0) {
+    if (best < 0 && best != SB_NONE_ALLOWED) {
         sb_error_set(&sequence->error, SAMEBITS_ERROR_NUMERIC,
                      "%s: the logits at position %u hold a NaN or an infinity; the weights may be damaged, "
                      "and the per-op dump shows where it starts",
@@ -52,7 +45,7 @@ static bool use_output(const sb_session *session, sb_sampler *sampler, sb_chunk 
     if (next < sequence->length || next == sequence->final_length)
         return true;
     sb_choice choice;
-    if (sb_choose(&sequence->chain, sampler, logits_of(session, output), best, sequence->tokens, next,
+    if (sb_choose(&sequence->chain, sampler, logits_of(session, chunk, output), best, sequence->tokens, next,
                   &choice, &sequence->error)) {
         chunk->finish = SAMEBITS_FINISH_FAILED;
         return false;
@@ -64,7 +57,8 @@ static bool use_output(const sb_session *session, sb_sampler *sampler, sb_chunk 
     return accepted && !choice.finish;
 }
 
-static void choose_tokens(const sb_session *session, sb_sampler *sampler, uint32_t index) {
+static void choose_tokens(const void *context, sb_sampler *sampler, uint32_t index) {
+    const sb_session *session = context;
     sb_chunk *chunk = &session->batch.chunks[index];
     chunk->sound_end = chunk->end - chunk->outputs;
     chunk->length = chunk->sequence->length;
@@ -77,81 +71,55 @@ static void choose_tokens(const sb_session *session, sb_sampler *sampler, uint32
         chunk->sequence->grammar_seconds += sb_seconds() - start;
 }
 
-/* Records the score of the token that follows this output, and the digest for a receipt. */
-static void record_output(const sb_session *session, sb_sampler *sampler, uint32_t output) {
-    const sb_chunk *chunk = &session->batch.chunks[session->batch.output_chunks[output]];
-    const sb_sequence *sequence = chunk->sequence;
-    const sb_scores *scores = &sequence->scores;
-    const uint32_t next = sb_chunk_position(chunk, output) + 1;
-    if (next > chunk->sound_end || next >= chunk->length)
-        return;
-    if (next >= scores->first && next < scores->end)
-        sb_score(sampler, logits_of(session, output), sequence->tokens[next], scores->width - 1,
-                 scores->rows + (size_t)(next - scores->first) * scores->width);
-    if (sequence->digests && next >= sequence->prompt_length)
-        sequence->digests[next - sequence->prompt_length] =
-            sb_sha256_of(logits_of(session, output), session->model->text.vocabulary * sizeof(float));
-}
-
-typedef void item_work(const sb_session *session, sb_sampler *sampler, uint32_t item);
-
-typedef struct spread_job {
-    const sb_session *session;
-    item_work *work;
-    uint32_t count;
-    atomic_uint *next;
-} spread_job;
-
-/* The team's items are the samplers, so that no two threads have the same one. */
-static void work_with_sampler(const void *context, uint32_t first, uint32_t end) {
-    const spread_job *job = context;
-    (void)end;
-    for (uint32_t item; (item = atomic_fetch_add(job->next, 1)) < job->count;)
-        job->work(job->session, job->session->samplers[first], item);
-}
-
 /* ---- On the caller's thread ---- */
 
-/* Returns how many samplers can work. If memory or threads are short, fewer do the same work. */
-static uint32_t enlist_samplers(sb_session *session, uint32_t items, uint32_t rows) {
-    const uint32_t vocabulary = session->model->text.vocabulary;
-    const uint32_t threads = SB_MIN(session->model->device->threads, SB_MOST_SAMPLERS);
-    const uint64_t wanted = SB_MIN(SB_MIN(threads, items), (uint64_t)rows * vocabulary / LOGITS_PER_THREAD);
-    if (wanted < 2 || (!session->team && sb_team_start(threads, &session->team, NULL) != SAMEBITS_OK))
-        return 1;
-    uint32_t count = 1;
-    for (; count < wanted; count++) {
-        if (!session->samplers[count])
-            session->samplers[count] = sb_sampler_create(vocabulary, NULL);
-        if (!session->samplers[count])
-            break;
-    }
-    return count;
+/* A mask depends only on the tokens so far, and so is made while the device works out the logits. */
+static void make_masks(sb_session *session) {
+    sb_batch *batch = &session->batch;
+    if (!session->device_sampler.mask_count)
+        return;
+    sb_session_spread(session, make_mask, session, batch->chunk_count, session->device_sampler.mask_count);
+    for (const sb_chunk *chunk = batch->chunks; chunk < batch->chunks + batch->chunk_count; chunk++)
+        if (chunk->is_on_host && chunk->masked)
+            batch->logits_rows = SB_MAX(batch->logits_rows, chunk->first_output + chunk->outputs);
 }
 
-/* `rows` is how many rows of logits the items read in all. */
-static void spread(sb_session *session, item_work *work, uint32_t items, uint32_t rows) {
-    atomic_uint next = 0;
-    const spread_job job = {session, work, items, &next};
-    const uint32_t samplers = enlist_samplers(session, items, rows);
-    if (samplers > 1)
-        sb_team_run(session->team, samplers, work_with_sampler, &job);
-    else
-        work_with_sampler(&job, 0, 1);
+/* Waits for the device even when there are no outputs, so that a fault is blamed on the right step. */
+static sb_status run_batch(sb_session *session, sb_error *error) {
+    const sb_runner *runner = &session->runner;
+    const sb_text_pass *pass = sb_current_pass(session);
+    const uint32_t outputs = runner->step.outputs;
+    sb_batch *batch = &session->batch;
+    sb_text_pass rest = *pass;
+    SB_TRY(sb_write_lora_scales(session, error));
+    SB_TRY(sb_pictures_embed(session, &rest, error));
+    SB_TRY(session->options.trace ? sb_run_traced(session, &rest, error)
+                                  : sb_runner_run(runner, rest.first_op, rest.end_op, error));
+    SB_TRY(sb_session_catch_up(session, error));
+    make_masks(session);
+    if (batch->aside_rows)
+        SB_TRY(
+            sb_runner_set_aside(runner, pass->logits, outputs - batch->aside_rows, batch->aside_rows, error));
+    SB_TRY(sb_device_sampler_draw(&session->device_sampler, runner, pass, error));
+    sb_row_view best;
+    SB_TRY(sb_runner_view(runner, pass->best_tokens, outputs, &best, error));
+    for (uint32_t i = 0; i < outputs; i++)
+        batch->best_tokens[i] = sb_view_token(best, i);
+    return batch->logits_rows
+               ? sb_runner_view(runner, pass->logits, batch->logits_rows, &batch->logits, error)
+               : SAMEBITS_OK;
 }
 
 static void work_out_results(sb_session *session) {
     const sb_batch *batch = &session->batch;
-    uint32_t sampled = 0, recorded = 0;
+    uint32_t sampled = 0;
     for (const sb_chunk *chunk = batch->chunks; chunk < batch->chunks + batch->chunk_count; chunk++) {
         const sb_sampler_chain *chain = &chunk->sequence->chain;
-        sampled += chunk->outputs && logits_of(session, chunk->first_output) &&
+        sampled += chunk->outputs && chunk->is_on_host &&
                    (sb_sampler_chain_masks(chain) || !sb_sampling_is_greedy(&chain->sampling));
-        recorded += chunk->sequence->scores.rows || chunk->sequence->digests ? chunk->outputs : 0;
     }
-    spread(session, choose_tokens, batch->chunk_count, sampled);
-    if (recorded)
-        spread(session, record_output, batch->logits_rows, recorded);
+    sb_session_spread(session, choose_tokens, session, batch->chunk_count, sampled);
+    sb_session_record(session);
 }
 
 /* If the callback cancels the sequence, whatever was worked out from its row on is taken back. */
@@ -161,7 +129,7 @@ static void deliver_logits(const sb_session *session, sb_chunk *chunk) {
          output++) {
         const uint32_t position = sb_chunk_position(chunk, output);
         if (position < sequence->logits_from ||
-            sequence->on_logits(sequence->logits_context, position, logits_of(session, output)))
+            sequence->on_logits(sequence->logits_context, position, logits_of(session, chunk, output)))
             continue;
         chunk->sound_end = position + 1;
         chunk->length = SB_MAX(sequence->length, chunk->sound_end);
@@ -226,13 +194,21 @@ static void fail_batch(const sb_batch *batch, const sb_error *cause, sb_error *e
         *error = *cause;
 }
 
+/* Records are left to the next step, unless none is in sight or a caller is about to learn of a failure. */
+static bool can_put_off_records(const sb_session *session) {
+    for (uint32_t i = 0; i < session->record_count; i++)
+        if (session->records[i].sequence->error.status)
+            return false;
+    return sb_session_has_rows(session);
+}
+
 sb_status sb_session_step(sb_session *session, sb_error *error) {
     sb_session_fill_batch(session);
     const uint32_t rows = session->runner.step.rows;
     const double start = session->drafter ? sb_seconds() : 0;
     sb_error cause;
-    const sb_status status =
-        rows ? sb_source_vouch(session->model->source, run_batch(session, &cause), &cause) : SAMEBITS_OK;
+    sb_status status = rows ? sb_source_vouch(session->model->source, run_batch(session, &cause), &cause)
+                            : sb_session_catch_up(session, &cause);
     if (session->drafter && rows)
         sb_time_drafts(session, sb_seconds() - start);
     session->totals.steps += rows > 0;
@@ -242,5 +218,10 @@ sb_status sb_session_step(sb_session *session, sb_error *error) {
     else
         fail_batch(&session->batch, &cause, error);
     sb_session_schedule(session);
+    if (session->record_count && !can_put_off_records(session)) {
+        const sb_status late = sb_session_catch_up(session, status ? NULL : error);
+        status = status ? status : late;
+        sb_session_schedule(session);
+    }
     return status;
 }

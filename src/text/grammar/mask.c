@@ -4,6 +4,7 @@
 #include "text/grammar/distinct.h"
 
 #define TRANSITIONS ((size_t)1 << 15)
+#define TRIES_IN_A_BUDGET 16
 
 /* A mark holds the lengths of the matcher's lists, so that a trial can be undone. */
 typedef struct mark {
@@ -276,11 +277,28 @@ static void mask_network(sb_matcher *matcher, uint8_t *allowed) {
     memcpy(allowed, chart->mask, count);
 }
 
-void sb_matcher_mask(sb_matcher *matcher, uint8_t *allowed) {
+static void mask_within(sb_matcher *matcher, int64_t budget, uint8_t *allowed) {
     const mark start = start_trial(matcher);
+    matcher->budget = budget;
     if (has_network(matcher))
         mask_network(matcher, allowed);
     else
         mask_schema(matcher, start, allowed);
     end_trial(matcher, start);
+}
+
+void sb_matcher_mask(sb_matcher *matcher, uint8_t *allowed) {
+    mask_within(matcher, matcher->grammar->budget, allowed);
+}
+
+/* The trial has been undone, so only the mask that a network keeps is left to forget. */
+bool sb_matcher_try_mask(sb_matcher *matcher, uint8_t *allowed) {
+    if (matcher->fault)
+        return false;
+    mask_within(matcher, matcher->grammar->budget / TRIES_IN_A_BUDGET, allowed);
+    if (!matcher->fault)
+        return true;
+    matcher->fault = SB_MATCHER_SOUND;
+    matcher->chart.masked_state = SB_DEAD_STATE;
+    return false;
 }

@@ -48,6 +48,10 @@ bool sb_matcher_advance(sb_matcher *matcher, int32_t token);
 /* Sets the flag of each token that is allowed, among flags that start as zeros. */
 void sb_matcher_mask(sb_matcher *matcher, uint8_t *allowed);
 
+/* The same for a mask that may not be needed. It gives up, without a fault, on one that takes over a few
+ * milliseconds, and then gives false. */
+bool sb_matcher_try_mask(sb_matcher *matcher, uint8_t *allowed);
+
 /* Appends the threads that follow from reading a byte in those from `first` on, and tells whether there are
  * any. */
 bool sb_matcher_read(sb_matcher *matcher, size_t first, uint8_t byte);

@@ -9,6 +9,7 @@ constexpr uint32_t THREADS = 1024, WARPS = THREADS / 32;
 constexpr uint32_t CHUNK_QUADS = 4, CHUNK = CHUNK_QUADS * 4 * 32;
 constexpr uint32_t DIGIT_BITS = 10; // a bin for each thread
 constexpr uint32_t BIN_COPIES = 8;  // or the lanes of a warp would queue for the few likely bins
+constexpr uint32_t BOUND_BITS = 20; // of a rank, which find a bound to within a part in 2,000
 constexpr float LEAST_TOP_SCORE = -6;
 
 static_assert(THREADS == 1 << DIGIT_BITS && THREADS == SB_MASS_STEPS);
@@ -16,6 +17,7 @@ static_assert(THREADS == 1 << DIGIT_BITS && THREADS == SB_MASS_STEPS);
 struct Shared {
     uint32_t masses[SB_MASS_STEPS];
     uint32_t low[THREADS][BIN_COPIES], carries[THREADS]; // 64-bit atomics would be loops
+    uint32_t tallies[BOUND_BITS];
     uint64_t by_warp[WARPS];
     uint64_t weight_before;
     uint32_t digit;
@@ -109,6 +111,21 @@ SB_DEVICE Row survey(Shared &shared, const float *logits, uint32_t width) {
     return row;
 }
 
+// Gives a place up to which there are at least `count` tokens, or else the last of all. It is about that of
+// the chunk top with this number, so the search for top-k reads little more than so many chunks.
+SB_DEVICE uint64_t bound_of_best(Shared &shared, const Row &row, uint32_t count) {
+    uint32_t bound = 0;
+    for (uint32_t i = 0; i < BOUND_BITS; i++) {
+        const uint32_t tried = bound | 0x80000000U >> i;
+        const uint32_t reaching = __popc(__ballot_sync(ALL_LANES, rank_of(row.chunk_top) >= tried));
+        if (lane_index() == 0)
+            atomicAdd(&shared.tallies[i], reaching);
+        __syncthreads();
+        bound = shared.tallies[i] >= count ? tried : bound;
+    }
+    return uint64_t(~bound) << row.token_bits | (row.width - 1);
+}
+
 // Empties the bins, and gives each thread the weight in its own.
 SB_DEVICE uint64_t take_bin(Shared &shared) {
     uint64_t weight = uint64_t(shared.carries[threadIdx.x]) << 32;
@@ -125,8 +142,11 @@ SB_DEVICE uint64_t take_bin(Shared &shared) {
 // weight of all up to `cut`. The search goes digit by digit, with a bin for each of a digit's values.
 template <class Weigh, class Need>
 SB_DEVICE uint64_t find_cut(Shared &shared, const Row &row, uint64_t cut, Weigh weight_of, Need needed_of) {
-    uint64_t first = 0, needed = 0;
-    for (uint32_t end_bit = 32 + row.token_bits, shift; end_bit; end_bit = shift) {
+    uint64_t first = row.place_of(row.top, 0), needed = 0;
+    uint32_t end_bit = 32 + row.token_bits;
+    while (end_bit && !((cut - first) >> (end_bit - 1)))
+        end_bit--;
+    for (uint32_t shift; end_bit; end_bit = shift) {
         shift = end_bit - min(end_bit, DIGIT_BITS);
         const uint64_t span = cut - first;
         const auto weighs = [&](float logit) { return weight_of(logit) != 0; };
@@ -189,10 +209,25 @@ SB_DEVICE uint32_t find_winner(Shared &shared, const Row &row, const sb_draw &dr
     return ~uint32_t(largest_of_block(shared, leads ? ~best.token : 0));
 }
 
+// A forbidden token gets a logit that ranks below every cut. A warp reads 32 words at once.
+SB_DEVICE void forbid(float *logits, uint32_t width, const uint32_t *mask) {
+    for (uint32_t first = threadIdx.x / 32 * 1024; first < width; first += WARPS * 1024) {
+        const uint32_t own = first + lane_index() * 32 < width ? mask[first / 32 + lane_index()] : 0;
+        SB_EACH (i, 32) {
+            const uint32_t word = __shfl_sync(ALL_LANES, own, i), token = first + i * 32 + lane_index();
+            if (token < width && !(word >> lane_index() & 1))
+                logits[token] = -SB_INFINITY;
+        }
+    }
+    __syncthreads();
+}
+
 __global__ __launch_bounds__(THREADS) void draw_tokens(const __grid_constant__ sb_cuda_draws op) {
     __shared__ Shared shared;
     shared.masses[threadIdx.x] = sb_first_mass(threadIdx.x);
     take_bin(shared);
+    if (threadIdx.x < BOUND_BITS)
+        shared.tallies[threadIdx.x] = 0;
     if (threadIdx.x == 0)
         shared.best_score = rank_of(LEAST_TOP_SCORE);
     wait_for_inputs();
@@ -206,12 +241,20 @@ __global__ __launch_bounds__(THREADS) void draw_tokens(const __grid_constant__ s
         logits[adjustment.token] = sb_adjusted(adjustment, logits[adjustment.token]);
     }
     __syncthreads();
+    if (draw.has_mask)
+        forbid(logits, op.width, reinterpret_cast<const uint32_t *>(op.adjustments + sb_mask_place(&draw)));
 
     const Row row = survey(shared, logits, op.width);
+    if (row.top < -FLT_MAX) {
+        if (threadIdx.x == 0)
+            store_as(result, int32_t(SB_NONE_ALLOWED));
+        return;
+    }
     uint64_t cut = row.place_of(-FLT_MAX, op.width - 1);
     if (draw.top_k && draw.top_k < op.width)
         cut = find_cut(
-            shared, row, cut, [](float) { return 1U; }, [&](uint64_t) { return draw.top_k; });
+            shared, row, min(cut, bound_of_best(shared, row, draw.top_k)), [](float) { return 1U; },
+            [&](uint64_t total) { return min(total, uint64_t(draw.top_k)); });
     if (draw.top_p < 1)
         cut = find_cut(
             shared, row, cut,

@@ -85,7 +85,8 @@ static sb_status lengthen_drafts(sb_session *session, const draft_round *round, 
         if (!on_host[i] && !sb_sampling_is_greedy(sampling))
             sb_device_sampler_add(device, sampling, sequence->tokens, length, i);
     }
-    SB_TRY(sb_device_sampler_run(device, &session->runner, pass, error));
+    SB_TRY(sb_runner_run(&session->runner, pass->first_op, pass->end_op, error));
+    SB_TRY(sb_device_sampler_draw(device, &session->runner, pass, error));
     sb_row_view view;
     SB_TRY(sb_runner_view(&session->runner, pass->best_tokens, round->count, &view, error));
     for (uint32_t i = 0; i < round->count; i++) {

@@ -61,7 +61,7 @@ static bool is_stop(const sb_sampler_chain *chain, int32_t token) {
 
 static int32_t sample_freely(const sb_sampler_chain *chain, sb_sampler *sampler, const float *logits,
                              int32_t best, const int32_t *history, uint32_t length) {
-    if (!logits || (best >= 0 && sb_sampling_is_greedy(&chain->sampling)))
+    if (best >= 0 && sb_sampling_is_greedy(&chain->sampling))
         return best;
     return sb_sample(sampler, &chain->sampling, logits, history, length);
 }
@@ -83,34 +83,56 @@ static void put_off_stops(const sb_sampler_chain *chain, uint8_t *allowed) {
         allowed[chain->stop_tokens[i]] = 0;
 }
 
+static bool is_complete(const sb_sampler_chain *chain) {
+    return !chain->matcher.grammar || sb_matcher_is_complete(&chain->matcher);
+}
+
+/* If the likeliest token is allowed, it is also the likeliest allowed one, and no mask is needed. */
+static bool may_skip_mask(const sb_sampler_chain *chain) {
+    return !chain->allowed_count && sb_sampling_takes_first(&chain->sampling);
+}
+
+/* Only a mask that is optional can give false. */
+static bool make_mask(sb_sampler_chain *chain, bool is_optional, uint8_t *allowed) {
+    sb_matcher *matcher = &chain->matcher;
+    const bool complete = is_complete(chain);
+    memset(allowed, !matcher->grammar, chain->vocabulary);
+    if (matcher->grammar && !is_optional)
+        sb_matcher_mask(matcher, allowed);
+    else if (matcher->grammar && !sb_matcher_try_mask(matcher, allowed))
+        return false;
+    for (size_t i = 0; i < chain->stop_count; i++)
+        allowed[chain->stop_tokens[i]] = complete;
+    keep_listed(chain, allowed);
+    if (chain->chosen_count < chain->min_new_tokens)
+        put_off_stops(chain, allowed);
+    return true;
+}
+
+bool sb_mask_ahead(sb_sampler_chain *chain, uint8_t *allowed) {
+    chain->waits_to_mask = !make_mask(chain, may_skip_mask(chain), allowed);
+    return !chain->waits_to_mask;
+}
+
 static int32_t sample_with_mask(sb_sampler_chain *chain, sb_sampler *sampler, const float *logits,
                                 int32_t best, const int32_t *history, uint32_t length) {
     sb_matcher *matcher = &chain->matcher;
-    const bool complete = !matcher->grammar || sb_matcher_is_complete(matcher);
-    const bool is_early = chain->chosen_count < chain->min_new_tokens;
-    /* If the likeliest token is allowed, it is also the likeliest allowed one, and no mask is needed. */
-    if (!chain->allowed_count && sb_sampling_takes_first(&chain->sampling)) {
+    if (may_skip_mask(chain)) {
         const int32_t first = sample_freely(chain, sampler, logits, best, history, length);
-        if (is_stop(chain, first) ? complete && !is_early
+        if (is_stop(chain, first) ? is_complete(chain) && chain->chosen_count >= chain->min_new_tokens
                                   : !matcher->grammar || sb_matcher_allows(matcher, first))
             return first;
     }
     uint8_t *allowed = sb_sampler_mask(sampler);
-    memset(allowed, !matcher->grammar, chain->vocabulary);
-    if (matcher->grammar)
-        sb_matcher_mask(matcher, allowed);
-    for (size_t i = 0; i < chain->stop_count; i++)
-        allowed[chain->stop_tokens[i]] = complete;
-    keep_listed(chain, allowed);
-    if (is_early)
-        put_off_stops(chain, allowed);
+    make_mask(chain, false, allowed);
     return sb_sample_among(sampler, &chain->sampling, logits, history, length, allowed);
 }
 
 sb_status sb_choose(sb_sampler_chain *chain, sb_sampler *sampler, const float *logits, int32_t best,
                     const int32_t *history, uint32_t length, sb_choice *choice, sb_error *error) {
     sb_matcher *matcher = &chain->matcher;
-    const int32_t token = sb_sampler_chain_masks(chain)
+    const int32_t token = !logits ? best
+                          : sb_sampler_chain_masks(chain)
                               ? sample_with_mask(chain, sampler, logits, best, history, length)
                               : sample_freely(chain, sampler, logits, best, history, length);
     chain->chosen_count++;

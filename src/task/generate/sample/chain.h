@@ -15,10 +15,11 @@ typedef struct sb_sampler_chain {
     size_t allowed_count;
     uint32_t min_new_tokens, chosen_count;
     sb_matcher matcher; /* its grammar is NULL if there is none */
+    bool waits_to_mask; /* its masks are slow and seldom needed, so none is made ahead */
     bool has_more;      /* the grammar's output has not ended */
 } sb_sampler_chain;
 
-/* Whether the chain rules tokens out, which only the host can do. */
+/* Whether the chain rules tokens out. */
 static inline bool sb_sampler_chain_masks(const sb_sampler_chain *chain) {
     return chain->matcher.grammar || chain->allowed_count || chain->chosen_count < chain->min_new_tokens;
 }
@@ -37,8 +38,12 @@ sb_status sb_sampler_chain_open(sb_sampler_chain *chain, const samebits_request 
                                 sb_error *error);
 void sb_sampler_chain_close(sb_sampler_chain *chain);
 
+/* Writes a flag for each token that may come next, before the logits are known. It gives false instead if the
+ * mask is better made once it is known to be needed. */
+bool sb_mask_ahead(sb_sampler_chain *chain, uint8_t *allowed);
+
 /* Call it once for each position, in order. `best` is the first largest logit's token, or -1 if unknown. If
- * `logits` is NULL, which a mask does not allow, `best` is the token that the device sampled. */
+ * `logits` is NULL, `best` is what the device drew, under the mask that was made ahead. */
 sb_status sb_choose(sb_sampler_chain *chain, sb_sampler *sampler, const float *logits, int32_t best,
                     const int32_t *history, uint32_t length, sb_choice *choice, sb_error *error);
 
