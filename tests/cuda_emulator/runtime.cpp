@@ -211,6 +211,11 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *instance, cudaGraph_t
     return cudaSuccess;
 }
 
+cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream) {
+    require_no_capture(stream);
+    return cudaSuccess;
+}
+
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t) {
     for (const emulated_graph::Node &node : instance->nodes)
         run_checked(node.work, node.arguments.data());

@@ -188,23 +188,25 @@ static sb_status capture(const sb_cuda_executable *executable, const sb_gpu_shap
         result = launched;
     if (result == cudaSuccess)
         result = cudaGraphInstantiateWithFlags(graph, captured, 0);
+    if (result == cudaSuccess)
+        result = cudaGraphUpload(*graph, stream_of(executable));
     if (captured)
         cudaGraphDestroy(captured);
     return sb_cuda_status(result, error);
 }
 
-/* A shape earns a graph by coming a second time, since capturing costs more than launching once. */
+/* A shape earns a graph by coming a second time. Capturing takes milliseconds, so it is done for the third
+ * time, while the GPU is busy with the second. */
 static sb_status run_or_replay(sb_cuda_executable *executable, const sb_gpu_shape *shape, sb_error *error) {
     size_t slot;
     const bool known = sb_gpu_find_replay(&executable->common, shape, &slot);
     cudaGraphExec_t *graph = &executable->graphs[slot];
-    if (!known) {
-        forget_graph(graph);
-        return sb_cuda_status(sb_cuda_launch_ops(executable, NULL, shape), error);
-    }
-    if (!*graph)
-        SB_TRY(capture(executable, shape, graph, error));
-    return sb_cuda_status(cudaGraphLaunch(*graph, stream_of(executable)), error);
+    if (known && *graph)
+        return sb_cuda_status(cudaGraphLaunch(*graph, stream_of(executable)), error);
+    const cudaError_t launched = sb_cuda_launch_ops(executable, NULL, shape);
+    forget_graph(graph);
+    SB_CUDA_TRY(launched);
+    return known ? capture(executable, shape, graph, error) : SAMEBITS_OK;
 }
 
 sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op,
