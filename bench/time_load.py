@@ -43,10 +43,16 @@ async def expect_as_alone(server: Server, requests: list[Request], answers: list
 async def time_crowd(
     server: Server, options: argparse.Namespace, clients: int
 ) -> tuple[float, list[list[bytes]]]:
-    requests = [request_of(number, options.tokens, options.tokens) for number in range(clients)]
+    """Each client sends its next request as soon as it has an answer."""
+    answers: list[list[bytes]] = [[] for _ in range(clients * options.rounds)]
+
+    async def ask(client: int) -> None:
+        for number in range(client, len(answers), clients):
+            answers[number] = await answer(server, request_of(number, options.tokens, options.tokens))
+
     start = time.perf_counter()
-    answers = await asyncio.gather(*(answer(server, request) for request in requests))
-    return clients * options.tokens / (time.perf_counter() - start), answers
+    await asyncio.gather(*map(ask, range(clients)))
+    return len(answers) * options.tokens / (time.perf_counter() - start), answers
 
 
 def compare_flags(options: argparse.Namespace) -> None:
@@ -91,6 +97,9 @@ def main() -> None:
     parser.add_argument("--clients", type=positive, nargs="*", default=[64, 256])
     parser.add_argument("--flags", action="append", default=[], help='to compare, as --flags="-np 64 -b 512"')
     parser.add_argument("-n", "--tokens", type=positive, default=128, help="of each prompt and each reply")
+    parser.add_argument(
+        "--rounds", type=positive, default=1, help="the requests that each client sends in turn"
+    )
     parser.add_argument("-r", "--repetitions", type=positive, default=2, help="the best one counts")
     parser.add_argument("--long", type=int, default=100_000, help="the long prompt's tokens; 0 skips it")
     options = parser.parse_args()

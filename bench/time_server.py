@@ -1,6 +1,6 @@
-"""Times `samebits serve` over HTTP against `samebits bench`, and with speculation against without.
+"""Times `samebits serve` over HTTP against `samebits bench`, and with extras or speculation against without.
 
-It needs only the standard library, and with --shape no model file either.
+It needs only the standard library, and with --shape no model file either, but then it cannot time a schema.
 """
 
 import argparse
@@ -45,6 +45,28 @@ SAMPLINGS: dict[str, Request] = {
     "peaked, top-p 0.9": {"top_p": 0.9, "logit_bias": PEAKS},
     "peaked, all three filters and a penalty": FILTERS | {"logit_bias": PEAKS, "presence_penalty": 0.5},
 }
+
+# No reply is long enough to finish this list, so each passes through names, strings and numbers to its end.
+PERSON = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "maxLength": 40},
+        "age": {"type": "integer", "minimum": 0, "maximum": 120},
+        "role": {"enum": ["skipper", "clerk", "visitor"]},
+    },
+    "required": ["name", "age", "role"],
+    "additionalProperties": False,
+}
+SCHEMA = {"json_schema": {"type": "array", "items": PERSON, "minItems": 1000}}
+EXTRAS: dict[str, Request] = {
+    "nothing": {},
+    "log-probabilities and 5 alternatives": {"logprobs": 5},
+    "a receipt": {"receipt": True},
+    "a schema": SCHEMA,
+    "a schema, greedy": SCHEMA | {"temperature": 0},
+    "all three": SCHEMA | {"logprobs": 5, "receipt": True},
+}
+PROMPT_TOKENS = 64
 
 
 @dataclass
@@ -150,6 +172,19 @@ def compare_with_bench(options: argparse.Namespace) -> None:
             )
 
 
+def compare_extras(options: argparse.Namespace) -> None:
+    print(f"\n| {options.clients} at once, with | tokens/s | cost |\n" + "|---" * 3 + "|")
+    prompts = [random.Random(i).choices(range(256), k=PROMPT_TOKENS) for i in range(options.clients)]
+    with serving(options, "-np", options.clients, "-c", PROMPT_TOKENS + options.tokens) as server:
+        rates: list[float] = []
+        for name, extra in EXTRAS.items():
+            if "json_schema" in extra and not asyncio.run(server.has_tokenizer()):
+                continue
+            requests = [{"prompt": prompt} | FILTERS | extra for prompt in prompts]
+            rates.append(median_timing(server, options, requests).rate)
+            print(f"| {name} | {rates[-1]:.0f} | {1 - rates[-1] / rates[0]:.1%} |")
+
+
 def speculation_cases(server: Server) -> dict[str, Request]:
     if asyncio.run(server.has_tokenizer()):
         copying = f"Original: {PASSAGE}\n\nExact copy: {PASSAGE[:30]}"
@@ -197,12 +232,12 @@ def main() -> None:
     parser.add_argument("-n", "--tokens", type=positive, default=128, help="of each reply")
     parser.add_argument("-r", "--repetitions", type=positive, default=5)
     parser.add_argument("--draft", type=positive, default=15)
-    parser.add_argument("--only", choices=["clients", "speculation"])
+    parts = {"clients": compare_with_bench, "extras": compare_extras, "speculation": compare_speculation}
+    parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
-    if options.only != "speculation":
-        compare_with_bench(options)
-    if options.only != "clients":
-        compare_speculation(options)
+    for name, compare in parts.items():
+        if options.only in (None, name):
+            compare(options)
 
 
 if __name__ == "__main__":

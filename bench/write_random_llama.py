@@ -71,7 +71,12 @@ def describe(writer: Any, shape: Shape) -> None:
     writer.add_head_count_kv(KEY_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_vocab_size(VOCABULARY)
-    writer.add_tokenizer_model("none")
+
+
+def copy_tokenizer(writer: Any, path: str) -> None:
+    for name, field in gguf.GGUFReader(path).fields.items():
+        if name.startswith("tokenizer."):
+            writer.add_key_value(name, field.contents(), *field.types)
 
 
 def main() -> None:
@@ -79,11 +84,16 @@ def main() -> None:
     parser.add_argument("type", choices=TYPES)
     parser.add_argument("path")
     parser.add_argument("--shape", choices=SHAPES, default="1b")
+    parser.add_argument("--tokenizer", help="a GGUF file with Llama 3's, which a grammar needs")
     options = parser.parse_args()
     shape = SHAPES[options.shape]
 
     writer = gguf.GGUFWriter(options.path, "llama")
     describe(writer, shape)
+    if options.tokenizer:
+        copy_tokenizer(writer, options.tokenizer)
+    else:
+        writer.add_tokenizer_model("none")
     norms = [f"blk.{layer}.{part}_norm" for layer in range(shape.layers) for part in ["attn", "ffn"]]
     for name in ["output_norm", *norms]:
         writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
