@@ -25,6 +25,9 @@ typedef enum sb_page_use {
 void *sb_allocate_pages(size_t bytes, sb_page_use use, sb_error *error);
 void sb_free_pages(void *pages, size_t bytes);
 
+/* Says that all of a large allocation is about to be written, which huge pages make cheaper. */
+void sb_expect_dense(void *start, size_t bytes);
+
 /* Takes a range of a read-only file mapping out of resident memory. It stays readable. */
 void sb_evict_mapped(const void *start, size_t bytes);
 

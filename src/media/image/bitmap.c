@@ -1,9 +1,13 @@
 #include "media/image/bitmap.h"
 
 #include "base/memory.h"
+#include "base/sizes.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* A picture is turned in strips of so many columns, whose sources then stay in the cache. */
+#define STRIP 64U
 
 sb_status sb_pixels_allocate(sb_pixels *pixels, uint32_t width, uint32_t height, uint32_t channels,
                              sb_error *error) {
@@ -15,11 +19,18 @@ sb_status sb_pixels_allocate(sb_pixels *pixels, uint32_t width, uint32_t height,
                        "the picture has %u x %u pixels; scale it down to at most %d in all and %d a side",
                        width, height, SAMEBITS_MOST_BITMAP_PIXELS, SAMEBITS_MOST_BITMAP_SIDE);
     *pixels = (sb_pixels){width, height, channels, sb_allocate((size_t)width * height, channels, error)};
-    return pixels->bytes ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
+    SB_TRY_MEMORY(pixels->bytes);
+    sb_expect_dense(pixels->bytes, (size_t)width * height * channels);
+    return SAMEBITS_OK;
 }
 
 /* Dark letters on a transparent ground would vanish if the alpha were just dropped. */
 static void copy_line(uint8_t *to, const uint8_t *from, ptrdiff_t step, uint32_t count, uint32_t channels) {
+    if (channels == 3) {
+        for (ptrdiff_t x = 0; x < (ptrdiff_t)count; x++, to += 3)
+            memcpy(to, from + x * step, 3);
+        return;
+    }
     const size_t next_colour = channels >= 3;
     for (ptrdiff_t x = 0; x < (ptrdiff_t)count; x++, to += 3) {
         const uint8_t *pixel = from + x * step;
@@ -38,26 +49,20 @@ static void copy_upright(const sb_pixels *to, const sb_pixels *from, uint32_t or
     const uint8_t *corner =
         from->bytes + (from_right ? line - pixel : 0) + (from_bottom ? line * (from->height - 1) : 0);
     const ptrdiff_t step = transposed ? down : across;
-    for (uint32_t y = 0; y < to->height; y++) {
-        uint8_t *target = to->bytes + (size_t)y * to->width * 3;
-        const uint8_t *start = corner + y * (transposed ? across : down);
-        if (pixel == 3 && step == 3)
-            memcpy(target, start, (size_t)to->width * 3);
-        else
-            copy_line(target, start, step, to->width, from->channels);
-    }
+    const uint32_t strip = transposed ? STRIP : to->width;
+    for (uint32_t x = 0; x < to->width; x += strip)
+        for (uint32_t y = 0; y < to->height; y++)
+            copy_line(to->bytes + ((size_t)y * to->width + x) * 3,
+                      corner + y * (transposed ? across : down) + x * step, step,
+                      SB_MIN(strip, to->width - x), from->channels);
 }
 
-sb_status sb_bitmap_create(const sb_pixels *given, uint32_t orientation, sb_bitmap **bitmap,
-                           sb_error *error) {
-    const uint32_t sides[] = {given->width, given->height}, turns = orientation >= 5;
-    sb_pixels upright;
-    SB_TRY(sb_pixels_allocate(&upright, sides[turns], sides[!turns], 3, error));
+/* The pixels' bytes become the bitmap's, or are freed. */
+static sb_status adopt(sb_pixels upright, sb_bitmap **bitmap, sb_error *error) {
     if (!(*bitmap = sb_allocate(1, sizeof **bitmap, error))) {
         free(upright.bytes);
         return SAMEBITS_ERROR_MEMORY;
     }
-    copy_upright(&upright, given, orientation);
     sb_sha256 state = sb_sha256_start();
     sb_sha256_add(&state, &upright.width, sizeof upright.width);
     sb_sha256_add(&state, &upright.height, sizeof upright.height);
@@ -66,6 +71,23 @@ sb_status sb_bitmap_create(const sb_pixels *given, uint32_t orientation, sb_bitm
     (*bitmap)->digest = sb_sha256_finish(&state);
     atomic_init(&(*bitmap)->holders, 1);
     return SAMEBITS_OK;
+}
+
+sb_status sb_bitmap_create(const sb_pixels *given, uint32_t orientation, sb_bitmap **bitmap,
+                           sb_error *error) {
+    const uint32_t sides[] = {given->width, given->height}, turns = orientation >= 5;
+    sb_pixels upright;
+    SB_TRY(sb_pixels_allocate(&upright, sides[turns], sides[!turns], 3, error));
+    copy_upright(&upright, given, orientation);
+    return adopt(upright, bitmap, error);
+}
+
+sb_status sb_bitmap_take(sb_pixels *given, uint32_t orientation, sb_bitmap **bitmap, sb_error *error) {
+    if (given->channels != 3 || orientation != 1)
+        return sb_bitmap_create(given, orientation, bitmap, error);
+    const sb_pixels taken = *given;
+    given->bytes = NULL;
+    return adopt(taken, bitmap, error);
 }
 
 sb_bitmap *sb_bitmap_hold(const sb_bitmap *bitmap) {

@@ -27,6 +27,9 @@ sb_status sb_pixels_allocate(sb_pixels *pixels, uint32_t width, uint32_t height,
 /* `given` is only read. The orientation is EXIF's, from 1 to 8. */
 sb_status sb_bitmap_create(const sb_pixels *given, uint32_t orientation, sb_bitmap **bitmap, sb_error *error);
 
+/* Does the same, but takes the bytes out of `given` where they need no change. */
+sb_status sb_bitmap_take(sb_pixels *given, uint32_t orientation, sb_bitmap **bitmap, sb_error *error);
+
 sb_bitmap *sb_bitmap_hold(const sb_bitmap *bitmap);
 void sb_bitmap_release(sb_bitmap *bitmap);
 

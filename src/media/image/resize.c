@@ -1,16 +1,14 @@
 #include "media/image/resize.h"
 
 #include "base/memory.h"
-#include "base/os/parallel.h"
 #include "base/sizes.h"
+#include "media/image/resample.h"
 #include "num/precise.h"
 
 #include <stdlib.h>
 
 #define LOBES 3
-#define WEIGHT_BITS 22
-#define HALF (1 << (WEIGHT_BITS - 1))
-#define RUN 256
+#define WEIGHT_BITS SB_TAP_BITS
 
 /* Resizes along one axis. Each output has `span` numbers: its first input, their count, and their weights. */
 typedef struct pass {
@@ -74,47 +72,6 @@ static sb_status choose_taps(pass *self, uint32_t inputs, uint32_t outputs, sb_e
     return SAMEBITS_OK;
 }
 
-static uint8_t byte_of(int32_t sum) {
-    return (uint8_t)SB_MIN(SB_MAX(sum, 0) >> WEIGHT_BITS, 255);
-}
-
-static void resize_across(void *context, size_t y) {
-    const pass *self = context;
-    const uint8_t *line = self->from->bytes + y * self->from->width * 3;
-    uint8_t *to = self->to->bytes + y * self->to->width * 3;
-    const int32_t *taps = self->taps;
-    for (uint32_t x = self->to->width; x; x--, taps += self->span) {
-        const uint8_t *from = line + (size_t)taps[0] * 3;
-        int32_t red = HALF, green = HALF, blue = HALF;
-        for (int32_t k = 0; k < taps[1]; k++, from += 3) {
-            red += from[0] * taps[2 + k];
-            green += from[1] * taps[2 + k];
-            blue += from[2] * taps[2 + k];
-        }
-        *to++ = byte_of(red);
-        *to++ = byte_of(green);
-        *to++ = byte_of(blue);
-    }
-}
-
-static void resize_down(void *context, size_t y) {
-    const pass *self = context;
-    const size_t line = (size_t)self->to->width * 3;
-    const int32_t *taps = self->taps + y * self->span;
-    for (size_t start = 0; start < line; start += RUN) {
-        const size_t count = SB_MIN(RUN, line - start);
-        uint8_t *to = self->to->bytes + y * line + start;
-        int32_t sums[RUN] = {0};
-        for (int32_t k = 0; k < taps[1]; k++) {
-            const uint8_t *from = self->from->bytes + (size_t)(taps[0] + k) * line + start;
-            for (size_t i = 0; i < count; i++)
-                sums[i] += from[i] * taps[2 + k];
-        }
-        for (size_t i = 0; i < count; i++)
-            to[i] = byte_of(sums[i] + HALF);
-    }
-}
-
 /* Only one of the sides changes. */
 static sb_status resize_axis(const sb_pixels *from, uint32_t width, uint32_t height, sb_filter filter,
                              uint32_t threads, sb_pixels *to, sb_error *error) {
@@ -123,9 +80,9 @@ static sb_status resize_axis(const sb_pixels *from, uint32_t width, uint32_t hei
     *to = (sb_pixels){width, height, 3, sb_allocate((size_t)width * height, 3, error)};
     SB_TRY_MEMORY(to->bytes);
     SB_TRY(choose_taps(&work, is_across ? from->width : from->height, is_across ? width : height, error));
-    sb_parallel_for(threads, height, is_across ? resize_across : resize_down, &work);
+    const sb_status status = sb_resample_pixels(from, to, work.taps, work.span, threads, error);
     free(work.taps);
-    return SAMEBITS_OK;
+    return status;
 }
 
 sb_status sb_resize(const sb_pixels *given, uint32_t width, uint32_t height, sb_filter filter,

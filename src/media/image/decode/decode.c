@@ -34,7 +34,7 @@ sb_status sb_bitmap_decode(const uint8_t *bytes, size_t length, sb_bitmap **bitm
         sb_decoding work = {bytes, length, .error = error};
         sb_status status = formats[i].decode(&work);
         if (status == SAMEBITS_OK)
-            status = sb_bitmap_create(&work.pixels, SB_MAX(work.orientation, 1U), bitmap, error);
+            status = sb_bitmap_take(&work.pixels, SB_MAX(work.orientation, 1U), bitmap, error);
         free(work.pixels.bytes);
         return status;
     }

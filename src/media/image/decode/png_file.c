@@ -9,6 +9,7 @@ typedef struct png_reader {
     sb_decoding *work;
     size_t offset;
     sb_status status;
+    bool lacked_memory;
 } png_reader;
 
 static void on_error(png_structp png, png_const_charp message) {
@@ -19,9 +20,9 @@ static void on_error(png_structp png, png_const_charp message) {
     png_longjmp(png, 1);
 }
 
+/* Short of memory, the library would leave out the chunk that turns the picture. */
 static void on_warning(png_structp png, png_const_charp message) {
-    (void)png;
-    (void)message;
+    ((png_reader *)png_get_error_ptr(png))->lacked_memory |= strstr(message, "emory") != NULL;
 }
 
 static void on_read(png_structp png, png_bytep bytes, size_t count) {
@@ -70,7 +71,7 @@ sb_status sb_decode_png(sb_decoding *work) {
     self.info = png_create_info_struct(self.png);
     if (self.info)
         read_or_escape(&self);
-    else
+    if (!self.info || self.lacked_memory)
         self.status = SB_FAIL(work->error, MEMORY, "out of memory for the PNG picture");
     png_destroy_read_struct(&self.png, &self.info, NULL);
     return self.status;

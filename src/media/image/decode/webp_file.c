@@ -1,11 +1,15 @@
 /* Of an animation, this takes the first frame. */
 #include "media/image/decode/decode.h"
 
+#include <errno.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-static sb_status damaged(const sb_decoding *work) {
-    return SB_FAIL(work->error, FILE, "the WebP picture cannot be read: it is damaged or cut short");
+/* The library does not always tell a lack of memory from damage, but malloc does. */
+static sb_status failed(const sb_decoding *work) {
+    return errno == ENOMEM
+               ? SB_FAIL(work->error, MEMORY, "out of memory for the WebP picture")
+               : SB_FAIL(work->error, FILE, "the WebP picture cannot be read: it is damaged or cut short");
 }
 
 /* The demultiplexer has checked that the frame lies within the canvas. */
@@ -20,9 +24,7 @@ static sb_status read_frame(sb_decoding *work, const WebPIterator *frame) {
     config.output.is_external_memory = 1;
     config.output.u.RGBA = (WebPRGBABuffer){canvas->bytes + start, (int)line, line * canvas->height - start};
     const VP8StatusCode status = WebPDecode(frame->fragment.bytes, frame->fragment.size, &config);
-    if (status == VP8_STATUS_OUT_OF_MEMORY)
-        return SB_FAIL(work->error, MEMORY, "out of memory for the WebP picture");
-    return status == VP8_STATUS_OK ? SAMEBITS_OK : damaged(work);
+    return status == VP8_STATUS_OK ? SAMEBITS_OK : failed(work);
 }
 
 static sb_status read_webp(sb_decoding *work, const WebPDemuxer *file) {
@@ -35,15 +37,16 @@ static sb_status read_webp(sb_decoding *work, const WebPDemuxer *file) {
                               WebPDemuxGetI(file, WEBP_FF_CANVAS_HEIGHT), 4, work->error));
     WebPIterator frame;
     if (!WebPDemuxGetFrame(file, 1, &frame))
-        return damaged(work);
+        return failed(work);
     const sb_status status = read_frame(work, &frame);
     WebPDemuxReleaseIterator(&frame);
     return status;
 }
 
 sb_status sb_decode_webp(sb_decoding *work) {
+    errno = 0;
     WebPDemuxer *file = WebPDemux(&(WebPData){work->bytes, work->length});
-    const sb_status status = file ? read_webp(work, file) : damaged(work);
+    const sb_status status = file ? read_webp(work, file) : failed(work);
     WebPDemuxDelete(file);
     return status;
 }
