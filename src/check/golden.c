@@ -58,7 +58,7 @@ static const sb_golden_case cases[] = {
     {"tiny-llama", "iq2_s", 0x3eb67be895698308U},       {"tiny-llama", "iq3_xxs", 0xdcd5a17372235417U},
     {"tiny-llama", "iq3_s", 0x2ecce1c14fe8af87U},       {"tiny-llama", "nvfp4", 0xd4e97c7ec082c770U},
     {"tiny-llama", "f8_e4m3", 0xfa3a53aa3ca3927bU},     {"lora-tiny-llama", "q4_k_m", 0x9c9f5d23263d7863U},
-    {"lora-tiny-gpt2", "f16", 0x03ce448692a1c1e8U},
+    {"lora-tiny-gpt2", "f16", 0x03ce448692a1c1e8U},    {"split-tiny-qwen2", "bf16", 0x2a0daaba8411105dU},
 };
 /* clang-format on */
 
@@ -116,15 +116,16 @@ sb_status sb_check_add_lora(sb_model *model, uint32_t rank, float scale, sb_erro
 }
 
 #define ADAPTED "lora-"
+#define SPLIT "split-"
 
 /* A "switching-phi3" has LongRoPE with an original context that the first generation leaves. The other shapes
  * are as release 0.1.0's files have them. */
 static sb_status synthesize(sb_golden_run *run) {
     const bool switches = strcmp(run->wanted->shape, "switching-phi3") == 0;
-    SB_TRY(samebits_file_synthesize(
-        switches ? "tiny-phi3"
-                 : run->wanted->shape + (sb_starts_with(run->wanted->shape, ADAPTED) ? strlen(ADAPTED) : 0),
-        run->wanted->type, 1, &run->file, run->error));
+    const char *shape = switches ? "tiny-phi3" : strstr(run->wanted->shape, "tiny-");
+    SB_TRY(samebits_file_synthesize(shape, run->wanted->type, 1, &run->file, run->error));
+    if (sb_starts_with(run->wanted->shape, SPLIT))
+        return sb_source_set_bool(run->file, SB_KEY_SPLIT_WEIGHTS, true, run->error);
     if (switches)
         return sb_source_set_u32(run->file, "phi3.rope.scaling.original_context_length",
                                  LONG_PROMPT + NEW_TOKENS / 2, run->error);

@@ -60,6 +60,16 @@ sb_status sb_text_model_read(const sb_source *source, sb_rope_choice choice, sb_
     return sb_reader_finish(&reader);
 }
 
+sb_status sb_text_model_split(const sb_source *source, sb_text_model *model, sb_error *error) {
+    bool is_wanted = false;
+    SB_TRY(sb_source_bool(source, SB_KEY_SPLIT_WEIGHTS, SB_OPTIONAL, &is_wanted, error));
+    /* A gather would read only a tied table's leading part. An adapter's matrix views no tensor. */
+    for (sb_id id = (sb_id)model->weights.count; is_wanted && id; id--)
+        if (id != model->tables[SB_BY_TOKEN] && sb_weight_of(&model->weights, id)->matrix.tensor)
+            SB_TRY(sb_weights_split(&model->weights, id, error));
+    return SAMEBITS_OK;
+}
+
 void sb_text_model_free(sb_text_model *model) {
     sb_weights_free(&model->weights);
     free(model->ngrams);

@@ -121,6 +121,10 @@ sb_status sb_text_model_read(const sb_source *source, sb_rope_choice choice, sb_
                              sb_error *error);
 void sb_text_model_free(sb_text_model *model);
 
+/* A model with this key has its layers' float matrices split. Call this once its adapters are linked. */
+#define SB_KEY_SPLIT_WEIGHTS "samebits.split_weights"
+sb_status sb_text_model_split(const sb_source *source, sb_text_model *model, sb_error *error);
+
 /* Returns the rows that the last layer gives, before the output norm. */
 sb_id sb_record_layers(const sb_text_model *model, sb_builder *builder);
 

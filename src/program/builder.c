@@ -171,6 +171,10 @@ static sb_id column_scales_of(const sb_builder *builder, const sb_product *produ
     return sb_weight_of(builder->program->weights, product->matrix)->column_scales;
 }
 
+static sb_id remainder_of(const sb_builder *builder, const sb_product *product) {
+    return sb_weight_of(builder->program->weights, product->matrix)->remainder;
+}
+
 /* Records a quantize op and the matmul that reads it, and gives the matmul its outputs. */
 static void add_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *matmul) {
     const sb_input input = quantize.input;
@@ -190,6 +194,16 @@ static void add_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_o
     add_op(builder, (sb_op){.kind = SB_OP_MATMUL, .matmul = *matmul});
 }
 
+/* The products with split weights' remainders become the residuals of `next`. */
+static void add_weight_remainders(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *next) {
+    sb_matmul_op rest = *next;
+    for (uint32_t i = 0; i < next->count; i++)
+        rest.products[i].matrix = remainder_of(builder, &next->products[i]);
+    add_matmul(builder, quantize, &rest);
+    for (uint32_t i = 0; i < next->count; i++)
+        next->products[i].residual = rest.products[i].output;
+}
+
 /* The remainder's product becomes the residual of the other. An activation has to wait for their sum. */
 static void add_precise_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *matmul) {
     sb_matmul_op low = *matmul, high = *matmul;
@@ -198,6 +212,8 @@ static void add_precise_matmul(sb_builder *builder, sb_quantize_op quantize, sb_
         low.products[i] = (sb_product){.matrix = product->matrix,
                                        .residual = product->activation ? SB_NONE : product->residual};
     }
+    if (remainder_of(builder, matmul->products))
+        add_weight_remainders(builder, quantize, &low);
     add_matmul(builder, (sb_quantize_op){quantize.input, SB_NONE, quantize.column_scales, true}, &low);
     for (uint32_t i = 0; i < matmul->count; i++) {
         high.products[i].activation = SB_IDENTITY;
@@ -216,17 +232,18 @@ static void add_precise_matmul(sb_builder *builder, sb_quantize_op quantize, sb_
 static void add_products(sb_builder *builder, sb_input input, sb_product *products, uint32_t count) {
     const sb_operand operand = operand_of(builder, products);
     const sb_quantize_op quantize = {.input = input, .column_scales = column_scales_of(builder, products)};
+    const bool is_split = remainder_of(builder, products) != SB_NONE;
     sb_matmul_op matmul = {.routes = input.routes};
     sb_product *taken[SB_MAX_PRODUCTS];
     for (sb_product *next = products; next < products + count && matmul.count < SB_MAX_PRODUCTS; next++) {
-        if (operand_of(builder, next) == operand &&
+        if (operand_of(builder, next) == operand && (remainder_of(builder, next) != SB_NONE) == is_split &&
             column_scales_of(builder, next) == quantize.column_scales) {
             taken[matmul.count] = next;
             matmul.products[matmul.count++] = *next;
         }
     }
     const uint32_t taken_count = matmul.count;
-    if (builder->precise && !input.routes && operand != SB_OPERAND_WIDE)
+    if (is_split || (builder->precise && !input.routes && operand != SB_OPERAND_WIDE))
         add_precise_matmul(builder, quantize, &matmul);
     else
         add_matmul(builder, quantize, &matmul);

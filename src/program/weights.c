@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "num/maths.h"
+#include "quant/split.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,19 @@ sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bo
     if (matrix->column_scales)
         SB_TRY(find_column_scales(weights, matrix, &weight.column_scales, error));
     return append(weights, weight, id, error);
+}
+
+sb_status sb_weights_split(sb_weights *weights, sb_id matrix, sb_error *error) {
+    const sb_weight whole = *sb_weight_of(weights, matrix);
+    sb_weight remainder = {.multiplied = true, .layer = whole.layer};
+    sb_matrix leading;
+    sb_id id;
+    if (!whole.multiplied || whole.is_experts || !sb_matrix_split(&whole.matrix, &leading, &remainder.matrix))
+        return SAMEBITS_OK;
+    SB_TRY(append(weights, remainder, &id, error));
+    weights->items[matrix - 1].matrix = leading;
+    weights->items[matrix - 1].remainder = id;
+    return SAMEBITS_OK;
 }
 
 static void set_floats(sb_weights *weights, sb_id id, const float *values) {

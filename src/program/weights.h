@@ -15,6 +15,7 @@ typedef struct sb_weight {
     bool is_streamed;    /* a GPU keeps it in host memory, and has room only for one layer's such matrices */
     uint32_t layer;      /* from 1, through all of the model's stacks; 0 for a matrix outside them */
     sb_id column_scales; /* the matrix's, as a vector */
+    sb_id remainder;     /* of a split matrix: the one that holds its rounding errors */
     float *values;       /* a vector, flushed, and padded with zeros to a multiple of SB_SPAN */
     uint32_t length;
     void *owned; /* the matrix's memory, if it is freed with the weights */
@@ -35,6 +36,9 @@ typedef struct sb_weights {
 /* The matrix's memory must outlive the weights and everything loaded from them. */
 sb_status sb_weights_add_matrix(sb_weights *weights, const sb_matrix *matrix, bool multiplied, sb_id *id,
                                 sb_error *error);
+
+/* Makes a matrix's products precise in both factors, if it is one that can be split (quant/split.h). */
+sb_status sb_weights_split(sb_weights *weights, sb_id matrix, sb_error *error);
 
 /* Adds a copy of the matrix's first row as a vector. */
 sb_status sb_weights_add_vector(sb_weights *weights, const sb_matrix *row, sb_id *id, sb_error *error);

@@ -41,6 +41,17 @@ def error_of(logits, tmp_path):
     return measure
 
 
+@pytest.mark.parametrize("encoding", synthetic.FLOAT_ENCODINGS)
+def test_split_weights_leave_little_but_attentions_error(logits, tmp_path, encoding):
+    model = synthetic.llama(encoding=encoding)
+    expected = reference.model_logits(model, TOKENS)
+    plain, split = (
+        np.linalg.norm(logits(model.write_gguf(tmp_path / "model.gguf", keys=keys)) - expected)
+        for keys in ({}, {"samebits.split_weights": True})
+    )
+    assert split < 0.7 * plain
+
+
 def tolerance(encoding):
     return WIDE if encoding in synthetic.FLOAT_ENCODINGS else NARROW
 

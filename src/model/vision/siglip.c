@@ -31,6 +31,10 @@ static void read_idefics3(sb_reader *reader, sb_tower *tower) {
     tower->splits = sb_read_flag(reader, "vision.image_splitting", true);
     tower->projectors[0].output =
         sb_read_linear(reader, "mm.model.fc", tower->output_width, tower->width * sb_square_patches(tower));
+    /* These two are a hundredth of the work, and would give a sixth of the squared error. */
+    const sb_id precise[] = {tower->patch_embedding.matrix, tower->projectors[0].output.matrix};
+    for (size_t i = 0; reader->status == SAMEBITS_OK && i < SB_COUNT(precise); i++)
+        reader->status = sb_weights_split(reader->weights, precise[i], reader->error);
 }
 
 const sb_tower_kind sb_idefics3_tower = {.projector = "idefics3",

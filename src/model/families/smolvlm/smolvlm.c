@@ -2,6 +2,9 @@
 #include "model/family.h"
 #include "model/import/decoder.h"
 
+/* The small models magnify the rounding of their text layers, which are a small part of their work. */
+#define WIDEST_SPLIT 1024
+
 static const sb_import_setting settings[] = {
     {"model_type", {"llama"}},     {"hidden_act", {"silu", "swish"}}, {"rope_interleaved", {"false"}},
     {"qk_layer_norms", {"false"}}, {"use_resampler", {"false"}},      {0},
@@ -18,7 +21,10 @@ static const sb_import_key keys[] = {
 };
 
 static sb_status derive(sb_import *import) {
-    return sb_import_decoder(import, (sb_decoder_defaults){.context = 2048, .epsilon = 1e-6});
+    SB_TRY(sb_import_decoder(import, (sb_decoder_defaults){.context = 2048, .epsilon = 1e-6}));
+    if (sb_import_known(import, "embedding_length") > WIDEST_SPLIT)
+        return SAMEBITS_OK;
+    return sb_source_set_bool(import->source, SB_KEY_SPLIT_WEIGHTS, true, import->error);
 }
 
 static const sb_import_multimodal multimodal = {
