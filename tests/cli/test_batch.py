@@ -288,3 +288,18 @@ def test_the_guide_catches_one_changed_answer(tmp_path):
         check=False,
     )
     assert (done.returncode, done.stdout.splitlines()) == (1, [line for line in lines if line[:2] != "$ "])
+
+
+def test_an_id_that_comes_again_is_an_error(cli, model):
+    nested = request("other", COMPLETION, prompt='"custom_id": "good"', max_tokens=1, user="custom_id")
+    text = (
+        lines_of([GOOD, nested]) + "\n" + lines_of([GOOD]).replace("good", "g\\u006fod") + lines_of([nested])
+    )
+    found = values_of(cli("batch", "-m", model, "-f", "-", input=text, status=1).stdout)
+    assert [line["error"] and line["error"]["message"][:6] for line in found] == [
+        None,
+        None,
+        "line 1",
+        "line 2",
+    ]
+    assert (found[2]["custom_id"], found[2]["error"]["code"]) == ("good", "duplicate_custom_id")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 import serving
@@ -91,6 +92,40 @@ def test_each_protocols_replies(server, errors):
     assert [
         reply for reply, error in zip(forged, found, strict=True) if "tokens say" not in (error or "")
     ] == []
+
+
+def test_saved_streams(cli, folder, server):
+    def errors(streams, status):
+        done = cli("verify", "-m", folder / "actor", "-", "--json", input="".join(streams), status=status)
+        return [result["error"] for result in json.loads(done.stdout)["results"]]
+
+    streams, forged = [], []
+    for cue, most in ("[all]", 999), ("[all]", 130), ("[patch]", 999), ("[mute]", 9):
+        common = {"model": "actor", "temperature": 0, "receipt": True, "stream": True}
+        chat = common | {"chat_template_kwargs": {"cue": cue}}
+        usual = chat | {"messages": HELLO, "max_tokens": most}
+        options = {"temperature": 0, "receipt": True, "num_predict": most}
+        for path, body in [
+            (CHAT, usual | {"tools": turns.CHAT_TOOLS, "n": 2, "stream_options": {"include_usage": True}}),
+            (RESPONSE, chat | {"input": "a", "max_output_tokens": most, "tools": turns.RESPONSE_TOOLS}),
+            ("/v1/messages", usual | {"tools": turns.MESSAGE_TOOLS}),
+            (COMPLETION, common | {"prompt": cue, "echo": True, "return_token_ids": True}),
+            ("/completion", common | {"prompt": cue, "n_predict": most, "n": 2, "return_tokens": True}),
+            ("/api/generate", {"model": "actor", "options": options, "prompt": cue, "raw": True}),
+        ]:
+            streams.append(stream := server.request(path, body).data.decode())
+            if cue == "[all]":
+                forged.append(
+                    re.sub(r'("(content|text|thinking|response|delta)":")(?=[^"])', r"\1!", stream, count=1)
+                )
+    assert errors([":\n\n", *streams], 0) == [None] * (len(streams) + 2 * 4)
+    assert errors([stream.replace("\n", "\r\n") for stream in streams[:6]], 0) == [None] * 8
+    for stream in forged:
+        assert any(re.search("tokens say|deltas are not", error or "") for error in errors([stream], 1))
+    for stream in streams[:6]:
+        assert all(errors(["\n".join(stream.split("\n")[:2]).partition('"receipt"')[0]], 1))
+    chunks = [line[6:] + "\n" for line in streams[0].split("\n") if line.startswith("data: {")]
+    assert errors(chunks, 0) == [None] * 2
 
 
 def test_echoes_constraints_and_calls_that_are_cut_short(server, errors):
@@ -199,12 +234,6 @@ def test_files_of_replies(cli, fails, server, folder, tmp_path):
     (tmp_path / "list").write_bytes(server.request("/completion", asked | {"n": 2, "n_predict": 2}).data)
     assert "4 receipts" in cli(*verify, tmp_path / "pretty", tmp_path / "list").stdout
 
-    stream = server.request(COMPLETION, asked | {"stream": True}).data
-    assert "stream" in fails(*verify, "-", input=stream)
-    lines = server.request(
-        "/api/generate", {"model": "qwen", "prompt": "a", "options": {"num_predict": 9}}
-    ).data
-    assert "stream" in cli(*verify, "-", input=lines, status=1).stderr
     assert "the batch's output" in fails(*verify, "-", input=lines_of(mixed(1)))
     assert "no receipt to check" in fails(*verify, "-", input='{"error": {}}')
     assert "zero byte" in fails(*verify, "/dev/zero")

@@ -49,13 +49,17 @@ static bool parse_line(request *self, sb_text text) {
            REJECT(call, "invalid_json_line", "the line is not a JSON object%s", cause ? cause : "");
 }
 
-static bool read_envelope(request *self) {
+static bool read_envelope(request *self, uint64_t number) {
     exchange *call = &self->call;
     const json_t *id = json_object_get(self->line, "custom_id"),
                  *method = json_object_get(self->line, "method");
     if (!json_is_string(id))
         return REJECT(call, "invalid_custom_id", "custom_id must be a string");
     self->custom_id = id;
+    const uint64_t earlier = ids_earlier_line(&self->owner->input.repeats, number);
+    if (earlier)
+        return REJECT(call, "duplicate_custom_id", "line %" PRIu64 " has this custom_id; give each its own",
+                      earlier);
     if (method && !sb_text_equals(text_of_json(method), "POST"))
         return REJECT(call, "invalid_method", "method must be POST");
     char known[200] = "";
@@ -139,7 +143,8 @@ bool answer_request(batch *self, const batch_line *line, buffer *out, samebits_e
                                    .time = self->time}};
     exchange *call = &work.call;
     memcpy(&call->id, sb_sha256_of(line->text.bytes, line->text.length).bytes, sizeof call->id);
-    if (parse_line(&work, (sb_text){line->text.bytes, line->text.length}) && read_envelope(&work))
+    if (parse_line(&work, (sb_text){line->text.bytes, line->text.length}) &&
+        read_envelope(&work, line->number))
         take_route(&work);
     job_destroy(call);
     put_members(&work, out);

@@ -63,8 +63,11 @@ static bool start_over(batch_input *self, samebits_error *error) {
 static bool survey(batch_input *self, samebits_error *error) {
     buffer line = {0};
     bool healthy = start_over(self, error);
-    while (healthy && (healthy = take_line(self, &line, error)) && line.length)
+    while (healthy && (healthy = take_line(self, &line, error)) && line.length) {
         self->count++;
+        healthy = ids_note(&self->repeats, (sb_text){line.bytes, line.length}, self->number, error);
+    }
+    ids_settle(&self->repeats);
     buffer_free(&line);
     self->digest = sb_sha256_finish(&self->seen);
     return healthy && start_over(self, error);
@@ -128,6 +131,7 @@ bool input_open(batch_input *self, const char *path, size_t most_bytes, samebits
 }
 
 void input_close(batch_input *self) {
+    free(self->repeats.items);
     if (self->stream)
         fclose(self->stream);
 }

@@ -3,7 +3,7 @@
 #define SB_CLI_BATCH_INPUT_H
 
 #include "base/sha256.h"
-#include "common/buffer.h"
+#include "cli/batch/ids.h"
 
 #include <stdio.h>
 
@@ -13,6 +13,7 @@ typedef struct batch_input {
     size_t most_bytes; /* of a line; a longer one is given with just one byte more */
     uint64_t count;    /* of the lines that are not blank */
     sb_digest digest;  /* of those, without their endings */
+    batch_ids repeats;
     /* The rest follows the reading. */
     uint64_t number; /* of the last line that was given, from 1 */
     sb_sha256 seen;

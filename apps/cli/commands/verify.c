@@ -3,6 +3,7 @@
 #include "cli/verify/records.h"
 #include "cli/verify/reply.h"
 #include "cli/verify/report.h"
+#include "cli/verify/stream.h"
 #include "common/failure.h"
 #include "common/progress.h"
 
@@ -18,6 +19,7 @@ typedef struct verifier {
     cli_engine *engine;
     report report;
     record_reader reader;
+    saved_stream stream;
     bool has_tried_tokenizer;
     progress_bar bar;
     uint64_t replayed_bytes; /* of the file, before this group */
@@ -152,18 +154,43 @@ static bool take_value(verifier *self, const json_t *value) {
     return found && keep_receipt(self, found, value);
 }
 
+static bool take_problem(verifier *self, const samebits_error *problem) {
+    finding *found = add_finding(self, NULL);
+    if (found)
+        found->error = *problem;
+    return found;
+}
+
+static bool end_stream(verifier *self) {
+    const saved_stream ended = self->stream;
+    self->stream = (saved_stream){0};
+    bool healthy = !ended.problem.status || take_problem(self, &ended.problem);
+    for (size_t i = 0; healthy && !ended.problem.status && i < json_array_size(ended.replies); i++)
+        healthy = take_value(self, json_array_get(ended.replies, i));
+    json_decref(ended.replies);
+    return healthy;
+}
+
+static bool take_piece_or_value(verifier *self, json_t *value) {
+    if (!stream_takes(&self->stream, value, self->reader.is_event))
+        return end_stream(self) && take_value(self, value);
+    if (stream_is_over(&self->stream, value) && !end_stream(self))
+        return false;
+    stream_add(&self->stream, value);
+    return !self->stream.is_complete || end_stream(self);
+}
+
 static bool take_record(verifier *self) {
+    const char *text = self->reader.text.bytes;
+    if (self->reader.is_event && strcmp(text + strspn(text, " "), "[DONE]") == 0)
+        return end_stream(self);
     json_t *value = NULL;
     samebits_error problem;
-    if (records_parse(&self->reader, &value, &problem)) {
-        finding *found = add_finding(self, NULL);
-        if (found)
-            found->error = problem;
-        return found;
-    }
-    bool healthy = json_array_size(value) || take_value(self, value);
+    if (records_parse(&self->reader, &value, &problem))
+        return take_problem(self, &problem);
+    bool healthy = json_array_size(value) || take_piece_or_value(self, value);
     for (size_t i = 0; healthy && i < json_array_size(value); i++)
-        healthy = take_value(self, json_array_get(value, i));
+        healthy = take_piece_or_value(self, json_array_get(value, i));
     json_decref(value);
     return healthy;
 }
@@ -177,6 +204,7 @@ static bool verify_file(verifier *self, const char *path) {
     bool healthy = lines_open(&reader->lines, path, error);
     for (; healthy && (healthy = records_next(reader, error)) && reader->text.length; records++)
         healthy = take_record(self);
+    healthy = healthy && end_stream(self);
     records_close(reader);
     return healthy &&
            (records || FAIL(error, FILE, "%s is empty, which is not valid JSON", reader->lines.path));
@@ -197,6 +225,7 @@ static bool verify_files(cli_engine *engine) {
         healthy = verify_file(self, options->files[i]);
     self->report.is_lone = self->count == 1 && !self->report.count;
     healthy = report_end(&self->report, healthy && replay_group(self));
+    json_decref(self->stream.replies);
     forget_group(self);
     free(self);
     return healthy;

@@ -1,7 +1,20 @@
 #include "cli/verify/records.h"
 
 #include "base/json_scanner.h"
-#include "common/failure.h"
+
+#define DATA_FIELD "data:"
+
+/* Of a stream of events, only the data count. */
+static void start_record(record_reader *self) {
+    buffer *text = &self->text;
+    self->is_event = sb_starts_with(text->bytes, DATA_FIELD);
+    self->has_one_a_line |= self->is_event;
+    if (self->is_event)
+        memset(text->bytes, ' ', strlen(DATA_FIELD));
+    if (strspn(text->bytes, " \t") == text->length || *text->bytes == ':' ||
+        sb_starts_with(text->bytes, "event:"))
+        text->length = 0;
+}
 
 /* Once a record has had one line, all have, so that a damaged one cannot take those that follow with it. */
 bool records_next(record_reader *self, samebits_error *error) {
@@ -14,15 +27,12 @@ bool records_next(record_reader *self, samebits_error *error) {
             return false;
         text->bytes[text->length] = 0;
         self->line = at ? self->line : self->lines.lines;
-        if (!at && strspn(text->bytes, " \t") == text->length)
-            text->length = 0;
+        if (!at)
+            start_record(self);
         for (; at < text->length; at++)
             sb_json_scan(&scanner, text->bytes[at]);
     }
     self->has_one_a_line |= self->line == self->lines.lines;
-    if (sb_starts_with(text->bytes, "data: ") || sb_starts_with(text->bytes, "event: "))
-        return FAIL(error, UNSUPPORTED, "%s is a stream of events; save a whole reply, or its receipt alone",
-                    self->lines.path);
     return true;
 }
 

@@ -11,6 +11,7 @@ typedef struct record_reader {
     buffer text;   /* of the last record, terminated; it is empty at the end */
     uint64_t line; /* on which that starts */
     bool has_one_a_line;
+    bool is_event; /* it is the data of a server-sent event */
 } record_reader;
 
 bool records_next(record_reader *self, samebits_error *error);

@@ -149,8 +149,7 @@ bool said_read(const json_t *reply, size_t choice, said *self, samebits_error *e
         read = forms[i].read;
     }
     if (given(own, "delta") || json_is_false(given(reply, "done")) || json_is_false(given(reply, "stop")))
-        return FAIL(error, UNSUPPORTED,
-                    "this is a piece of a stream; save a whole reply, or its receipt alone");
+        return FAIL(error, UNSUPPORTED, "this is only a piece of a stream; save it to its end");
     self->holder = json_array_size(choices) > 1 ? own : reply;
     self->token_ids = given(own, "token_ids");
     if (!read || !given(self->holder, "receipt"))

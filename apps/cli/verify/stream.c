@@ -1,0 +1,203 @@
+#include "cli/verify/stream.h"
+
+#include "base/sizes.h"
+
+#define MOST_INDEX 65535
+
+/* The members whose pieces follow each other. Any other is replaced. */
+static const char *const texts[] = {"content",           "text", "thinking", "response",
+                                    "reasoning_content", "name", "input",    "arguments"};
+
+static void note(saved_stream *self, samebits_status status, const char *message) {
+    if (!self->problem.status)
+        sb_error_set(&self->problem, status, "%s", message);
+}
+
+static void malformed(saved_stream *self) {
+    note(self, SAMEBITS_ERROR_ARGUMENT, "the stream is not as the server writes it");
+}
+
+/* Takes the result of one of Jansson's calls. */
+static void check_memory(saved_stream *self, int failed) {
+    if (failed)
+        note(self, SAMEBITS_ERROR_MEMORY, "out of memory for a stream");
+}
+
+static bool is_type(const json_t *piece, const char *type) {
+    return sb_text_equals(text_of_json(json_object_get(piece, "type")), type);
+}
+
+static bool type_matches(const json_t *piece, const char *start, const char *end) {
+    const char *type = json_string_value(json_object_get(piece, "type"));
+    return type && sb_starts_with(type, start) && strlen(type) >= strlen(end) &&
+           strcmp(type + strlen(type) - strlen(end), end) == 0;
+}
+
+/* Gives the object at that place in a list, which grows to have it, or NULL. A missing index is 0. */
+static json_t *item_at(saved_stream *self, json_t *list, const json_t *index) {
+    const json_int_t place = json_integer_value(index);
+    const bool is_valid = json_is_array(list) && place >= 0 && place <= MOST_INDEX;
+    while (is_valid && !self->problem.status && json_array_size(list) <= (size_t)place)
+        check_memory(self, json_array_append_new(list, json_object()));
+    json_t *item = is_valid ? json_array_get(list, (size_t)place) : NULL;
+    if (!json_is_object(item))
+        malformed(self);
+    return self->problem.status ? NULL : item;
+}
+
+static void append_text(saved_stream *self, json_t *object, const char *name, const json_t *more) {
+    const json_t *earlier = json_object_get(object, name);
+    buffer joined = {0};
+    buffer_add(&joined, json_string_value(earlier), json_string_length(earlier));
+    buffer_add(&joined, json_string_value(more), json_string_length(more));
+    if (!object || !json_is_string(more))
+        malformed(self);
+    check_memory(
+        self, joined.failed ||
+                  json_object_set_new(
+                      object, name, json_stringn_nocheck(joined.length ? joined.bytes : "", joined.length)));
+    buffer_free(&joined);
+}
+
+static void merge(saved_stream *self, json_t *into, json_t *piece);
+
+/* An item with an index continues the one in that place. */
+static void merge_list(saved_stream *self, json_t *list, const json_t *more) {
+    for (size_t i = 0; i < json_array_size(more); i++) {
+        json_t *item = json_array_get(more, i), *index = json_object_get(item, "index");
+        if (index)
+            merge(self, item_at(self, list, index), item);
+        else
+            check_memory(self, json_array_append(list, item));
+    }
+}
+
+static void merge_member(saved_stream *self, json_t *into, const char *name, json_t *value) {
+    bool is_text = false;
+    for (size_t i = 0; i < SB_COUNT(texts); i++)
+        is_text |= json_is_string(value) && strcmp(name, texts[i]) == 0;
+    if (json_is_array(value) && !json_object_get(into, name))
+        check_memory(self, json_object_set_new(into, name, json_array()));
+    json_t *earlier = json_object_get(into, name);
+    if (earlier && !json_is_null(earlier) && (is_text || json_is_array(value) || json_is_object(value)) &&
+        json_typeof(earlier) != json_typeof(value))
+        malformed(self);
+    else if (is_text)
+        append_text(self, into, name, value);
+    else if (json_is_array(value) && json_is_array(earlier))
+        merge_list(self, earlier, value);
+    else if (json_is_object(earlier) && json_is_object(value))
+        merge(self, earlier, value);
+    else if (!json_is_null(value))
+        check_memory(self, json_object_set(into, name, value));
+}
+
+static void merge(saved_stream *self, json_t *into, json_t *piece) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(piece, name, value) {
+        const bool is_delta = strcmp(name, "delta") == 0;
+        if (is_delta && !json_object_get(into, "message"))
+            check_memory(self, json_object_set_new(into, "message", json_object()));
+        if (!self->problem.status)
+            merge_member(self, into, is_delta ? "message" : name, value);
+    }
+}
+
+/* ---- Anthropic's messages ---- */
+
+static void add_block_delta(saved_stream *self, json_t *block, json_t *delta) {
+    if (is_type(delta, "input_json_delta"))
+        append_text(self, block, "input", json_object_get(delta, "partial_json"));
+    else if (is_type(delta, "text_delta"))
+        append_text(self, block, "text", json_object_get(delta, "text"));
+    else if (is_type(delta, "thinking_delta"))
+        append_text(self, block, "thinking", json_object_get(delta, "thinking"));
+}
+
+static void add_message_event(saved_stream *self, json_t *reply, json_t *event) {
+    json_t *blocks = json_object_get(reply, "content"), *index = json_object_get(event, "index"),
+           *delta = json_object_get(event, "delta");
+    if (is_type(event, "message_start")) {
+        merge(self, reply, json_object_get(event, "message"));
+    } else if (is_type(event, "content_block_start")) {
+        merge(self, item_at(self, blocks, index), json_object_get(event, "content_block"));
+    } else if (is_type(event, "content_block_delta")) {
+        add_block_delta(self, item_at(self, blocks, index), delta);
+    } else if (is_type(event, "message_delta")) {
+        merge(self, reply, delta);
+        json_object_del(event, "delta");
+        merge(self, reply, event);
+    }
+    self->is_complete = is_type(event, "message_stop");
+}
+
+/* ---- OpenAI's responses, whose last event has the whole reply ---- */
+
+static sb_text text_of_item(const json_t *item) {
+    const json_t *text = json_object_get(json_array_get(json_object_get(item, "content"), 0), "text");
+    text = text ? text : json_object_get(item, "arguments");
+    return text_of_json(text ? text : json_object_get(item, "input"));
+}
+
+static void add_response_event(saved_stream *self, json_t *reply, json_t *event) {
+    if (!json_object_get(reply, "output"))
+        check_memory(self, json_object_set_new(reply, "output", json_array()));
+    json_t *items = json_object_get(reply, "output"), *whole = json_object_get(event, "response");
+    if (type_matches(event, "", ".delta"))
+        append_text(self, item_at(self, items, json_object_get(event, "output_index")), "input",
+                    json_object_get(event, "delta"));
+    if (!is_type(event, "response.completed") && !is_type(event, "response.incomplete"))
+        return;
+    const json_t *told = json_object_get(whole, "output");
+    for (size_t i = 0; i < SB_MAX(json_array_size(items), json_array_size(told)); i++) {
+        const sb_text ours = text_of_item(json_array_get(items, i)),
+                      theirs = text_of_item(json_array_get(told, i));
+        if ((ours.length || theirs.length) && !sb_text_same(ours, theirs))
+            note(self, SAMEBITS_ERROR_MISMATCH, "the stream's deltas are not what its last event says");
+    }
+    if (!json_is_object(whole))
+        malformed(self);
+    check_memory(self, json_array_set(self->replies, 0, whole));
+    self->is_complete = true;
+}
+
+/* ---- Any stream ---- */
+
+bool stream_takes(const saved_stream *self, const json_t *value, bool is_event) {
+    const json_t *choices = json_object_get(value, "choices"), *done = json_object_get(value, "done");
+    const bool is_chunk = json_object_get(json_array_get(choices, 0), "delta") ||
+                          (self->replies && json_is_array(choices) && !json_array_size(choices));
+    return is_event || is_chunk || json_is_false(done) || (self->replies && done);
+}
+
+bool stream_is_over(const saved_stream *self, const json_t *piece) {
+    const json_t *id = json_object_get(json_array_get(self->replies, 0), "id"),
+                 *own = json_object_get(piece, "id");
+    bool have_stopped = self->replies != NULL;
+    for (size_t i = 0; i < json_array_size(self->replies); i++)
+        have_stopped &= json_is_true(json_object_get(json_array_get(self->replies, i), "stop"));
+    /* A later choice of llama-server's may start only when the first has stopped. */
+    const bool is_later =
+        json_integer_value(json_object_get(piece, "index")) >= (json_int_t)json_array_size(self->replies);
+    return (have_stopped && !is_later) || (id && own && !json_equal(id, own));
+}
+
+void stream_add(saved_stream *self, json_t *piece) {
+    if (!self->replies)
+        check_memory(self, !(self->replies = json_array()));
+    const bool has_own_place = json_is_boolean(json_object_get(piece, "stop"));
+    json_t *reply = item_at(self, self->replies, has_own_place ? json_object_get(piece, "index") : NULL);
+    if (!json_is_object(piece))
+        malformed(self);
+    if (self->problem.status)
+        return;
+    if (type_matches(piece, "response.", "")) {
+        add_response_event(self, reply, piece);
+    } else if (type_matches(piece, "message_", "") || type_matches(piece, "content_block_", "")) {
+        add_message_event(self, reply, piece);
+    } else {
+        merge(self, reply, piece);
+        self->is_complete = json_is_true(json_object_get(piece, "done"));
+    }
+}
