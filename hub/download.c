@@ -269,3 +269,14 @@ bool hub_download(const hub_repository *repository, const char *name) {
             hub_check_memory(repository,
                              json_object_set_new_nocheck(repository->repaired, name, json_true()) == 0));
 }
+
+bool hub_download_if_possible(const hub_repository *repository, const char *name) {
+    if (hub_download(repository, name))
+        return true;
+    if (hub_must_stop(repository) || (repository->repaired && !hub_is_offline()))
+        return false;
+    if (!hub_is_offline())
+        hub_notify(repository, hub_format("%s. Without %s, the model takes no pictures",
+                                          repository->error->message, name));
+    return true;
+}

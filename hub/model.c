@@ -44,22 +44,27 @@ bool hub_is_part_of(const char *model, const char *name) {
             !strncmp(model, name, (size_t)first.stem_length));
 }
 
+static const char *base_of(const char *name) {
+    const char *slash = strrchr(name, '/');
+    return slash ? slash + 1 : name;
+}
+
 /* A companion of another file is no model. */
 static bool starts_a_model(const char *name) {
-    const char *slash = strrchr(name, '/');
-    return hub_starts_a_file(name) && !strstr(name, "mmproj") &&
-           !sb_path_matches(slash ? slash + 1 : name, "mtp-*");
+    return hub_starts_a_file(name) && !strstr(name, "mmproj") && !sb_path_matches(base_of(name), "mtp-*");
 }
 
 /* The type must end the name, before any shard's number, so that Q4_K is not Q4_K_M and F16 is not BF16. */
-bool hub_has_quant(const char *name, const char *quant) {
-    if (!starts_a_model(name))
-        return false;
+static bool ends_in_type(const char *name, const char *quant) {
     const shard_name shard = parse_shard(name);
     const size_t stem = shard.count ? (size_t)shard.stem_length : (size_t)(strrchr(name, '.') - name);
     const size_t length = strlen(quant);
     return stem >= length && sb_text_starts_ignoring_case(sb_text_of(name + stem - length), quant) &&
            (stem == length || strchr("-._/", name[stem - length - 1]));
+}
+
+bool hub_has_quant(const char *name, const char *quant) {
+    return starts_a_model(name) && ends_in_type(name, quant);
 }
 
 /* ---- Choosing ---- */
@@ -156,6 +161,40 @@ const char *hub_choose_model(const hub_repository *repository) {
     else
         hub_fail(repository, "there is no GGUF file, and no config.json with safetensors or PyTorch weights");
     return NULL;
+}
+
+/* Gives 0 for a file that is not the model's tower. The nearest folder counts most, then a name of the form
+ * mmproj-MODEL-TYPE, and then the type. */
+static size_t rank_mmproj(const char *name, const char *model) {
+    static const char *const types[] = {"Q8_0", "F32", "BF16", "F16"};
+    const char *base = base_of(name);
+    const size_t folder = (size_t)(base - name);
+    if (!sb_path_matches(base, "*mmproj*.gguf") || strncmp(name, model, folder) != 0)
+        return 0;
+    const char *stem = sb_starts_with(base, "mmproj-") ? base + strlen("mmproj-") : "";
+    const char *dash = strrchr(stem, '-');
+    const size_t shared =
+        dash && !strncmp(stem, base_of(model), (size_t)(dash - stem)) ? (size_t)(dash - stem) : 0;
+    size_t type = sizeof types / sizeof *types;
+    while (type && !ends_in_type(name, types[type - 1]))
+        type--;
+    return (folder * NAME_MAX + shared) * 8 + type + 1;
+}
+
+const char *hub_choose_mmproj(const hub_repository *repository, const char *model) {
+    const char *name, *best = NULL;
+    size_t highest = 0;
+    json_t *entry;
+    if (!starts_a_model(model))
+        return NULL;
+    json_object_foreach(repository->files, name, entry) {
+        const size_t rank = rank_mmproj(name, model);
+        if (rank > highest || (best && rank == highest && strcmp(name, best) < 0)) {
+            best = name;
+            highest = rank;
+        }
+    }
+    return best;
 }
 
 static bool has_cached_weights(const hub_repository *repository) {
@@ -262,15 +301,21 @@ static bool download_modules(const hub_repository *repository) {
     return fine;
 }
 
-/* These say how pictures are cut up. Other models do not read them, and their cached folders lack them. */
+/* These say how pictures are cut up. The library needs the second, and reads the first where it exists. */
 static bool download_processor(const hub_repository *repository) {
+    static const char *const names[] = {"processor_config.json", "preprocessor_config.json"};
     json_auto_t *config = NULL;
     if (!hub_read_json(repository, hub_cache_path(repository, "config.json").text, &config))
         return false;
-    const char *type = json_string_value(json_object_get(config, "model_type"));
-    return !type || (strcmp(type, "idefics3") != 0 && strcmp(type, "smolvlm") != 0) ||
-           (download_if_listed(repository, "preprocessor_config.json") &&
-            download_if_listed(repository, "processor_config.json"));
+    for (size_t i = 0; json_object_get(config, "vision_config") && i < sizeof names / sizeof *names; i++) {
+        if (!hub_has_file(repository, names[i]))
+            continue;
+        if (!hub_download_if_possible(repository, names[i]))
+            return false;
+        if (!hub_cache_has(repository, names[i]))
+            break;
+    }
+    return true;
 }
 
 static bool download_part(const hub_repository *repository, uint64_t left_out, const char *folder,

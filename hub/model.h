@@ -12,6 +12,9 @@ static inline bool hub_needs_weights(const hub_repository *repository) {
 /* Gives the model among the listed files that the user named, or NULL. */
 const char *hub_choose_model(const hub_repository *repository);
 
+/* Gives the listed file with the vision tower of a GGUF model, or NULL. */
+const char *hub_choose_mmproj(const hub_repository *repository, const char *model);
+
 /* Whether the snapshot has some of the model's weights or, without `with_weights`, at least its tokenizer. */
 bool hub_model_is_cached(const hub_repository *repository, const char *name, bool with_weights);
 

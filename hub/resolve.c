@@ -6,6 +6,7 @@
 #include "model.h"
 #include "name.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -84,7 +85,21 @@ static const char *fetch(hub_repository *repository) {
     return use_newest(repository, history.text[0], name != NULL);
 }
 
-static char *find_path(hub_repository *repository) {
+static char *copy_path(const hub_repository *repository, const char *name) {
+    const hub_text cached = hub_cache_path(repository, name);
+    return sb_copy_text(cached.text, strlen(cached.text), repository->error);
+}
+
+static bool find_mmproj(const hub_repository *repository, const char *model, char **mmproj) {
+    const char *name = hub_choose_mmproj(repository, model);
+    if (name && !hub_download_if_possible(repository, name))
+        return false;
+    if (!name || access(hub_cache_path(repository, name).text, F_OK) != 0)
+        return true;
+    return (*mmproj = copy_path(repository, name)) != NULL;
+}
+
+static char *find_path(hub_repository *repository, char **mmproj) {
     if (!sb_starts_with(repository->model, HUB_PREFIX))
         return sb_copy_text(repository->model, strlen(repository->model), repository->error);
     const bool updates = repository->options.flags & SAMEBITS_HUB_UPDATE;
@@ -95,24 +110,32 @@ static char *find_path(hub_repository *repository) {
         return NULL;
     hub_cache_locate(repository);
     const char *name = fetch(repository);
-    if (!name)
-        return NULL;
-    const hub_text cached = hub_cache_path(repository, name);
-    return sb_copy_text(cached.text, strlen(cached.text), repository->error);
+    char *path = name ? copy_path(repository, name) : NULL;
+    if (!path || !mmproj || find_mmproj(repository, name, mmproj))
+        return path;
+    free(path);
+    return NULL;
 }
 
-samebits_status samebits_hub_resolve(const char *model, const samebits_hub_options *options, char **path,
-                                     samebits_error *error) {
+samebits_status samebits_hub_resolve_with_mmproj(const char *model, const samebits_hub_options *options,
+                                                 char **path, char **mmproj, samebits_error *error) {
     sb_error cause = {0};
     hub_repository repository = {.model = model, .revision = "main", .error = &cause};
     *path = NULL;
+    if (mmproj)
+        *mmproj = NULL;
     SB_TRY(sb_read_options(&repository.options, sizeof repository.options, options, error));
     if (repository.options.flags > KNOWN_FLAGS)
         return SB_FAIL(error, UNSUPPORTED, "a flag was set that needs a newer samebits library");
-    *path = find_path(&repository);
+    *path = find_path(&repository, mmproj);
     json_decref(repository.files);
     json_decref(repository.repaired);
     if (!*path && error)
         *error = cause;
     return *path ? SAMEBITS_OK : cause.status;
+}
+
+samebits_status samebits_hub_resolve(const char *model, const samebits_hub_options *options, char **path,
+                                     samebits_error *error) {
+    return samebits_hub_resolve_with_mmproj(model, options, path, NULL, error);
 }

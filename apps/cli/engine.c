@@ -27,25 +27,31 @@ static void show_notice(void *bar, const char *line) {
     fprintf(stderr, "%s\n", line);
 }
 
-bool resolve_model(const char *model, uint64_t flags, char **path, samebits_error *error) {
+bool resolve_with_mmproj(const char *model, uint64_t flags, char **path, char **mmproj,
+                         samebits_error *error) {
     progress_bar bar = {0};
     const samebits_hub_options options = {.size = sizeof options,
                                           .flags = flags,
                                           .progress = show_download,
                                           .notice = show_notice,
                                           .context = &bar};
-    const bool found = check_model_name(model, error) && !samebits_hub_resolve(model, &options, path, error);
+    const bool found = check_model_name(model, error) &&
+                       !samebits_hub_resolve_with_mmproj(model, &options, path, mmproj, error);
     progress_finish(&bar);
     return found;
 }
 
+bool resolve_model(const char *model, uint64_t flags, char **path, samebits_error *error) {
+    return resolve_with_mmproj(model, flags, path, NULL, error);
+}
+
 bool engine_open_file(cli_engine *engine) {
     const cli_options *options = engine->options;
-    char *path = NULL;
+    char *path = NULL, **mmproj = options->images.count && takes_hub_mmproj(options) ? &engine->mmproj : NULL;
     const bool found =
         options->shape
             ? !samebits_file_synthesize(options->shape, options->type, 1, &engine->file, engine->error)
-            : resolve_model(options->model, options->hub_flags, &path, engine->error);
+            : resolve_with_mmproj(options->model, options->hub_flags, &path, mmproj, engine->error);
     engine->started = sb_seconds();
     const bool opened =
         found && (engine->file || (!samebits_file_open(path, &engine->file, engine->error) &&
@@ -64,6 +70,7 @@ void engine_close(cli_engine *engine) {
     samebits_device_close(engine->device);
     (engine->options->token_ids ? free : samebits_free)(engine->prompt);
     bitmaps_free(&engine->images);
+    free(engine->mmproj);
     loras_free(&engine->loras);
     samebits_grammar_free(engine->grammar);
     samebits_tokenizer_close(engine->tokenizer);
@@ -121,7 +128,7 @@ bool engine_load_model(cli_engine *engine) {
     char *mmproj = NULL;
     const bool found =
         !loading.mmproj || resolve_model(loading.mmproj, engine->options->hub_flags, &mmproj, engine->error);
-    loading.mmproj = mmproj;
+    loading.mmproj = mmproj ? mmproj : engine->mmproj;
     loading.loras = engine->loras.items;
     loading.lora_count = engine->loras.count;
     const bool loaded =

@@ -16,6 +16,7 @@ typedef struct cli_engine {
     samebits_tokenizer *tokenizer;
     samebits_grammar *grammar;
     bitmap_list images;
+    char *mmproj; /* the path of the one that came with the model from the hub */
     lora_list loras;
     int32_t *prompt;
     size_t prompt_length;
@@ -34,6 +35,14 @@ typedef struct cli_engine {
 
 /* Calls samebits_hub_resolve with these flags, and shows its progress and notices on standard error. */
 bool resolve_model(const char *model, uint64_t flags, char **path, samebits_error *error);
+
+/* Likewise calls samebits_hub_resolve_with_mmproj. */
+bool resolve_with_mmproj(const char *model, uint64_t flags, char **path, char **mmproj,
+                         samebits_error *error);
+
+static inline bool takes_hub_mmproj(const cli_options *options) {
+    return !options->loading.mmproj && !options->no_mmproj;
+}
 
 /* model_kind.c. Fails if the file is plainly for another command. */
 bool check_model_kind(const char *command, const samebits_file *file, const char *path,

@@ -50,6 +50,7 @@ typedef struct cli_options {
     samebits_model_options loading;
     text_list biases, stops, choices, images;
     text_list loras, scaled_loras, named_loras;
+    bool no_mmproj, writes_mmproj;
     bool loras_wait; /* for a request to scale them */
     const char *schema, *schema_file, *gbnf, *gbnf_file, *regex, *receipt;
     seed_choice seed;

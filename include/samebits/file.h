@@ -86,6 +86,8 @@ typedef struct samebits_convert_options {
     samebits_progress progress;
     void *progress_context;
     uint32_t threads; /* default: the cores that this process may use */
+    /* Optional. "mmproj" writes a folder's vision tower in place of its text model. */
+    const char *part;
 } samebits_convert_options;
 
 /* Writes a GGUF file, whole or not at all, with the same bytes on every machine. */

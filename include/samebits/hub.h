@@ -39,6 +39,14 @@ typedef struct samebits_hub_options {
 SAMEBITS_API samebits_status samebits_hub_resolve(const char *model, const samebits_hub_options *options,
                                                   char **path, samebits_error *error);
 
+/* Does the same, and also fetches the vision tower that the commit has beside a GGUF model. `mmproj` is for
+ * samebits_free and samebits_model_options. It is NULL if there is none, or if it cannot be fetched, which is
+ * a notice unless this is an update. */
+SAMEBITS_API samebits_status samebits_hub_resolve_with_mmproj(const char *model,
+                                                              const samebits_hub_options *options,
+                                                              char **path, char **mmproj,
+                                                              samebits_error *error);
+
 /* A folder or a file of weights in the cache. It lasts until the visit returns. */
 typedef struct samebits_hub_entry {
     size_t size;

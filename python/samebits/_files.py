@@ -10,7 +10,7 @@ from . import _structs as structs
 from ._arguments import Path
 from ._device import Closing, Device, Handle
 from ._errors import ArgumentError
-from ._hub import NEEDS_A_NAME, download
+from ._hub import NEEDS_A_NAME, find
 from ._library import library
 
 Bytes = bytes | bytearray | memoryview | mmap.mmap
@@ -19,7 +19,7 @@ Bytes = bytes | bytearray | memoryview | mmap.mmap
 def locate(model: Path | Bytes, revision: str | None) -> str | memoryview:
     """Gives a local path, or a view that keeps the bytes from being freed, resized or closed."""
     if not isinstance(model, Bytes):
-        return download(model, revision=revision, update=False)
+        return find(model, revision).path
     if revision is not None:
         raise ArgumentError(NEEDS_A_NAME)
     view = memoryview(model)

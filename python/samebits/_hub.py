@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p
+from typing import NamedTuple
 
 from . import _arguments as check
 from . import _structs as structs
@@ -18,6 +19,11 @@ HUB_UPDATE = 16
 HUB_LORA = 64
 NEEDS_A_NAME = "revision needs a model named hf:OWNER/NAME"
 Progress = Callable[[str, int, int], object]
+
+
+class Found(NamedTuple):
+    path: str
+    mmproj: bytes | None = None
 
 
 def certificates() -> str | None:
@@ -58,15 +64,16 @@ class _Download:
         self.draw("")
         logging.getLogger("samebits").warning("%s", line.decode())
 
-    def run(self, name: bytes, flags: int) -> str:
+    def run(self, name: bytes, flags: int, with_mmproj: bool) -> Found:
         progress, notice = structs.HubProgress(self.on_progress), structs.Notice(self.on_notice)
         trusted = os.fsencode(certificates() or "") or None
         options = structs.HubOptions(flags=flags, progress=progress, notice=notice, certificates=trusted)
-        path = c_char_p()
+        path, mmproj = c_char_p(), c_char_p()
         try:
-            library.hub_resolve(name, options, path)
-            return os.fsdecode(path.value or b"")
+            library.hub_resolve_with_mmproj(name, options, path, mmproj if with_mmproj else None)
+            return Found(os.fsdecode(path.value or b""), mmproj.value)
         finally:
+            library.free(mmproj)
             library.free(path)
             self.draw("")
             if self.exception:
@@ -92,31 +99,39 @@ def download(
     """The local path of `hf:OWNER/NAME[@REVISION][/FILE or :QUANT]`, after fetching it. A path is kept.
 
     With `update`, a cached model moves to the revision's newest commit, and damaged files are replaced.
+    The mmproj file beside a GGUF model is fetched too.
     `progress(file, done, total)` counts bytes, in place of the line that is drawn on a terminal.
     """
     flags = HUB_UPDATE if check.switch("update", update) else 0
-    name = check.path("model", model)
-    if revision is not None:
-        name = _at_revision(name, revision)
     if progress is not None and not callable(progress):
         check.refuse("progress", "a function", progress)
-    return _resolve(name, flags, progress)
+    return _resolve(_name_at(model, revision), flags, progress, True).path
+
+
+def find(model: Path, revision: str | None = None, with_mmproj: bool = False) -> Found:
+    """Fetches only what the cache lacks."""
+    return _resolve(_name_at(model, revision), 0, None, with_mmproj)
+
+
+def _name_at(model: Path, revision: str | None) -> bytes:
+    name = check.path("model", model)
+    return name if revision is None else _at_revision(name, revision)
 
 
 def find_lora(adapter: Path) -> str:
-    return _resolve(check.path("lora", adapter), HUB_LORA, None)
+    return _resolve(check.path("lora", adapter), HUB_LORA, None, False).path
 
 
-def _resolve(name: bytes, flags: int, progress: Progress | None) -> str:
+def _resolve(name: bytes, flags: int, progress: Progress | None, with_mmproj: bool) -> Found:
     if not name.startswith(b"hf:"):
-        return os.fsdecode(name)
+        return Found(os.fsdecode(name))
     job = _Download(progress)
     if threading.current_thread() is not threading.main_thread():
-        return job.run(name, flags)
+        return job.run(name, flags, with_mmproj)
     # On the main thread, KeyboardInterrupt would be raised on the way into a callback, and lost.
     with ThreadPoolExecutor(1, "samebits") as pool:
         try:
-            return pool.submit(job.run, name, flags).result()
+            return pool.submit(job.run, name, flags, with_mmproj).result()
         except BaseException as exception:
             job.exception = exception
             raise

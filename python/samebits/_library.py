@@ -24,6 +24,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "numerics_version": [c_uint32],
     "free": [None, _POINTER],
     "hub_resolve": [STATUS, c_char_p, structs.HubOptions, POINTER(c_char_p)],
+    "hub_resolve_with_mmproj": [STATUS, c_char_p, structs.HubOptions, POINTER(c_char_p), POINTER(c_char_p)],
     "device_name": [c_char_p, c_size_t],
     "device_gpu_count": [c_size_t, c_char_p],
     "device_kind": [c_char_p, _POINTER],

@@ -21,7 +21,7 @@ from ._embedding import Embedder, Embedding, Framing, Ranked
 from ._errors import ArgumentError, Error
 from ._files import Bytes, locate, open_file
 from ._generation import NO_DRAFTS, Generator, Reporting, Sampling, warning_if_cut
-from ._hub import download
+from ._hub import find
 from ._image import Diffuser, Drawing, Pixels
 from ._jobs import Call, Crew, Job, then
 from ._library import library
@@ -83,7 +83,7 @@ class Model(Closing):
         rope_scale: float | None = None,
         yarn_orig_ctx: int | None = None,
         model_sampling: bool = True,
-        mmproj: Path | None = None,
+        mmproj: Path | Literal[False] | None = None,
         lora: Loras | None = None,
         batch_windows: int | None = None,
         low_memory: bool = False,
@@ -111,21 +111,21 @@ class Model(Closing):
             rope_scale=rope_scale,
             yarn_original_context=yarn_orig_ctx,
             ignore_sampling=not check.switch("model_sampling", model_sampling),
-            mmproj=None if mmproj is None else os.fsencode(download(mmproj, update=False)),
+            mmproj=None if mmproj is None or mmproj is False else os.fsencode(find(mmproj).path),
         )
         placement = placement_fields(split, device_memory, gpu_layers, cpu_moe, stream_rows)
         if gpu_layers == 0:
             device, placement = "cpu", {}
+        if mmproj is None and not isinstance(model, Bytes):
+            (model, tower), revision = find(model, revision, with_mmproj=True), None
+            if tower:
+                self._options.mmproj = tower
         source = locate(model, revision)
         self.path = source if isinstance(source, str) else "the model in memory"
         pieces = {"text_encoder": text_encoder, "vae": vae}
-        paths = {
-            name: os.fsencode(download(piece, update=False))
-            for name, piece in pieces.items()
-            if piece is not None
-        }
+        paths = {name: os.fsencode(find(piece).path) for name, piece in pieces.items() if piece is not None}
         path = os.fsencode(self.path)
-        draft = None if draft_model is None else download(draft_model, update=False)
+        draft = None if draft_model is None else find(draft_model).path
         if paths and not isinstance(source, str):
             check.refuse("model", "a path when it is part of a pipeline", model)
 

@@ -50,7 +50,8 @@ def test_pickled_weights_are_fetched_where_there_are_no_others(cli, hub):
 def test_only_a_model_that_sees_gets_its_processor(cli, hub, tmp_path, kind):
     folder = small().write_folder(tmp_path / "folder")
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"model_type": kind, "text_config": config}))
+    towered = {"model_type": kind, "text_config": config, "vision_config": {}}
+    (folder / "config.json").write_text(json.dumps(config | towered if kind == "smolvlm" else config))
     hub.publish(folder)
     settings = {"preprocessor_config.json": b"{}", "processor_config.json": b"{ }"}
     hub.files |= settings

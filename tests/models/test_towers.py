@@ -12,6 +12,7 @@ import pytest
 import samebits
 import serving
 import towers
+from mmproj_files import check_converted_tower
 from picture_files import picture
 from project import ROOT, WITH_SUPPORT
 
@@ -51,6 +52,11 @@ def test_it_is_closer_to_transformers_than_bfloat16_is(made, name, is_converted)
                 np.abs(scores - theirs["float32"]) for scores in (ours.prompt_logprobs, theirs["bfloat16"])
             ]
             assert errors[0].mean() < errors[1].mean()
+
+
+@pytest.mark.parametrize("name", [name for name, is_converted in FILES if is_converted])
+def test_convert_writes_the_tower_that_llama_cpps_converter_does(cli, made, name, tmp_path):
+    check_converted_tower(cli, made / name, made / f"{name}.mmproj", tmp_path / "mmproj.gguf")
 
 
 @pytest.mark.parametrize("name", SCHEDULED)

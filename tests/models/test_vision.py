@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 import samebits
 import serving
+from mmproj_files import check_converted_tower
 from picture_files import picture, saved, varieties
 from PIL import Image, ImageOps
 from project import ROOT
@@ -271,3 +272,14 @@ def test_without_a_supported_tower_only_pictures_are_refused(chat, fails, made, 
     (folder / "preprocessor_config.json").write_text('{"resample": 3}')
     assert chat(model=folder) == chat()
     assert "unsupported resample 3" in refusal(folder)
+
+
+def test_convert_writes_the_tower_that_llama_cpps_converter_does(cli, made, tmp_path):
+    check_converted_tower(cli, made / "model", made / "mmproj.gguf", tmp_path / "mmproj.gguf")
+
+
+def test_what_cannot_become_a_tower_is_refused(fails, made, tmp_path):
+    flags = ["--mmproj", "-o", tmp_path / "mmproj.gguf"]
+    assert "supported: f16, bf16, q8_0" in fails("convert", made / "model", "--type", "q4_0", *flags)
+    assert "holds no vision tower" in fails("convert", made / "model.gguf", *flags)
+    assert not list(tmp_path.iterdir())

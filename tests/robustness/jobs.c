@@ -3,8 +3,10 @@
 #include "samebits/image.h"
 #include "samebits/speech.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
 #define TRY(call)                                                                                            \
@@ -41,10 +43,12 @@ typedef struct job {
     samebits_transcriber *transcriber;
     samebits_diffuser *diffuser;
     uint8_t *png;
+    samebits_bitmap *bitmap;
 } job;
 
 static void free_handles(job *work) {
     samebits_free(work->png);
+    samebits_bitmap_free(work->bitmap);
     samebits_diffuser_close(work->diffuser);
     samebits_transcriber_free(work->transcriber);
     samebits_audio_close(work->audio);
@@ -151,7 +155,9 @@ static samebits_status run_and_verify(job *work, const samebits_request *request
     samebits_free(work->receipt);
     TRY(samebits_sequence_receipt(sequence, output.token_count, &work->receipt, work->error));
     absorb(work, work->receipt, strlen(work->receipt));
-    return samebits_receipt_verify(work->model, work->receipt, strlen(work->receipt), NULL, NULL,
+    const samebits_verify_options options = {
+        .size = sizeof options, .images = request->images, .image_count = request->image_count};
+    return samebits_receipt_verify(work->model, work->receipt, strlen(work->receipt), &options, NULL,
                                    work->error);
 }
 
@@ -224,6 +230,52 @@ static samebits_status constrain(job *work) {
     return run_and_verify(work, &request);
 }
 
+/* It reads without a stream, which would allocate. */
+static samebits_status decode_picture(job *work, const char *path) {
+    uint8_t bytes[1 << 14];
+    const int file = open(path, O_RDONLY);
+    const ssize_t length = read(file, bytes, sizeof bytes);
+    close(file);
+    TRY(samebits_bitmap_decode(bytes, length > 0 ? (size_t)length : 0, &work->bitmap, work->error));
+    samebits_bitmap_info info = {.size = sizeof info};
+    samebits_bitmap_get_info(work->bitmap, &info);
+    absorb(work, info.hash.hex, sizeof info.hash.hex);
+    return SAMEBITS_OK;
+}
+
+static samebits_status picture(job *work) {
+    return decode_picture(work, work->path);
+}
+
+/* The model's folder has the picture too. */
+static samebits_status look(job *work) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/picture.png", work->path);
+    TRY(decode_picture(work, path));
+    TRY(open_model(work));
+    const samebits_bitmap *const images[] = {work->bitmap};
+    const samebits_chat_request asked = {.size = sizeof asked,
+                                         .messages =
+                                             "[{\"role\": \"user\", \"content\": [{\"type\": \"image\"}]}]",
+                                         .time = 1,
+                                         .images = images,
+                                         .image_count = 1,
+                                         .model = work->model};
+    TRY(samebits_chat_template_open(work->tokenizer, NULL, &work->chat, work->error));
+    TRY(samebits_chat_template_apply(work->chat, &asked, &work->prompt, work->error));
+    const samebits_session_options options = {.size = sizeof options, .context = 64, .batch_rows = 16};
+    TRY(samebits_session_create(work->model, &options, &work->session, work->error));
+    const samebits_request request = {.size = sizeof request,
+                                      .tokens = work->prompt.tokens,
+                                      .token_count = work->prompt.token_count,
+                                      .max_new_tokens = 1,
+                                      .receipt = true,
+                                      .images = images,
+                                      .image_count = 1,
+                                      .image_token = work->prompt.image_token};
+    return run_and_verify(work, &request);
+}
+
 static samebits_status embed(job *work) {
     const samebits_embedder_options options = {.size = sizeof options, .max_tokens = 16, .batch_rows = 16};
     const samebits_embed_text given = {.size = sizeof given, .text = text, .length = strlen(text)};
@@ -287,10 +339,11 @@ static samebits_status draw(job *work) {
     return SAMEBITS_OK;
 }
 
-static samebits_status convert(job *work) {
+static samebits_status convert_part(job *work, const char *type, const char *part) {
     char output[4096];
     snprintf(output, sizeof output, "%s.out", work->path);
-    const samebits_convert_options options = {.size = sizeof options, .type = "q8_2f", .threads = 1};
+    const samebits_convert_options options = {
+        .size = sizeof options, .type = type, .threads = 1, .part = part};
     TRY(open_file(work));
     TRY(samebits_convert(work->file, output, &options, work->error));
     samebits_file_close(work->file);
@@ -300,6 +353,14 @@ static samebits_status convert(job *work) {
     TRY(samebits_file_hash(work->file, 1, &hash, work->error));
     absorb(work, hash.hex, sizeof hash.hex);
     return SAMEBITS_OK;
+}
+
+static samebits_status convert(job *work) {
+    return convert_part(work, "q8_2f", NULL);
+}
+
+static samebits_status convert_tower(job *work) {
+    return convert_part(work, "q8_0", "mmproj");
 }
 
 static samebits_status describe(job *work) {
@@ -334,10 +395,20 @@ static samebits_status run(job *work, const char *name, const char *device) {
     static const struct {
         const char *name;
         samebits_status (*run)(job *work);
-    } jobs[] = {
-        {"tokenize", tokenize},     {"chat", chat},           {"generate", generate}, {"embed", embed},
-        {"transcribe", transcribe}, {"draw", draw},           {"convert", convert},   {"describe", describe},
-        {"decode", decode},         {"constrain", constrain}, {"call", call}};
+    } jobs[] = {{"tokenize", tokenize},
+                {"chat", chat},
+                {"generate", generate},
+                {"embed", embed},
+                {"transcribe", transcribe},
+                {"draw", draw},
+                {"convert", convert},
+                {"describe", describe},
+                {"decode", decode},
+                {"constrain", constrain},
+                {"call", call},
+                {"picture", picture},
+                {"look", look},
+                {"convert-tower", convert_tower}};
     samebits_device_options options = {.size = sizeof options, .name = device, .threads = 1};
     /* Of two devices, each gets a part, and the CPU is opened for the rest. */
     if (strchr(device, ',')) {

@@ -232,6 +232,17 @@ def test_a_full_queue_and_clients_that_leave(stream, model):
         assert server.call(COMPLETE, SMALL)["choices"]
 
 
+def test_a_stream_that_waits_sends_its_headers_and_comments(model):
+    with Server("-m", model, "-np", 1, "--sse-ping-interval", 1, "--device", "scalar") as server:
+        with closing(server.begin(COMPLETE, ENDLESS | {"n": 1})):
+            wait_until(lambda: server.metric("sequences_running") == 1)
+            connection = server.begin(COMPLETE, SMALL | {"stream": True})
+            response = connection.getresponse()
+            assert (response.status, response.read(3)) == (200, b":\n\n")
+        assert serving.events_of(response.read().lstrip(b":\n"))[0]["choices"]
+        connection.close()
+
+
 def test_many_choices_keep_nobody_out(server):
     with closing(server.begin(COMPLETE, ENDLESS | {"prompt": ["a"] * 8, "max_tokens": 300})):
         wait_until(lambda: server.metric("sequences_running") == 28)  # an eighth of the places stay free

@@ -16,6 +16,7 @@ static bool write_gguf(cli_engine *engine) {
     const samebits_convert_options options = {
         .size = sizeof options,
         .type = engine->options->type,
+        .part = engine->options->writes_mmproj ? "mmproj" : NULL,
         .progress = keep_going,
         .progress_context = &bar,
         .threads = engine->options->threads > 0 ? (uint32_t)engine->options->threads : 0};

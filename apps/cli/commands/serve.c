@@ -42,6 +42,8 @@ static const cli_flag flags[] = {
     {"--max-connections", "N", FIELD(INTEGER, server.connections), .help = "more are closed at once", RANGE("1024", 1, 1000000)},
     {"--timeout", "SECONDS", FIELD(INTEGER, server.idle_seconds),
      .help = "closes a connection whose client neither sends nor reads", RANGE("60", 1, 86400)},
+    {"--sse-ping-interval", "SECONDS", FIELD(INTEGER, server.ping_seconds),
+     .help = "a stream that is quiet for so long gets a comment; 0 sends none", RANGE("30", -1, 86400)},
     {"--drain", "SECONDS", FIELD(INTEGER, server.drain_seconds),
      .help = "the time that requests get to finish after SIGTERM", RANGE("30", 0, 86400)},
     {0},
@@ -52,7 +54,7 @@ static const cli_flag flags[] = {
 typedef struct resources {
     const cli_options *options;
     model_source sources[MOST_MODELS];
-    char *texts[2 * MOST_MODELS + 7];
+    char *texts[3 * MOST_MODELS + 7];
     size_t text_count;
 } resources;
 
@@ -120,6 +122,16 @@ static bool find_path(resources *held, const char *model, const char **path, sam
     return found;
 }
 
+static bool find_with_mmproj(resources *held, const char *model, model_source *source,
+                             samebits_error *error) {
+    char **path = &held->texts[held->text_count++], **mmproj = &held->texts[held->text_count++];
+    const bool found = resolve_with_mmproj(model, held->options->hub_flags, path,
+                                           takes_hub_mmproj(held->options) ? mmproj : NULL, error);
+    source->path = *path;
+    source->mmproj = *mmproj;
+    return found;
+}
+
 static bool find_model(resources *held, const serve_flags *own, size_t index, samebits_error *error) {
     model_source *source = &held->sources[index];
     const sb_text name = name_of(own, index);
@@ -127,7 +139,7 @@ static bool find_model(resources *held, const serve_flags *own, size_t index, sa
     if (!(source->name = *copy = sb_copy_text(name.bytes, name.length, error)))
         return false;
     if (index < own->models.count)
-        return find_path(held, own->models.items[index], &source->path, error);
+        return find_with_mmproj(held, own->models.items[index], source, error);
     if (is_shape(own, index)) {
         source->shape = own->shape;
         source->type = own->type;

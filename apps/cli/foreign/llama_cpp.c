@@ -76,7 +76,7 @@ const foreign_flag llama_cpp_flags[] = {
      "--checkpoint-every-n-tokens, -cms, --checkpoint-min-step, -sps, --slot-prompt-similarity, --prompt-cache, "
      "-lcs, --lookup-cache-static, -lcd, --lookup-cache-dynamic, --spec-ngram-*, --draft-min, --draft-n-min, "
      "--spec-draft-n-min, --draft-p-min, --spec-draft-p-min, -lv, --verbosity, --log-verbosity, -ptc, "
-     "--print-token-count, --tags, --sse-ping-interval", .takes = TAKES_VALUE},
+     "--print-token-count, --tags", .takes = TAKES_VALUE},
     {"-np, --parallel", TAKES_VALUE, .commands = "run, chat, embed, rerank, perplexity"},
     /* Each of these tunes a feature that only a refused flag turns on. */
     {"--xtc-threshold, --dry-base, --dry-allowed-length, --dry-penalty-last-n, --dry-sequence-breaker, "

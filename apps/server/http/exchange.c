@@ -166,6 +166,10 @@ static struct timespec next_check(void) {
     return (struct timespec){now.tv_sec + nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS};
 }
 
+bool is_overdue(const exchange *call) {
+    return call->quiet_until > 0 && sb_seconds() >= call->quiet_until;
+}
+
 bool job_wait(exchange *call, bool *ended) {
     job *work = call->work;
     pthread_mutex_t *lock = &call->owner->lock;
@@ -177,7 +181,7 @@ bool job_wait(exchange *call, bool *ended) {
         if (work->active && !work->has_news)
             pthread_cond_timedwait(&work->changed, lock, &deadline);
         *ended = !work->active;
-        has_news = work->has_news || *ended;
+        has_news = work->has_news || *ended || is_overdue(call);
         work->has_news = false;
         pthread_mutex_unlock(lock);
     }

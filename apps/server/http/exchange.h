@@ -82,6 +82,7 @@ struct exchange {
     buffer reply;
     size_t sent;
     bool is_stream;
+    double quiet_until;     /* when a stream stops waiting for its next piece, or 0 */
     exchange_step *produce; /* adds a stream's next piece, waiting if it must; the last call clears it */
 };
 
@@ -130,7 +131,11 @@ bool job_submit(exchange *call);
 /* Refuses if the client has left or the server is stopping. Long work asks between its parts. */
 bool is_still_wanted(exchange *call);
 
-/* Waits for news, or for the end, which sets `ended`. It refuses if the job failed or is no longer wanted. */
+/* Whether a stream has been quiet for so long that it should send something. */
+bool is_overdue(const exchange *call);
+
+/* Waits for news, until it is overdue, or for the end, which sets `ended`. It refuses if the job failed or is
+ * no longer wanted. */
 bool job_wait(exchange *call, bool *ended);
 bool job_wait_for_end(exchange *call);
 

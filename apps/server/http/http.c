@@ -14,6 +14,7 @@
 #define STACK_BYTES ((size_t)8 << 20)
 #define HEADER_BYTES ((size_t)64 << 10)
 #define STREAM_BLOCK_BYTES 16384
+#define HEADER_SECONDS 1
 
 /* A client that is still sending would not see a refusal, so this much past the limit is read and dropped. */
 #define DROPPED_BYTES ((uint64_t)256 << 20)
@@ -59,6 +60,9 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
     (void)position;
     exchange *call = context;
     buffer *reply = &call->reply;
+    /* Only server-sent events have comments. */
+    const uint32_t interval = call->route->protocol->stream_type ? 0 : call->owner->settings->ping_seconds;
+    call->quiet_until = interval ? sb_seconds() + interval : 0;
     while (call->sent == reply->length && !reply->failed) {
         if (!call->produce)
             return MHD_CONTENT_READER_END_OF_STREAM;
@@ -66,6 +70,8 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
         if (!call->produce(call)) {
             call->produce = NULL;
             call->route->protocol->put_refusal(reply, call);
+        } else if (call->produce && !reply->length && is_overdue(call)) {
+            put(reply, ":\n\n");
         }
     }
     if (reply->failed)
@@ -139,7 +145,7 @@ static enum MHD_Result respond(exchange *call) {
     return result;
 }
 
-/* A stream's first piece is made before its headers, so that an early failure still gets its status. */
+/* A stream's headers wait a moment for its first piece, so that an early failure still gets its status. */
 static void answer(exchange *call) {
     if (call->body.failed) {
         (void)OUT_OF_MEMORY(call);
@@ -148,6 +154,7 @@ static void answer(exchange *call) {
         call->is_stream = true;
         const char *type = call->route->protocol->stream_type;
         call->content_type = type ? type : "text/event-stream";
+        call->quiet_until = sb_seconds() + HEADER_SECONDS;
         call->produce(call);
     }
 }

@@ -197,6 +197,8 @@ static bool open_model(served_model *model, const model_source *source, samebits
     /* The vision tower is that of the first text model. */
     for (const served_model *earlier = model->owner->models; earlier < model; earlier++)
         text_options.mmproj = earlier->kind == KIND_TEXT ? NULL : text_options.mmproj;
+    if (source->mmproj && generates)
+        text_options.mmproj = source->mmproj;
     samebits_lora loras[SAMEBITS_MOST_LORAS];
     text_options.loras = loras;
     text_options.lora_count = generates ? take_loras(model, loras) : 0;

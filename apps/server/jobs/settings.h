@@ -10,6 +10,7 @@
 typedef struct model_source {
     const char *name;
     const char *path;
+    const char *mmproj; /* one that came with it from the hub */
     const char *transformer, *text_encoder, *vae;
     const char *shape, *type; /* of seeded random weights, which need no path either */
 } model_source;
@@ -58,7 +59,7 @@ typedef struct server_settings {
     const char *const *keys, *const *origins, *const *ignored_fields;
     size_t key_count, origin_count, ignored_field_count;
     size_t body_bytes, store_bytes;
-    uint32_t queue, connections, idle_seconds, drain_seconds;
+    uint32_t queue, connections, idle_seconds, drain_seconds, ping_seconds;
 } server_settings;
 
 #endif

@@ -8,6 +8,7 @@
 #include "quant/reencode.h"
 #include "task/convert/column_scales.h"
 #include "task/convert/plan.h"
+#include "task/convert/tower.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -118,7 +119,9 @@ static sb_status convert(conversion *job, const char *path) {
     const sb_recipe *recipe;
     SB_TRY(sb_recipe_named(job->options.type ? job->options.type : "f16", &recipe, job->error));
     const sb_family *family = sb_family_of(file);
-    if (family && family->view)
+    if (job->options.part)
+        SB_TRY(sb_view_tower(file, job->options.part, &job->view, job->error));
+    else if (family && family->view)
         SB_TRY(family->view(file, &job->view, job->error));
     job->source = job->view ? job->view : file;
     SB_TRY(sb_plan_conversion(job->source, recipe, job->layout, job->error));
@@ -126,7 +129,8 @@ static sb_status convert(conversion *job, const char *path) {
     for (size_t i = 0; (tensor = sb_source_tensor_at(job->source, i)) != NULL; i++)
         job->weights_total += (uint64_t)tensor->matrix.rows * tensor->matrix.columns;
     SB_TRY(sb_output_open(&job->output, path, job->error));
-    const sb_status status = sb_source_vouch_with_settings(file, write_file(job), job->error);
+    const sb_status status = sb_source_vouch_with_settings(
+        file, sb_source_vouch(job->source, write_file(job), job->error), job->error);
     return sb_output_close(&job->output, status, job->error);
 }
 

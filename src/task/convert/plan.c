@@ -7,6 +7,7 @@
 #include "model/family.h"
 #include "model/sampling_keys.h"
 #include "model/unapplied.h"
+#include "task/convert/tower.h"
 #include "text/chat/pair_prompt.h"
 
 #include <stdlib.h>
@@ -81,6 +82,8 @@ static bool stays_f32(const char *name) {
 }
 
 static const sb_encoding *choose_encoding(const planner *job, const sb_tensor *tensor, uint32_t layers) {
+    if (sb_is_tower(job->source))
+        return sb_tower_encoding(job->recipe, tensor);
     const sb_encoding *own =
         job->family && job->family->encoding ? job->family->encoding(job->recipe, job->source, tensor) : NULL;
     if (own)
@@ -111,6 +114,8 @@ static sb_status plan_tensors(const planner *job) {
         sb_tensor tensor = *sb_source_tensor_at(job->source, i);
         const sb_encoding *encoding = choose_encoding(job, &tensor, layers);
         tensor.matrix = sb_matrix_of(encoding, tensor.matrix.rows, tensor.matrix.columns, NULL);
+        if (sb_is_tower(job->source))
+            sb_shape_tower_tensor(job->source, &tensor);
         SB_TRY(sb_source_add_tensor(job->layout, &tensor, job->error));
     }
     return SAMEBITS_OK;
@@ -121,5 +126,7 @@ sb_status sb_plan_conversion(const sb_source *source, const sb_recipe *recipe, s
     const planner job = {source, sb_family_of(source), recipe, layout, error};
     SB_TRY(sb_refuse_unapplied(source, error));
     SB_TRY(plan_keys(&job));
+    if (sb_is_tower(source))
+        SB_TRY(sb_plan_tower(source, recipe, layout, error));
     return plan_tensors(&job);
 }

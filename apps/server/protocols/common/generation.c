@@ -32,7 +32,7 @@ bool generation_accept(exchange *call, const char *const fields[FAULT_COUNT]) {
 static bool produce(exchange *call) {
     buffer *out = &call->reply;
     for (bool ended; !generation_follow((generation *)call->work, out);) {
-        if (out->length || out->failed)
+        if (out->length || out->failed || is_overdue(call))
             return true;
         if (!job_wait(call, &ended))
             return false;
