@@ -118,12 +118,16 @@ def test_a_bad_line_gets_its_own_error(fails, cli, command, files, answers):
         (changed(url=RESPONSE, body={"previous_response_id": "a"}), 400, "previous_response_not_found", "a"),
         (changed(url=VECTORS, body={"input": "a"}), 404, "model_not_found", "embedding"),
     ]
-    files[0].write_bytes(b"\n" + b"".join(changed() + line for line, *_ in bad))
+    given = [each for line, *_ in bad for each in (changed(), line)]
+    files[0].write_bytes(
+        b"\n" + b"".join(line.replace(b'"good"', b'"%d"' % i) for i, line in enumerate(given))
+    )
     summary = f"{len(bad)} of {2 * len(bad)} requests failed, the first on line 3 "
     assert summary in cli(*command, "--max-body", 1, status=1).stderr
     written = files[1].read_text()
-    lines, good = values_of(written), values_of(answers(changed()))[0]
-    assert [line["response"] for line in lines[::2]] == [good["response"]] * len(bad)
+    lines = values_of(written)
+    good = values_of(answers(b"".join(files[0].read_bytes().splitlines(True)[1::2])))
+    assert [line["response"] for line in lines[::2]] == [line["response"] for line in good]
     for line, (_, status, code, words) in zip(lines[1::2], bad, strict=True):
         assert line["error"]["code"] == code and words in line["error"]["message"]
         assert (line["response"] or {}).get("status_code") == status
@@ -268,7 +272,9 @@ def test_a_terminal_gets_a_progress_bar(command, files):
 
 def test_memory_does_not_grow_behind_a_slow_request(command, files):
     slow = request("slow", COMPLETION, prompt="a", max_tokens=8000, ignore_eos=True, n=2)
-    files[0].write_text(lines_of([slow]) + lines_of([GOOD | {"custom_id": "a" * 2**16}]) * 2048)
+    files[0].write_text(
+        lines_of([slow]) + lines_of(GOOD | {"custom_id": f"{i:a<65536}"} for i in range(2048))
+    )
     assert peak_of(*command[:-2]) < 128 * 2**20 < files[0].stat().st_size
 
 
