@@ -4,6 +4,7 @@
 namespace {
 
 constexpr uint32_t WARPS = 32, THREADS = WARPS * 32, SCORES_EACH = SB_MAX_EXPERTS / 32;
+constexpr uint32_t ORDERING_BLOCKS = 16;
 static_assert(SB_MAX_CHOICES <= 32 && SB_MAX_EXPERTS <= THREADS,
               "a lane for each choice, a thread for each expert");
 
@@ -137,12 +138,15 @@ __global__ __launch_bounds__(THREADS) void choose_experts(const __grid_constant_
     choose(op);
 }
 
-// One block orders all choices. Atomics decide the order of the slots, on which no result depends.
+// Every block counts all choices, and orders those of its own share of the experts. Atomics decide the order
+// of an expert's slots, on which no result depends.
 template <bool CHOOSES>
 __global__ __launch_bounds__(THREADS) void order_choices(const __grid_constant__ sb_cuda_route op) {
+    constexpr uint32_t BLOCKS = CHOOSES ? 1 : ORDERING_BLOCKS;
     __shared__ uint32_t counts[SB_MAX_EXPERTS], next_slot, next_task;
     let_next_kernel_start();
     const sb_cuda_order &order = op.order;
+    const uint32_t share = SB_DIVIDE_UP(op.experts, BLOCKS), first_own = blockIdx.x * share;
     if (threadIdx.x == 0)
         next_slot = next_task = 0;
     for (uint32_t expert = threadIdx.x; expert < op.experts; expert += blockDim.x)
@@ -154,23 +158,40 @@ __global__ __launch_bounds__(THREADS) void order_choices(const __grid_constant__
     const auto expert_of = [&](uint32_t choice) {
         return uint32_t(op.routes.first[choice / op.choices * op.routes.stride + choice % op.choices]);
     };
+#pragma unroll 4
     for (uint32_t choice = threadIdx.x; choice < op.rows * op.choices; choice += blockDim.x)
         atomicAdd(&counts[expert_of(choice)], 1);
     __syncthreads();
-    for (uint32_t expert = threadIdx.x; expert < op.experts; expert += blockDim.x) {
+    const auto take_slots = [&](uint32_t count) {
+        return atomicAdd(&next_slot, SB_ROUND_UP(count, SB_TILE_TOKENS));
+    };
+    const auto take_tasks = [&](uint32_t count) {
+        return atomicAdd(&next_task, SB_DIVIDE_UP(count, order.task_tokens));
+    };
+    if constexpr (BLOCKS > 1) {
+        if (threadIdx.x < min(first_own, op.experts))
+            take_slots(counts[threadIdx.x]), take_tasks(counts[threadIdx.x]);
+        __syncthreads();
+    }
+    for (uint32_t expert = first_own + threadIdx.x; expert < min(first_own + share, op.experts);
+         expert += blockDim.x) {
         const uint32_t count = counts[expert];
         if (!count)
             continue;
-        const uint32_t first = counts[expert] = atomicAdd(&next_slot, SB_ROUND_UP(count, SB_TILE_TOKENS));
-        sb_cuda_task *task = order.tasks + atomicAdd(&next_task, SB_DIVIDE_UP(count, order.task_tokens));
+        const uint32_t first = counts[expert] = take_slots(count);
+        sb_cuda_task *task = order.tasks + take_tasks(count);
         for (uint32_t done = 0; done < count; done += order.task_tokens)
             *task++ = {expert, first + done, min(order.task_tokens, count - done)};
     }
     __syncthreads();
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0 && blockIdx.x == BLOCKS - 1)
         *order.task_count = next_task;
+#pragma unroll 4
     for (uint32_t choice = threadIdx.x; choice < op.rows * op.choices; choice += blockDim.x) {
-        const uint32_t slot = atomicAdd(&counts[expert_of(choice)], 1);
+        const uint32_t expert = expert_of(choice);
+        if (expert - first_own >= share)
+            continue;
+        const uint32_t slot = atomicAdd(&counts[expert], 1);
         order.slots[choice] = slot;
         order.choices[slot] = choice;
     }
@@ -255,8 +276,9 @@ void sb_cuda_launch_route(const sb_cuda_queue *queue, const sb_cuda_route *op) {
         return;
     }
     launch(queue, listed<choose_experts>, dim3(SB_DIVIDE_UP(op->rows, 4U)), 4 * 32, 0, *op);
-    launch(queue, listed<order_choices<false>>, Grid(1, SB_DIVIDE_UP(op->rows * op->choices, THREADS)),
-           THREADS, 0, *op);
+    launch(queue, listed<order_choices<false>>,
+           Grid(ORDERING_BLOCKS, ORDERING_BLOCKS * SB_DIVIDE_UP(op->rows * op->choices, THREADS)), THREADS, 0,
+           *op);
 }
 
 bool sb_cuda_launch_route_and_quantize(const sb_cuda_queue *queue, const sb_cuda_route *op,
