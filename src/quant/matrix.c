@@ -133,6 +133,10 @@ void sb_matrix_read_floats(const sb_matrix *matrix, uint32_t row, uint32_t first
         for (uint32_t i = 0; matrix->scales && i < adjacent; i++)
             values[done + i] *= scale;
     }
+    /* A model may give floats column scales of its own. The activations get them, so the weights lose them.
+     */
+    for (size_t i = 0; matrix->column_scales && i < count; i++)
+        values[i] /= sb_from_half(sb_load_16(matrix->column_scales + (first + i) * sizeof(uint16_t)));
 }
 
 float sb_matrix_wide_group(const sb_matrix *matrix, uint32_t row, uint32_t index, int16_t *codes) {

@@ -35,8 +35,6 @@ RANDOM = [
     "modernbert-biased",
     "gemma",
 ]
-# These two magnify rounding on the shortest texts; docs/reference/accuracy.md has the figures.
-LOWER_GATES = {"mpnet-base": (0.9999, 0.998), "modernbert-base": (0.9997, 0.98)}
 PAIRS = [f"{name}-pairs" for name in ("xlm-roberta", "mpnet", "distilbert", "modernbert", "qwen3")]
 
 
@@ -80,8 +78,7 @@ def test_vectors_match_sentence_transformers(cli, references, name, tmp_path):
     floats = cosines(embed(cli, folder, TEXTS), theirs).min()
     quantized = cosines(embed(cli, convert(cli, folder, tmp_path / "q.gguf", "q8_0"), TEXTS), theirs)
     print(f"{name}: the lowest cosine is {floats:.6f}, and {quantized.min():.5f} as Q8_0")
-    gates = LOWER_GATES.get(name, (0.9999, 0.999 if name in REAL else 0.998))
-    assert floats >= gates[0] and quantized.min() >= gates[1]
+    assert floats >= 0.9999 and quantized.min() >= (0.999 if name in REAL else 0.998)
 
 
 @pytest.mark.parametrize("name", RANDOM)
@@ -90,6 +87,19 @@ def test_a_converted_file_keeps_every_setting(cli, references, name, tmp_path):
     converted = convert(cli, folder, tmp_path / "exact.gguf", "bf16")
     for flags in ([], ["--prompt-name", "document"]):
         assert_same_bits(embed(cli, converted, TEXTS, *flags), embed(cli, folder, TEXTS, *flags))
+
+
+def test_large_hidden_channels_cost_modernbert_no_bit(cli, references, tmp_path):
+    folder = references["modernbert"][0]
+    path = shutil.copytree(folder, tmp_path / "outliers") / "model.safetensors"
+    tensors = safetensors.numpy.load_file(path)
+    for name, tensor in tensors.items():
+        if name.endswith("mlp.Wi.weight"):
+            tensor[-3] *= 64
+        elif name.endswith("mlp.Wo.weight"):
+            tensor[:, -3] /= 64
+    safetensors.numpy.save_file(tensors, path)
+    assert_same_bits(embed(cli, path.parent, TEXTS), embed(cli, folder, TEXTS))
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("marco", 0.02), *((name, 0.003) for name in PAIRS)])

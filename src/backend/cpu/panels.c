@@ -162,7 +162,7 @@ static void pack_integer_row(const sb_panels *panels, const sb_matrix *matrix, u
 static void encode_columns(const sb_panels *panels, const sb_matrix *matrix, uint32_t row, uint32_t first,
                            uint32_t count, int16_t *codes, float *scales) {
     const uint32_t groups = SB_DIVIDE_UP(count, SB_WIDE_GROUP);
-    if (matrix->encoding == &sb_encoding_f16 && !sb_matrix_is_scattered(matrix) &&
+    if (matrix->encoding == &sb_encoding_f16 && !sb_matrix_is_scattered(matrix) && !matrix->column_scales &&
         count % SB_WIDE_GROUP == 0) {
         panels->form.encode_wide(sb_matrix_row(matrix, row) + first * sizeof(uint16_t), true, groups, codes,
                                  scales);

@@ -137,6 +137,25 @@ static void check_precise(sb_checker *checker, const sb_encoding *encoding, uint
     sb_case_compare_and_end(&check, SB_COUNTS(1, 100));
 }
 
+static void check_balanced(sb_checker *checker, uint32_t width, uint32_t most_rows) {
+    sb_case check;
+    if (!sb_case_begin(&check, checker, most_rows, 0, "matmul F16 5x%u balanced", width))
+        return;
+    uint8_t *memory = sb_case_allocate(&check, sb_random_matrix_bytes(&sb_encoding_f16, 5, width), 1);
+    uint16_t *scales = sb_case_allocate(&check, width, sizeof *scales);
+    if (memory && scales) {
+        sb_matrix matrix =
+            sb_random_matrix(&check.random, &sb_encoding_f16, 5, width, SB_WEIGHTS_ORDINARY, memory);
+        for (uint32_t i = 0; i < width; i++)
+            scales[i] = (uint16_t)((7 + sb_random_below(&check.random, 17)) << 10);
+        matrix.column_scales = (const uint8_t *)scales;
+        const sb_id rows = sb_case_rows(&check, width, SB_ROWS_OUTLIERS);
+        sb_linear(&check.builder, (sb_input){.rows = rows, .gate = rows},
+                  (sb_product){.matrix = sb_case_add_matrix(&check, &matrix, true)});
+    }
+    sb_case_compare_and_end(&check, SB_COUNTS(1, most_rows));
+}
+
 /* The product reads the norm op's result as it is, or through a second norm. A GPU fuses the two ops when
  * there are many rows of pixels. */
 static void check_norm_and_product(sb_checker *checker, const sb_encoding *encoding, uint32_t width,
@@ -187,6 +206,7 @@ void sb_check_encoders(sb_checker *checker) {
     check_relative(checker, 2, 130, SB_ROWS_OVERFLOW, " overflow");
     check_cross(checker, (sb_attention_shape){2, 2, 64, .rope = SB_ROPE_NONE}, 700);
     check_cross(checker, (sb_attention_shape){3, 1, 80, .normed = true}, 257);
+    check_balanced(checker, 256, 1030);
     check_precise(checker, &sb_encoding_q8_0, 288, SB_ROWS_OUTLIERS, "");
     check_precise(checker, &sb_encoding_q4_k, 512, SB_ROWS_OVERFLOW, " overflow");
     check_precise(checker, &sb_encoding_q8_2f, 173, SB_ROWS_SMALL, " tiny");

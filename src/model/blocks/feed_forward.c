@@ -206,6 +206,10 @@ sb_block *sb_read_feed_forward(sb_reader *reader, const sb_layer_shape *shape) {
     return &self->base;
 }
 
+const sb_feed_forward *sb_feed_forward_of(const sb_block *block) {
+    return &((const feed_forward_block *)block)->weights;
+}
+
 sb_id sb_add_feed_forward(sb_builder *builder, sb_feed_forward weights, sb_id rows, sb_id residual) {
     const sb_input input = {.rows = rows, .norm = weights.norm};
     if (!weights.choices) {

@@ -29,6 +29,9 @@ sb_feed_forward sb_read_feed_forward_products(sb_reader *reader, const sb_layer_
 /* Reads the current layer's block. Gives NULL after a failure. */
 sb_block *sb_read_feed_forward(sb_reader *reader, const sb_layer_shape *shape);
 
+/* Gives the weights of a block from sb_read_feed_forward. */
+const sb_feed_forward *sb_feed_forward_of(const sb_block *block);
+
 /* Returns `rows` plus the feed-forward's result. */
 sb_id sb_record_feed_forward(sb_builder *builder, sb_feed_forward weights, sb_id rows);
 

@@ -4,9 +4,12 @@
 #include "model/blocks/rope.h"
 #include "model/blocks/window.h"
 #include "model/embedding.h"
+#include "model/families/modern_bert/balance.h"
 #include "model/family.h"
 #include "model/import/embedding.h"
 #include "model/import/encoder.h"
+
+#include <stdlib.h>
 
 #define USUAL_PERIOD 3
 #define GLOBAL_BASE 160000
@@ -36,7 +39,23 @@ static void read_model(sb_reader *reader, sb_text_model *model) {
         sb_layer_shape shape = local.heads.window && is_local(reader, i, model->layer_count) ? local : global;
         shape.input_is_normalized = i == 0 && starts_bare;
         model->layers[i] = sb_read_layer(reader, i, &shape);
+        if (reader->status == SAMEBITS_OK)
+            sb_modern_bert_balance(reader, sb_feed_forward_of(model->layers[i].feed_forward));
     }
+}
+
+/* In the first two thirds of the layers, tokens become attention sinks. One that is on the verge magnifies
+ * any rounding, and 8-bit weights alone would then miss Q8_0's gate. */
+static const sb_encoding *choose_encoding(const sb_recipe *recipe, const sb_source *source,
+                                          const sb_tensor *tensor) {
+    const bool is_in_layer = sb_starts_with(tensor->name, "blk.") && tensor->rank >= 2;
+    if (recipe->usual != &sb_encoding_q8_0 ||
+        !(is_in_layer || strcmp(tensor->name, "token_embd.weight") == 0))
+        return NULL;
+    const unsigned long layer = is_in_layer ? strtoul(tensor->name + strlen("blk."), NULL, 10) : 0;
+    return sb_source_tensor(source, sb_name_of("blk.%lu.ffn_up.weight", layer + layer / 2).text)
+               ? &sb_encoding_f16
+               : NULL;
 }
 
 static bool applies_key(const sb_source *source, const char *key) {
@@ -175,4 +194,5 @@ const sb_family sb_family_modern_bert = {
                .fused_projections = true},
     .embeds_only = true,
     .applies_key = applies_key,
+    .encoding = choose_encoding,
 };

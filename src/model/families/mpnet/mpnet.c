@@ -81,6 +81,17 @@ static void read_model(sb_reader *reader, sb_text_model *model) {
     }
 }
 
+/* The feed-forwards of the last two layers have large outliers, and would cause most of Q8_0's error. */
+static const sb_encoding *choose_encoding(const sb_recipe *recipe, const sb_source *source,
+                                          const sb_tensor *tensor) {
+    if (recipe->usual != &sb_encoding_q8_0 || !sb_starts_with(tensor->name, "blk.") ||
+        !strstr(tensor->name, ".ffn_") || tensor->rank < 2)
+        return NULL;
+    const unsigned long layer = strtoul(tensor->name + strlen("blk."), NULL, 10);
+    return sb_source_tensor(source, sb_name_of("blk.%lu.ffn_up.weight", layer + 2).text) ? NULL
+                                                                                         : &sb_encoding_f16;
+}
+
 /* ---- Folders ---- */
 
 static const sb_import_setting settings[] = {
@@ -148,4 +159,5 @@ const sb_family sb_family_mpnet = {
                .biases = SB_ALL_BIASES,
                .distance_buckets = BUCKETS},
     .embeds_only = true,
+    .encoding = choose_encoding,
 };
