@@ -168,29 +168,77 @@ static size_t count_sound_texts(const chunk *work) {
     return work->failed_at == NO_FAILURE ? work->count : work->failed_at;
 }
 
-static void *run_chunk(void *argument) {
-    chunk *work = argument;
+static void run_chunk(chunk *work) {
     samebits_error error;
     if (samebits_embedder_run(work->owner->engine->embedder, work->inputs, count_sound_texts(work),
                               work->vectors, &error)) {
         work->inputs[0].cut_tokens = 0; /* or its length would be blamed */
         note_failure(work, 0, &error);
     }
+}
+
+/* It is the device that gets another thread, since a signal has to interrupt the first one's reading. That
+ * thread lasts, because a new one would keep a GPU waiting for milliseconds. */
+typedef struct runner {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pthread_t thread;
+    bool is_started, ends;
+    chunk *work; /* until it has run */
+} runner;
+
+static void *run_chunks(void *argument) {
+    runner *self = argument;
+    pthread_mutex_lock(&self->lock);
+    while (!self->ends) {
+        if (!self->work) {
+            pthread_cond_wait(&self->changed, &self->lock);
+            continue;
+        }
+        run_chunk(self->work);
+        self->work = NULL;
+        pthread_cond_signal(&self->changed);
+    }
+    pthread_mutex_unlock(&self->lock);
     return NULL;
 }
 
-/* It is the device that gets a new thread, since a signal has to interrupt the first one's reading. */
-static bool start_running(chunk *work, pthread_t *thread) {
+static void start_running(runner *self, chunk *work) {
     if (!work->owner->on_vector || !count_sound_texts(work))
-        return false;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, RUNNER_STACK_BYTES);
-    const bool started = pthread_create(thread, &attributes, run_chunk, work) == 0;
-    pthread_attr_destroy(&attributes);
-    if (!started)
+        return;
+    if (!self->is_started) {
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstacksize(&attributes, RUNNER_STACK_BYTES);
+        self->is_started = pthread_create(&self->thread, &attributes, run_chunks, self) == 0;
+        pthread_attr_destroy(&attributes);
+    }
+    if (!self->is_started) {
         run_chunk(work);
-    return started;
+        return;
+    }
+    pthread_mutex_lock(&self->lock);
+    self->work = work;
+    pthread_mutex_unlock(&self->lock);
+    pthread_cond_signal(&self->changed);
+}
+
+static void finish_running(runner *self) {
+    pthread_mutex_lock(&self->lock);
+    while (self->work)
+        pthread_cond_wait(&self->changed, &self->lock);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void stop_runner(runner *self) {
+    pthread_mutex_lock(&self->lock);
+    self->ends = true;
+    pthread_mutex_unlock(&self->lock);
+    pthread_cond_signal(&self->changed);
+    if (self->is_started)
+        pthread_join(self->thread, NULL);
+    pthread_cond_destroy(&self->changed);
+    pthread_mutex_destroy(&self->lock);
 }
 
 static bool deliver(stream *state, const chunk *work) {
@@ -216,20 +264,20 @@ static void *run_stream(void *argument) {
     progress_bar bar = {.label = state->on_vector ? "embedding" : "checking"};
     empty_chunk(&state->chunks[1]);
     fill_chunk(state, &state->chunks[0]);
+    runner device = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     bool healthy = true, more = true;
     for (size_t turn = 0; healthy && more && !*state->stopped; turn ^= 1) {
         chunk *ready = &state->chunks[turn], *other = &state->chunks[turn ^ 1];
-        pthread_t runner;
         more = ready->count || ready->failed_at != NO_FAILURE;
-        const bool is_running = start_running(ready, &runner);
+        start_running(&device, ready);
         healthy = deliver(state, other);
         if (state->shows_progress)
             progress_update(&bar, other->bytes_read, state->list.lines.size);
         if (healthy)
             fill_chunk(state, other);
-        if (is_running)
-            pthread_join(runner, NULL);
+        finish_running(&device);
     }
+    stop_runner(&device);
     if (!healthy)
         *state->stopped = true;
     progress_finish(&bar);

@@ -18,26 +18,38 @@ bool vector_batch_create(served_model *model, samebits_error *error) {
     return batch->inputs && batch->origins && batch->vectors;
 }
 
-/* The requests take turns, an input at a time. The oldest always gets its next one in, however long. */
+typedef struct filling {
+    size_t count, rows;
+} filling;
+
+/* The first input of a batch gets in, however long. */
+static bool add_input(vector_batch *batch, vector_job *self, size_t most_rows, filling *filled) {
+    if (self->batched == self->count)
+        return false;
+    const samebits_embed_input input = self->inputs[self->batched];
+    const size_t needed = input.token_count ? input.token_count : 1;
+    if (filled->count && filled->rows + needed > most_rows)
+        return false;
+    filled->rows += needed;
+    batch->inputs[filled->count] = input;
+    batch->origins[filled->count++] = (input_origin){self, self->batched++};
+    return true;
+}
+
+/* The oldest requests get half of the batch, and then all take turns, an input at a time. With turns alone
+ * they would all end together, and the device would wait for their clients. */
 static size_t fill_batch(served_model *model) {
-    vector_batch *batch = &model->batch;
-    size_t count = 0, rows = 0, before;
-    do {
-        before = count;
-        for (job *work = model->jobs; work; work = work->next) {
-            vector_job *self = (vector_job *)work;
-            if (self->batched == self->count)
-                continue;
-            const samebits_embed_input input = self->inputs[self->batched];
-            const size_t needed = input.token_count ? input.token_count : 1;
-            if (count && rows + needed > model->embedder_info.batch_rows)
-                continue;
-            rows += needed;
-            batch->inputs[count] = input;
-            batch->origins[count++] = (input_origin){self, self->batched++};
-        }
-    } while (count > before);
-    return count;
+    const size_t rows = model->embedder_info.batch_rows;
+    filling filled = {0};
+    for (job *work = model->jobs; work;)
+        if (!add_input(&model->batch, (vector_job *)work, rows / 2, &filled))
+            work = ((vector_job *)work)->batched == ((vector_job *)work)->count ? work->next : NULL;
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        for (job *work = model->jobs; work; work = work->next)
+            has_grown |= add_input(&model->batch, (vector_job *)work, rows, &filled);
+    }
+    return filled.count;
 }
 
 /* A batch that one input spoils is run again in halves, so that only its request fails. */

@@ -219,6 +219,7 @@ void sb_check_large_steps(sb_checker *checker) {
     check_rows(checker, &sb_encoding_q8_0, 288, &overflowing);
     check_rows(checker, &sb_encoding_q4_k, 2304, &ordinary);
     check_heads(checker, (sb_attention_shape){2, 1, 64, .rope = SB_ROPE_NONE}, 0, &overflowing);
+    check_heads(checker, (sb_attention_shape){2, 1, 32, .rope = SB_ROPE_NONE}, 0, &ordinary);
     check_heads(checker, (sb_attention_shape){1, 1, 64, SB_ROPE_ADJACENT, .normed = true}, 0, &tiny);
     check_heads(checker, (sb_attention_shape){5, 1, 64, .rope = SB_ROPE_SPLIT}, 0, &ordinary);
     check_heads(checker, (sb_attention_shape){1, 1, 128, SB_ROPE_SPLIT, .normed = true}, 0, &ordinary);

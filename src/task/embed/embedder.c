@@ -1,5 +1,9 @@
 #include "task/embed/embedder.h"
 
+#include "base/memory.h"
+
+#include <stdlib.h>
+
 #define HOST_BATCH_ROWS 512U
 #define MOST_BATCH_ROWS 32768U
 #define GPU_BATCH_FLOATS                                                                                     \
@@ -29,6 +33,11 @@ sb_status sb_embedder_open(sb_embedder *embedder, sb_model *model, const samebit
 
 void sb_embedder_close(sb_embedder *embedder) {
     sb_runner_release(&embedder->runner);
+    free(embedder->pooled);
+}
+
+static size_t result_width(const sb_embedder *embedder) {
+    return sb_buffer_of(&embedder->runner.program, embedder->results)->width;
 }
 
 static sb_status compile(sb_embedder *embedder, uint32_t rows, sb_error *error) {
@@ -38,6 +47,10 @@ static sb_status compile(sb_embedder *embedder, uint32_t rows, sb_error *error) 
     const sb_limits limits = {.rows = rows, .outputs = pages, .pages = pages, .page_entries = pages};
     sb_builder builder = sb_runner_record(&embedder->runner, &model->text.weights, limits, error);
     embedder->results = sb_embedding_record(&embedder->embedding, &model->text, &builder);
+    free(embedder->pooled);
+    embedder->pooled = NULL;
+    SB_TRY(builder.status);
+    SB_TRY_MEMORY(embedder->pooled = sb_allocate(pages, result_width(embedder) * sizeof(float), error));
     return sb_runner_compile(&embedder->runner, &model->loaded, &builder);
 }
 
@@ -98,25 +111,36 @@ static bool add_text(sb_embedder *embedder, const samebits_embed_input *input) {
     return true;
 }
 
-/* Embeds as many inputs from `*next` on as fit one step, and moves past them. */
-static sb_status run_step(sb_embedder *embedder, const samebits_embed_input *inputs, size_t count,
-                          size_t *next, float *vectors, sb_error *error) {
-    sb_runner *runner = &embedder->runner;
-    sb_runner_begin_step(runner);
-    size_t end = *next;
+/* The inputs in [first, end). An empty one has no output. */
+typedef struct text_step {
+    size_t first, end;
+    uint32_t outputs;
+} text_step;
+
+static text_step fill_step(sb_embedder *embedder, const samebits_embed_input *inputs, size_t first,
+                           size_t count) {
+    sb_runner_begin_step(&embedder->runner);
+    size_t end = first;
     while (end < count && add_text(embedder, &inputs[end]))
         end++;
-    sb_row_view results = {0};
-    if (runner->step.rows) {
-        SB_TRY(sb_runner_run(runner, 0, SB_LAST_OP, error));
-        SB_TRY(sb_runner_view(runner, embedder->results, runner->step.outputs, &results, error));
-    }
+    return (text_step){first, end, embedder->runner.step.outputs};
+}
+
+/* Only fetching one step's results lies between its run and the next, since a GPU waits meanwhile. */
+static sb_status turn_over(sb_embedder *embedder, const samebits_embed_input *inputs, text_step done,
+                           text_step next, float *vectors, sb_error *error) {
+    if (done.outputs)
+        SB_TRY(sb_runner_read_packed(&embedder->runner, embedder->results, done.outputs, embedder->pooled,
+                                     error));
+    if (next.outputs)
+        SB_TRY(sb_runner_run(&embedder->runner, 0, SB_LAST_OP, error));
     const size_t width = embedder->embedding.width;
-    for (size_t output = 0; *next < end; ++*next) {
-        float *vector = vectors + *next * width;
-        if (!inputs[*next].token_count)
+    for (size_t i = done.first, output = 0; i < done.end; i++) {
+        float *vector = vectors + i * width;
+        if (!inputs[i].token_count)
             memset(vector, 0, width * sizeof *vector);
-        else if (!sb_embedding_finish(&embedder->embedding, sb_view_row(results, output++), vector))
+        else if (!sb_embedding_finish(&embedder->embedding,
+                                      embedder->pooled + output++ * result_width(embedder), vector))
             return SB_FAIL(error, NUMERIC,
                            "%s: a text's result holds a NaN or an infinity; the weights may be damaged",
                            sb_source_path(embedder->model->source));
@@ -130,8 +154,11 @@ sb_status sb_embedder_run(sb_embedder *embedder, const samebits_embed_input *inp
         SB_TRY(check_input(embedder, &inputs[i], i, error));
     if (count)
         SB_TRY(make_room(embedder, inputs, count, error));
-    for (size_t next = 0; next < count;)
+    for (text_step running = {0}; running.first < count;) {
+        const text_step next = fill_step(embedder, inputs, running.end, count);
         SB_TRY(sb_source_vouch(embedder->model->source,
-                               run_step(embedder, inputs, count, &next, vectors, error), error));
+                               turn_over(embedder, inputs, running, next, vectors, error), error));
+        running = next;
+    }
     return SAMEBITS_OK;
 }

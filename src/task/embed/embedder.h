@@ -12,6 +12,7 @@ typedef struct samebits_embedder {
     uint32_t batch_rows;
     sb_runner runner; /* grows with the work, up to `batch_rows` or the longest text */
     sb_id results;
+    float *pooled; /* a step's results, which are finished while the next step runs */
 } sb_embedder;
 
 /* The embedder starts zeroed. Call sb_embedder_close even after a failure. */

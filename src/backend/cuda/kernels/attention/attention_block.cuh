@@ -36,14 +36,16 @@ SB_DEVICE void score_block(const Queries<WIDTH> &queries, const uint8_t *block, 
 }
 
 // Turns one side's dot products into weights: word `tile` holds those of that tile's two keys.
-// With MASKED, the query sees only some keys.
-template <int WIDTH, bool MASKED>
+// With MASKED, the query sees only some keys, all among the first KEYS.
+template <int WIDTH, bool MASKED, int KEYS = SB_BLOCK_KEYS>
 SB_DEVICE BlockSummary weigh_side(const float (&dots)[8][4], int side, float query_scale, Visible visible,
                                   const uint8_t *block, uint32_t (&weights)[8]) {
     const float *scales =
         reinterpret_cast<const float *>(block + SB_BLOCK_KEYS * WIDTH * 4) + lane_index() % 4 * 2;
     const uint32_t past_start = lane_index() % 4 - visible.start;
-    const auto is_visible = [&](int index) { return !MASKED || past_start + 4 * index < visible.count; };
+    const auto is_visible = [&](int index) {
+        return !MASKED || (4 * index < KEYS && past_start + 4 * index < visible.count);
+    };
     float products[16], probabilities[16], masses[16], largest = -SB_INFINITY;
     SB_EACH (j, 16) {
         const float2 key_scales = load_as<float2>(scales + j / 2 * 8);

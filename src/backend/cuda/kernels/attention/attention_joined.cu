@@ -19,7 +19,7 @@ struct Shared {
     float results[SB_RUN_ROWS][PITCH];
 };
 
-__host__ __device__ uint32_t spans_of(const sb_cuda_attention &op) {
+uint32_t spans_of(const sb_cuda_attention &op) {
     return SB_DIVIDE_UP(op.heads * op.head_width, SB_SPAN);
 }
 
@@ -30,9 +30,9 @@ struct Item {
     sb_cuda_run run;
     uint32_t span, first_head, heads, blocks, page_start;
 
-    // The last rows come first, while they are still in L2.
+    // The last rows come first, while they are still in L2. The last span, which may be short, comes last.
     SB_DEVICE Item(const sb_cuda_attention &op, uint32_t index)
-        : run(op.runs[op.run_count - 1 - index / spans_of(op)]), span(index % spans_of(op)),
+        : run(op.runs[op.run_count - 1 - index % op.run_count]), span(index / op.run_count),
           first_head(span * (SB_SPAN / op.head_width)),
           heads(min(SB_SPAN / op.head_width, op.heads - first_head)),
           blocks(run.last_position / SB_BLOCK_KEYS + 1), page_start(op.page_starts[run.first_row]) {}
@@ -55,17 +55,12 @@ struct Block {
     const sb_cuda_attention &op;
     Shared &shared;
     Barrier (&filled)[STAGES];
-    uint32_t earlier_turns;
     Queries<WIDTH> queries;
     float dots[8][4];
 
-    SB_DEVICE uint32_t stage_of(uint32_t turn) const {
-        return (earlier_turns + turn) % STAGES;
-    }
-
     SB_DEVICE void fetch(uint32_t turn, const uint8_t *keys) const {
         if (keys && is_elected())
-            filled[stage_of(turn)].fill(shared.stages[stage_of(turn)], keys, BLOCK_BYTES);
+            filled[turn % STAGES].fill(shared.stages[turn % STAGES], keys, BLOCK_BYTES);
     }
 
     SB_DEVICE void load_queries(const Item &item, uint32_t head) {
@@ -84,9 +79,9 @@ struct Block {
     }
 
     SB_DEVICE void start_scores(uint32_t turn) {
-        filled[stage_of(turn)].wait((earlier_turns + turn) / STAGES);
+        filled[turn % STAGES].wait(turn / STAGES);
         start_products<false, false>(dots, queries.codes,
-                                     SharedOperand(shared.stages[stage_of(turn)], 128, WIDTH * 16), 256);
+                                     SharedOperand(shared.stages[turn % STAGES], 128, WIDTH * 16), 256);
     }
 
     // The walk starts with the scores of the head's first turn, and leaves those of the next head's.
@@ -97,13 +92,20 @@ struct Block {
         for (uint32_t block = 0; block < item.blocks; block++) {
             const uint32_t turn = head * item.blocks + block;
             const uint8_t *coming = warp_index() == turn % WARPS ? item.keys(op, turn + STAGES) : nullptr;
-            const uint8_t *keys = shared.stages[stage_of(turn)];
+            const uint8_t *keys = shared.stages[turn % STAGES];
             if (block + 1 == item.blocks && head + 1 < item.heads)
                 load_queries(item, head + 1);
             const Visible visible(block, 0, item.run.last_position);
             uint32_t weights[2][8];
             sb_fold_factors factors[2];
-            if (visible.count < SB_BLOCK_KEYS)
+            // Texts end anywhere in a block, and the keys past their end would cost as much as the others.
+            if (visible.count <= 16)
+                accumulator.weigh<true, 16>(dots, query_scales, keys, {visible, visible}, weights, factors);
+            else if (visible.count <= 32)
+                accumulator.weigh<true, 32>(dots, query_scales, keys, {visible, visible}, weights, factors);
+            else if (visible.count <= 48)
+                accumulator.weigh<true, 48>(dots, query_scales, keys, {visible, visible}, weights, factors);
+            else if (visible.count < SB_BLOCK_KEYS)
                 accumulator.weigh<true>(dots, query_scales, keys, {visible, visible}, weights, factors);
             else
                 accumulator.weigh<false>(dots, query_scales, keys, {visible, visible}, weights, factors);
@@ -131,39 +133,28 @@ struct Block {
 
 #endif
 
-// A thread block takes one item after another, and the next one's keys and queries arrive while it encodes.
+// Items differ in cost with their texts' lengths, so each has a thread block, and the GPU deals them out.
 __global__ __launch_bounds__(THREADS, RESIDENT) void attend_spans(const __grid_constant__ Arguments both) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ __align__(128) uint8_t memory[];
     __shared__ Barrier filled[STAGES];
     const sb_cuda_attention &op = both.attention;
-    const uint32_t items = op.run_count * spans_of(op);
     Block block = {op, *reinterpret_cast<Shared *>(memory), filled};
-    Item item(op, blockIdx.x);
+    const Item item(op, blockIdx.x);
     if (threadIdx.x < STAGES)
         filled[threadIdx.x].initialize(1);
     __syncthreads();
     let_next_kernel_start();
     wait_for_inputs();
     block.begin(item);
+    block.start_scores(0);
+    wait_for_batches<0>();
+    pin(block.dots);
 #pragma unroll 1
-    for (uint32_t coming = blockIdx.x + gridDim.x;; coming += gridDim.x) {
-        block.start_scores(0);
-        const Item next(op, min(coming, items - 1));
-        wait_for_batches<0>();
-        pin(block.dots);
-#pragma unroll 1
-        for (uint32_t head = 0; head < item.heads; head++)
-            block.attend(item, head);
-        __syncthreads();
-        block.earlier_turns += item.heads * item.blocks;
-        if (coming < items)
-            block.begin(next);
-        block.encode(item, both.quantize);
-        if (coming >= items)
-            return;
-        item = next;
-    }
+    for (uint32_t head = 0; head < item.heads; head++)
+        block.attend(item, head);
+    __syncthreads();
+    block.encode(item, both.quantize);
 #else
     __trap(); // built without sm_90a, which the probe finds out
 #endif
@@ -179,7 +170,6 @@ bool sb_cuda_can_attend_spans(const sb_cuda_queue *queue, const sb_cuda_attentio
 
 void sb_cuda_launch_attend_spans(const sb_cuda_queue *queue, const sb_cuda_attention *op,
                                  const sb_cuda_quantize *quantize) {
-    launch(queue, listed<attend_spans, with_warpgroups>,
-           Grid(RESIDENT * queue->multiprocessors, op->run_count * spans_of(*op)), THREADS, sizeof(Shared),
-           Arguments{*op, *quantize});
+    launch(queue, listed<attend_spans, with_warpgroups>, dim3(op->run_count * spans_of(*op)), THREADS,
+           sizeof(Shared), Arguments{*op, *quantize});
 }

@@ -26,10 +26,13 @@ struct Head {
         return pieces[index / 4][index % 4];
     }
 
-    SB_DEVICE Head(const sb_cuda_rows &rows, uint32_t row, uint32_t head) {
-        const float *own = rows.first + row * rows.stride + head * WIDTH + quad_lane() * 4;
+    // A head of half the width is padded with zeros, as it is in the cache.
+    SB_DEVICE Head(const sb_cuda_rows &rows, uint32_t row, uint32_t head, uint32_t width) {
+        const float *own = rows.first + row * rows.stride + head * width + quad_lane() * 4;
         SB_EACH (i, PIECES)
-            set_piece(pieces[i], load_as<float4>(own + i * PIECE_COLUMNS));
+            set_piece(pieces[i], WIDTH > 64 || i < PIECES / 2 || width == WIDTH
+                                     ? load_as<float4>(own + i * PIECE_COLUMNS)
+                                     : float4());
     }
 
     SB_DEVICE void normalize(const sb_cuda_norm &norm) {
@@ -82,13 +85,13 @@ __global__ __launch_bounds__(THREADS, 3) void encode_by_quads(const __grid_const
     wait_for_inputs();
 #pragma unroll 1
     for (uint32_t head = first; head < op.heads; head += gridDim.y * WARPS) {
-        H query(op.queries, row, head);
+        H query(op.queries, row, head, op.head_width);
         prepare(query, op.query_norm);
         store_query<WIDTH>(op, row, head, query.pieces, row == own_row);
     }
 #pragma unroll 1
     for (uint32_t head = first; head < op.key_heads; head += gridDim.y * WARPS) {
-        H key(op.keys, row, head), value(op.values, row, head);
+        H key(op.keys, row, head, op.head_width), value(op.values, row, head, op.head_width);
         prepare(key, op.key_norm);
         store_key_and_value<WIDTH>(op, place, head, key.pieces, value.pieces, row == own_row);
     }
@@ -97,7 +100,10 @@ __global__ __launch_bounds__(THREADS, 3) void encode_by_quads(const __grid_const
 } // namespace
 
 bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op) {
-    if (op->rows < SB_CUDA_MANY_ROWS || (op->head_width != 64 && op->head_width != 128) ||
+    const bool is_plain =
+        !op->rope_pairs && op->query_norm.kind == SB_NORM_NONE && op->key_norm.kind == SB_NORM_NONE;
+    if (op->rows < SB_CUDA_MANY_ROWS ||
+        (op->head_width != 64 && op->head_width != 128 && !(op->head_width == 32 && is_plain)) ||
         (op->rope_pairs && 2 * op->rope_pairs != op->head_width))
         return false;
     const Kernel<Arguments> *const kernels[2][2] = {

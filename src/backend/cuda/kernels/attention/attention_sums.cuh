@@ -17,13 +17,13 @@ struct Accumulator {
         return WIDTH > SUMMED<WIDTH> ? blockIdx.y * SUMMED<WIDTH> : 0;
     }
 
-    template <bool MASKED>
+    template <bool MASKED, int KEYS = SB_BLOCK_KEYS>
     SB_DEVICE void weigh(const float (&dots)[8][4], const float (&query_scales)[2], const uint8_t *block,
                          const Visible (&visible)[2], uint32_t (&weights)[2][8],
                          sb_fold_factors (&factors)[2]) {
         SB_EACH (side, 2) {
-            const BlockSummary summary = weigh_side<WIDTH, MASKED>(dots, side, query_scales[side],
-                                                                   visible[side], block, weights[side]);
+            const BlockSummary summary = weigh_side<WIDTH, MASKED, KEYS>(dots, side, query_scales[side],
+                                                                         visible[side], block, weights[side]);
             factors[side] = {1.0f, 0.0f};
             if (!MASKED || visible[side].count)
                 factors[side] =
