@@ -60,7 +60,7 @@ typedef struct samebits_recording samebits_recording;
 
 typedef struct samebits_transcriber_options {
     size_t size;
-    uint32_t batch_windows; /* most windows in one step; default 4, or 16 to 64 on a GPU */
+    uint32_t batch_windows; /* most windows in one step; default 4, or 16 to 128 on a GPU */
 } samebits_transcriber_options;
 
 /* Puts a speech model's weights on a device. */

@@ -26,8 +26,8 @@ static void add_result(sb_golden_run *run, const sb_speech_window *window) {
 }
 
 sb_status sb_golden_transcribe(sb_golden_run *run, sb_speech_window *windows, uint32_t count) {
-    const sb_status status =
-        run->speech->transcribe(run->speech_model, windows, count, &(sb_speech_times){0}, run->error);
+    const sb_status status = run->speech->transcribe(
+        run->speech_model, &(sb_speech_batch){windows, count, NULL}, &(sb_speech_times){0}, run->error);
     bool finite = true;
     for (uint32_t i = 0; i < count; i++) {
         add_result(run, &windows[i]);
@@ -120,8 +120,9 @@ static sb_status run_whisper(sb_golden_run *run) {
     windows[0].times_words = windows[1].times_words = width > 1;
     SB_TRY(samebits_file_synthesize(run->wanted->shape, run->wanted->type, 1, &run->file, run->error));
     SB_TRY(sb_golden_open_speech(run, SB_COUNT(windows)));
-    const sb_status status = run->speech->transcribe(run->speech_model, windows, SB_COUNT(windows),
-                                                     &(sb_speech_times){0}, run->error);
+    const sb_status status =
+        run->speech->transcribe(run->speech_model, &(sb_speech_batch){windows, SB_COUNT(windows), NULL},
+                                &(sb_speech_times){0}, run->error);
     for (size_t i = 0; i < SB_COUNT(windows); i++) {
         const sb_speech_result *result = &windows[i].result;
         const float figures[] = {result->temperature, result->mean_log_probability,

@@ -9,7 +9,7 @@
 #include "program/backend.h"
 #include "samebits/speech.h"
 
-#define SB_MAX_BATCH_WINDOWS 64U
+#define SB_MAX_BATCH_WINDOWS 128U
 
 /* Times count from the window's start. The transcriber clamps them to its length. */
 typedef struct sb_speech_token {
@@ -60,6 +60,18 @@ static inline void sb_speech_read_ahead(const sb_speech_window *window) {
         window->read_ahead(window->recording);
 }
 
+/* A family draws the windows of a batch as it needs them, so that a device works while the rest are read. */
+typedef struct sb_speech_batch {
+    sb_speech_window *windows;
+    uint32_t count;
+    bool (*draw)(struct sb_speech_batch *batch, uint32_t most, sb_team *team); /* NULL if all are there */
+} sb_speech_batch;
+
+/* Adds up to so many windows, or none if they are silent. Returns false once the batch is whole. */
+static inline bool sb_speech_draw(sb_speech_batch *batch, uint32_t most, sb_team *team) {
+    return batch->draw && batch->draw(batch, most, team);
+}
+
 /* Starts the threads that share the host's part of a step, for which a GPU would otherwise wait. */
 sb_status sb_speech_start_team(const sb_device *device, sb_team **team, sb_error *error);
 
@@ -76,6 +88,7 @@ typedef struct sb_speech_times {
 
 typedef struct sb_speech_family {
     bool times_tokens;
+    bool keeps_pauses;       /* it invents no words in them, so a window with any sound is heard as it is */
     uint32_t window_samples; /* whole seconds; 0 is SB_WINDOW_SAMPLES */
 
     /* Optional. Lowers a GPU's default batch from SB_MAX_BATCH_WINDOWS, where that takes too much memory. */
@@ -92,9 +105,9 @@ typedef struct sb_speech_family {
     sb_status (*prepare)(void *model, const samebits_recording_options *options, void **settings,
                          sb_error *error);
 
-    /* Fills each window's result, whose bits depend on that window alone. */
-    sb_status (*transcribe)(void *model, sb_speech_window *windows, uint32_t count, sb_speech_times *times,
-                            sb_error *error);
+    /* Draws the whole batch, which may be empty, and fills each window's result. Its bits depend on that
+     * window alone. */
+    sb_status (*transcribe)(void *model, sb_speech_batch *batch, sb_speech_times *times, sb_error *error);
 
     /* The bytes that a token adds to a text, with a plain space before a word. */
     sb_text (*piece)(const void *model, int32_t token);

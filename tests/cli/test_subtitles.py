@@ -70,13 +70,16 @@ def test_any_text_keeps_to_the_limits(cli, tmp_path, flags, length, lines, secon
         assert 0 < end - start <= seconds + 1e-6 and len(texts) <= lines and max(map(len, texts)) <= length
 
 
-def test_the_model_never_hears_a_steady_stretch(cli, tmp_path):
+def test_parakeet_hears_no_steady_window_and_the_others_as_they_are(cli, tmp_path):
     """This model has random weights, and writes words for whatever it hears."""
     samples = 0.001 * np.random.default_rng(0).normal(size=70 * RATE)
     samples[40 * RATE : 43 * RATE] += babble(3)
     path = write_wav(tmp_path / "a.wav", samples)
     skipped, whole = (documents(cli, PARAKEET, path, *flags)[0]["segments"] for flags in ([], ["-nth", 1]))
-    assert 39.3 < skipped[0]["start"] < 41 and 42 < skipped[-1]["end"] < 43.7
+    assert 29 < skipped[0]["start"] < 41 and 42 < skipped[-1]["end"] < 60
+    assert [each["text"] for each in skipped] == [
+        each["text"] for each in whole if 29.8 < each["start"] < 59.7
+    ]
     assert whole[0]["start"] < 5 and whole[-1]["end"] > 65
 
 

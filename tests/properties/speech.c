@@ -103,11 +103,11 @@ static sb_status record(trial *run, samebits_transcriber *transcriber, samebits_
 static const sb_speech_family *wrapped;
 static uint64_t sum_of_windows;
 
-static sb_status transcribe_and_hash(void *model, sb_speech_window *windows, uint32_t count,
-                                     sb_speech_times *times, sb_error *error) {
-    SB_TRY(wrapped->transcribe(model, windows, count, times, error));
-    for (uint32_t i = 0; i < count; i++) {
-        const sb_speech_result *result = &windows[i].result;
+static sb_status transcribe_and_hash(void *model, sb_speech_batch *batch, sb_speech_times *times,
+                                     sb_error *error) {
+    SB_TRY(wrapped->transcribe(model, batch, times, error));
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const sb_speech_result *result = &batch->windows[i].result;
         uint64_t hash = result->encoder_hash;
         absorb(&hash, &result->mean_log_probability, sizeof(float));
         absorb(&hash, &result->no_speech_probability, sizeof(float));

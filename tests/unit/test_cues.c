@@ -94,7 +94,7 @@ static void times_skip_what_the_model_did_not_hear(void **state) {
         random = random * 1664525 + 1013904223;
         samples[i] = (float)(int32_t)random * (second == 6 ? 0x1p-32f : second == 13 ? 0x1p-39f : 0x1p-40f);
     }
-    const uint32_t left = sb_find_pauses(samples, SB_COUNT(samples), true, &pauses);
+    const uint32_t left = sb_find_pauses(samples, SB_COUNT(samples), SB_SKIP_STRETCHES, &pauses);
     assert_in_range(left / SB_SAMPLES_PER_MS, 4000,
                     4400); /* with the second that is only 6 dB over the noise */
     assert_true(pauses.sounds.items[0].start_ms == 6000 && pauses.sounds.items[0].end_ms <= 7020);

@@ -49,7 +49,7 @@ static void a_transducer_without_durations_reads_only_its_logits(void **state) {
     OK(sb_parakeet_synthesize_sizes(source, &sizes, &sb_encoding_f16, random, NULL));
     const sb_speech_family *family = sb_family_of(source)->speech;
     OK(family->open(source, &device, 1, &model, NULL));
-    OK(family->transcribe(model, &window, 1, &times, NULL));
+    OK(family->transcribe(model, &(sb_speech_batch){&window, 1, NULL}, &times, NULL));
     assert_false(window.result.not_finite);
     assert_true(times.decoder_steps >= SAMPLES / SB_MEL_HOP / SB_PARAKEET_SUBSAMPLING);
 

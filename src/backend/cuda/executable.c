@@ -13,6 +13,9 @@
 /* This holds a row of an indexer's scores for each resident block, up to a depth of about 500K tokens. */
 #define SCORE_BYTES ((size_t)64 << 20)
 
+/* A larger write waits for the stream, rather than pin so much. */
+#define MOST_OUTBOX_BYTES ((size_t)32 << 20)
+
 #define CANDIDATE_BYTES (SB_ARGMAX_PIECES * sizeof(uint64_t)) /* of one row */
 
 static cudaStream_t stream_of(const sb_cuda_executable *executable) {
@@ -170,7 +173,8 @@ void sb_cuda_release(void *handle) {
         cudaFree(executable->caches[i].pages);
     free(executable->caches);
     cudaFree(executable->memory);
-    cudaFreeHost(executable->readback);
+    cudaFreeHost(executable->readback.memory);
+    cudaFreeHost(executable->outbox.memory);
     sb_cuda_free_aside(&executable->aside);
     sb_gpu_release(&executable->common);
     free(executable->readers);
@@ -225,27 +229,51 @@ sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, s
     return run_or_replay(executable, &shape, error);
 }
 
-sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error) {
-    const sb_cuda_executable *executable = handle;
-    const size_t bytes = sb_gpu_rows_bytes(executable->common.program, buffer, rows);
-    SB_TRY(upload(executable, &executable->common.buffers[buffer - 1], data, bytes, error));
+/* No copy may be using the memory. */
+static sb_status grow(sb_cuda_pinned *pinned, size_t bytes, sb_error *error) {
+    if (bytes <= pinned->bytes)
+        return SAMEBITS_OK;
+    cudaFreeHost(pinned->memory);
+    *pinned = (sb_cuda_pinned){0};
+    SB_CUDA_TRY(cudaMallocHost(&pinned->memory, bytes));
+    pinned->bytes = bytes;
+    return SAMEBITS_OK;
+}
+
+static sb_status finish(sb_cuda_executable *executable, sb_error *error) {
+    executable->outbox_used = 0;
     return sb_cuda_status(cudaStreamSynchronize(stream_of(executable)), error);
+}
+
+/* The rows wait in pinned memory, so the host's part of the copy overlaps the run before. */
+sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error) {
+    sb_cuda_executable *executable = handle;
+    const sb_gpu_range *to = &executable->common.buffers[buffer - 1];
+    const size_t bytes = sb_gpu_rows_bytes(executable->common.program, buffer, rows);
+    if (!bytes)
+        return SAMEBITS_OK;
+    if (bytes > MOST_OUTBOX_BYTES) {
+        SB_TRY(upload(executable, to, data, bytes, error));
+        return finish(executable, error);
+    }
+    if (executable->outbox_used + bytes > executable->outbox.bytes) {
+        SB_TRY(finish(executable, error));
+        /* Pinning is slow, so it makes room for the buffer's largest write at once. */
+        SB_TRY(grow(&executable->outbox, SB_MAX(bytes, SB_MIN(to->bytes, MOST_OUTBOX_BYTES)), error));
+    }
+    uint8_t *waiting = (uint8_t *)executable->outbox.memory + executable->outbox_used;
+    executable->outbox_used += bytes;
+    return upload(executable, to, memcpy(waiting, data, bytes), bytes, error);
 }
 
 sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error) {
     sb_cuda_executable *executable = handle;
     const size_t bytes = sb_gpu_rows_bytes(executable->common.program, buffer, rows);
-    if (bytes > executable->readback_bytes) {
-        cudaFreeHost(executable->readback);
-        executable->readback = NULL;
-        executable->readback_bytes = 0;
-        SB_CUDA_TRY(cudaMallocHost(&executable->readback, bytes));
-        executable->readback_bytes = bytes;
-    }
+    SB_TRY(grow(&executable->readback, bytes, error));
     if (bytes)
-        SB_CUDA_TRY(cudaMemcpyAsync(executable->readback,
+        SB_CUDA_TRY(cudaMemcpyAsync(executable->readback.memory,
                                     executable->memory + executable->common.buffers[buffer - 1].offset, bytes,
                                     cudaMemcpyDeviceToHost, stream_of(executable)));
-    *data = executable->readback;
-    return sb_cuda_status(cudaStreamSynchronize(stream_of(executable)), error);
+    *data = executable->readback.memory;
+    return finish(executable, error);
 }

@@ -114,6 +114,11 @@ typedef struct sb_cuda_aside {
     size_t bytes, capacity;
 } sb_cuda_aside;
 
+typedef struct sb_cuda_pinned {
+    void *memory;
+    size_t bytes;
+} sb_cuda_pinned;
+
 typedef struct sb_cuda_executable {
     sb_gpu_executable common;
     const sb_cuda_weights *weights;
@@ -123,8 +128,8 @@ typedef struct sb_cuda_executable {
     size_t most_slots; /* of any op with routes */
     uint32_t *readers; /* by buffer: the ops that read it, and the host if it is kept */
     uint32_t *step_words;
-    void *readback; /* pinned */
-    size_t readback_bytes;
+    sb_cuda_pinned readback, outbox;
+    size_t outbox_used; /* by copies that may still wait in the stream */
     sb_cuda_aside aside;
     cudaGraphExec_t graphs[SB_GPU_REPLAYS];
 } sb_cuda_executable;

@@ -115,7 +115,7 @@ static void list_skips(const bool *changes, uint32_t count, sb_stretches *skippe
     }
 }
 
-uint32_t sb_find_pauses(float *samples, uint32_t count, bool skips, sb_pauses *pauses) {
+uint32_t sb_find_pauses(float *samples, uint32_t count, sb_skipping skipping, sb_pauses *pauses) {
     const uint32_t blocks = count / BLOCK_SAMPLES;
     bool sounds[MOST_BLOCKS] = {0}, changes[MOST_BLOCKS] = {0};
     *pauses = (sb_pauses){.length_ms = count / SB_SAMPLES_PER_MS};
@@ -127,7 +127,8 @@ uint32_t sb_find_pauses(float *samples, uint32_t count, bool skips, sb_pauses *p
         mark_blocks(&heard, sounds, changes);
     }
     list_sounds(sounds, blocks, &pauses->sounds);
-    if (skips)
+    const bool is_steady = !changes[0] && end_of_run(changes, 0, blocks) == blocks;
+    if (skipping == SB_SKIP_STRETCHES || (skipping == SB_SKIP_WHOLE_WINDOWS && is_steady))
         list_skips(changes, blocks, &pauses->skipped);
     for (uint32_t i = pauses->skipped.count; i--;) {
         const sb_stretch skip = pauses->skipped.items[i];

@@ -24,8 +24,10 @@ typedef struct sb_pauses {
     sb_stretches skipped; /* long and steady, so that they can hold no word */
 } sb_pauses;
 
-/* With `skips`, it also takes the skipped stretches out of the samples. Returns how many are left. */
-uint32_t sb_find_pauses(float *samples, uint32_t count, bool skips, sb_pauses *pauses);
+typedef enum sb_skipping { SB_SKIP_NOTHING, SB_SKIP_WHOLE_WINDOWS, SB_SKIP_STRETCHES } sb_skipping;
+
+/* It also takes the skipped stretches out of the samples. Returns how many are left. */
+uint32_t sb_find_pauses(float *samples, uint32_t count, sb_skipping skipping, sb_pauses *pauses);
 
 /* Turns a time in the samples that were left into one in the window. */
 uint32_t sb_time_in_window(const sb_pauses *pauses, uint32_t heard_ms);

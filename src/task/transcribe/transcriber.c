@@ -1,7 +1,6 @@
 #include "task/transcribe/transcriber.h"
 
 #include "base/memory.h"
-#include "base/os/parallel.h"
 #include "base/sizes.h"
 #include "model/family.h"
 
@@ -31,7 +30,6 @@ sb_status sb_transcriber_open(sb_transcriber *transcriber, const sb_source *sour
     }
     transcriber->batch_windows = batch_windows ? SB_MIN(batch_windows, SB_MAX_BATCH_WINDOWS)
                                                : default_batch(transcriber->family, source, device);
-    transcriber->threads = device->threads;
     transcriber->reads_ahead = device->traits.is_gpu;
     return transcriber->family->open(source, device, transcriber->batch_windows, &transcriber->model, error);
 }
@@ -77,13 +75,16 @@ void samebits_recording_free(sb_recording *recording) {
 }
 
 typedef struct batch {
+    sb_speech_batch drawn;
+    sb_transcriber *transcriber;
+    sb_recording **turn; /* the link to the next recording to ask */
     struct {
         sb_recording *recording;
         sb_lined_window *lined;
         const sb_speech_window *window; /* NULL for silence */
     } entries[SB_MAX_BATCH_WINDOWS];
     sb_speech_window windows[SB_MAX_BATCH_WINDOWS];
-    uint32_t count, window_count;
+    uint32_t count, prepared;
 } batch;
 
 static bool add_entry(batch *work, sb_recording *recording) {
@@ -96,16 +97,18 @@ static bool add_entry(batch *work, sb_recording *recording) {
     return true;
 }
 
-static void prepare_entry(void *context, size_t index) {
+static void prepare_entries(const void *context, uint32_t first, uint32_t end) {
     const batch *work = context;
-    sb_window_prepare(work->entries[index].lined, &work->entries[index].recording->options);
+    for (uint32_t i = work->prepared + first; i < work->prepared + end; i++)
+        sb_window_prepare(work->entries[i].lined, work->transcriber->family,
+                          &work->entries[i].recording->options);
 }
 
 static const sb_speech_window *add_window(batch *work, sb_recording *recording,
                                           const sb_lined_window *lined) {
     const sb_clip *clip = lined->clip;
     const bool is_preview = lined == recording->preview;
-    sb_speech_window *window = sb_clip_is_silent(clip) ? NULL : &work->windows[work->window_count++];
+    sb_speech_window *window = sb_clip_is_silent(clip) ? NULL : &work->windows[work->drawn.count++];
     if (window)
         *window = (sb_speech_window){
             .samples = clip->samples,
@@ -122,32 +125,38 @@ static const sb_speech_window *add_window(batch *work, sb_recording *recording,
 }
 
 /* A recording that gives a window goes to the back of the line. */
-static void fill(sb_transcriber *transcriber, batch *work) {
-    for (sb_recording **link = &transcriber->recordings; *link && work->count < transcriber->batch_windows;) {
-        sb_recording *recording = *link;
+static void fill(batch *work, uint32_t count) {
+    while (*work->turn && work->count < count) {
+        sb_recording *recording = *work->turn;
         if (!add_entry(work, recording)) {
-            link = &recording->next;
+            work->turn = &recording->next;
             continue;
         }
-        *link = recording->next;
+        *work->turn = recording->next;
         recording->next = NULL;
-        *link_to(transcriber, NULL) = recording;
+        *link_to(work->transcriber, NULL) = recording;
     }
 }
 
+static bool draw(sb_speech_batch *drawn, uint32_t most, sb_team *team) {
+    batch *work = (batch *)drawn;
+    const uint32_t limit = work->transcriber->batch_windows;
+    fill(work, SB_MIN(work->count + most, limit));
+    sb_team_run(team, work->count - work->prepared, prepare_entries, work);
+    for (uint32_t i = work->prepared; i < work->count; i++)
+        work->entries[i].window = add_window(work, work->entries[i].recording, work->entries[i].lined);
+    work->prepared = work->count;
+    return *work->turn && work->count < limit;
+}
+
 sb_status sb_transcriber_step(sb_transcriber *transcriber, sb_error *error) {
-    batch work = {0};
-    fill(transcriber, &work);
-    sb_parallel_for(transcriber->threads, work.count, prepare_entry, &work);
-    for (uint32_t i = 0; i < work.count; i++)
-        work.entries[i].window = add_window(&work, work.entries[i].recording, work.entries[i].lined);
+    batch work = {
+        .drawn = {work.windows, 0, draw}, .transcriber = transcriber, .turn = &transcriber->recordings};
     sb_error fault = {0};
-    sb_status status = SAMEBITS_OK;
-    if (work.window_count) {
-        status = transcriber->family->transcribe(transcriber->model, work.windows, work.window_count,
-                                                 &transcriber->times, &fault);
+    sb_status status =
+        transcriber->family->transcribe(transcriber->model, &work.drawn, &transcriber->times, &fault);
+    if (work.drawn.count)
         status = sb_source_vouch(transcriber->source, status, &fault);
-    }
     for (uint32_t i = 0; i < work.count; i++) {
         const sb_speech_result result =
             work.entries[i].window ? work.entries[i].window->result : (sb_speech_result){0};

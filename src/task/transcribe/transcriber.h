@@ -9,7 +9,7 @@ typedef struct samebits_transcriber {
     const sb_speech_family *family;
     const sb_source *source;
     void *model;
-    uint32_t batch_windows, threads;
+    uint32_t batch_windows;
     bool reads_ahead; /* the host is free while the device works */
     sb_speech_times times;
     sb_recording *recordings; /* the one whose turn it is comes first */

@@ -21,13 +21,17 @@ sb_lined_window *sb_window_create(sb_clip *clip, sb_error *error) {
     return window;
 }
 
-void sb_window_prepare(sb_lined_window *window, const samebits_recording_options *options) {
+void sb_window_prepare(sb_lined_window *window, const sb_speech_family *family,
+                       const samebits_recording_options *options) {
     sb_clip *clip = window->clip;
     if (window->is_prepared)
         return;
     const bool skips = options->no_speech_threshold < 1 && !options->keep_non_speech;
+    const sb_skipping skipping = !skips                 ? SB_SKIP_NOTHING
+                                 : family->keeps_pauses ? SB_SKIP_WHOLE_WINDOWS
+                                                        : SB_SKIP_STRETCHES;
     sb_level_samples(clip->samples, clip->count);
-    clip->count = sb_find_pauses(clip->samples, clip->count, skips, &window->pauses);
+    clip->count = sb_find_pauses(clip->samples, clip->count, skipping, &window->pauses);
     window->is_prepared = true;
 }
 

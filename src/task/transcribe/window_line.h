@@ -37,7 +37,8 @@ sb_lined_window *sb_window_create(sb_clip *clip, sb_error *error);
 void sb_window_free(sb_lined_window *window);
 
 /* Levels the samples and skips their steady stretches, unless it has. Any thread may do so. */
-void sb_window_prepare(sb_lined_window *window, const samebits_recording_options *options);
+void sb_window_prepare(sb_lined_window *window, const sb_speech_family *family,
+                       const samebits_recording_options *options);
 
 void sb_window_line_add(sb_window_line *line, sb_lined_window *window);
 

@@ -51,22 +51,41 @@ static uint32_t bucket_for(uint32_t rows, uint32_t most) {
     return SB_MIN(bucket, most);
 }
 
-/* A short clip pays neither for a whole window's memory, nor for projecting all its distances. */
-static sb_status make_room(sb_parakeet_engine *engine, const sb_speech_window *windows, uint32_t count,
-                           sb_error *error) {
+static uint32_t window_rows_of(const sb_parakeet_engine *engine) {
+    return SB_WINDOW_FRAMES / sb_parakeet_subsampling(&engine->model.sizes);
+}
+
+typedef struct encoder_room {
+    uint32_t rows, reach;
+} encoder_room;
+
+/* Draws windows until those from `next` on fill a step, and gives the room for them. A short clip pays
+ * neither for a whole window's memory, nor for projecting all its distances. */
+static encoder_room draw_step(const sb_parakeet_engine *engine, sb_speech_batch *batch, uint32_t next) {
+    const uint32_t window_rows = window_rows_of(engine);
+    const uint32_t most_rows =
+        (engine->loaded.device->traits.wants_large_steps ? GPU_STEP_WINDOWS : 1) * window_rows;
     uint32_t total = 0, longest = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        total += rows_of(engine, &windows[i]);
-        longest = SB_MAX(longest, rows_of(engine, &windows[i]));
+    for (bool has_more = true;;) {
+        for (; next < batch->count; next++) {
+            total += rows_of(engine, &batch->windows[next]);
+            longest = SB_MAX(longest, rows_of(engine, &batch->windows[next]));
+        }
+        if (!has_more || total >= most_rows)
+            break;
+        has_more = sb_speech_draw(batch, SB_DIVIDE_UP(most_rows - total, window_rows), engine->team);
     }
-    const uint32_t window_rows = SB_WINDOW_FRAMES / sb_parakeet_subsampling(&engine->model.sizes);
-    const uint32_t step_windows = engine->loaded.device->traits.wants_large_steps ? GPU_STEP_WINDOWS : 1;
-    const uint32_t rows = bucket_for(total, step_windows * window_rows);
-    const uint32_t rows_before = engine->encoding.program.limits.rows;
-    if (rows <= rows_before && longest <= engine->reach)
-        return SAMEBITS_OK;
-    engine->reach = SB_MAX(engine->reach, bucket_for(longest, window_rows));
-    const sb_status status = build(engine, SB_MAX(rows, rows_before), error);
+    return total ? (encoder_room){bucket_for(total, most_rows), bucket_for(longest, window_rows)}
+                 : (encoder_room){0};
+}
+
+static bool has_room(const sb_parakeet_engine *engine, encoder_room room) {
+    return room.rows <= engine->encoding.program.limits.rows && room.reach <= engine->reach;
+}
+
+static sb_status make_room(sb_parakeet_engine *engine, encoder_room room, sb_error *error) {
+    engine->reach = SB_MAX(engine->reach, room.reach);
+    const sb_status status = build(engine, SB_MAX(room.rows, engine->encoding.program.limits.rows), error);
     if (status != SAMEBITS_OK) {
         sb_runner_release(&engine->encoding);
         engine->reach = 0;
@@ -87,8 +106,13 @@ static sb_status add_window(const sb_parakeet_engine *engine, encoder_step *step
                             sb_parakeet_frames *frames, sb_error *error) {
     const uint32_t width = sb_buffer_of(&engine->encoding.program, engine->encoder.head)->width;
     const uint32_t rows = rows_of(engine, window);
-    *frames = (sb_parakeet_frames){sb_allocate(rows, width * sizeof(float), error), rows, width};
-    SB_TRY_MEMORY(frames->rows);
+    if (!sb_speech_window_is_wanted(window)) {
+        frames->count = 0;
+        return SAMEBITS_OK;
+    }
+    SB_TRY_MEMORY(sb_reserve(&frames->rows, &frames->capacity, rows, width * sizeof(float), error));
+    frames->count = rows;
+    frames->width = width;
     step->windows[step->count] = window;
     step->frames[step->count] = frames;
     step->first_rows[step->count++] = step->rows;
@@ -108,7 +132,7 @@ static void compute_features(const sb_parakeet_engine *engine, const encoder_ste
                        engine->loaded.device->threads);
 }
 
-static sb_status start_step(sb_parakeet_engine *engine, const encoder_step *step, sb_error *error) {
+static sb_status send_step(sb_parakeet_engine *engine, const encoder_step *step, sb_error *error) {
     sb_runner *runner = &engine->encoding;
     const sb_parakeet_encoder *encoder = &engine->encoder;
     sb_runner_begin_step(runner);
@@ -118,8 +142,11 @@ static sb_status start_step(sb_parakeet_engine *engine, const encoder_step *step
         sb_runner_add(runner, rows);
     }
     const uint32_t pixels = sb_live_rows(&runner->step, sb_buffer_of(&runner->program, encoder->mel));
-    SB_TRY(sb_runner_write(runner, encoder->mel, pixels, engine->inputs, error));
-    SB_TRY(sb_runner_run(runner, encoder->first_op, SB_LAST_OP, error));
+    return sb_runner_write(runner, encoder->mel, pixels, engine->inputs, error);
+}
+
+static sb_status start_step(const sb_parakeet_engine *engine, const encoder_step *step, sb_error *error) {
+    SB_TRY(sb_runner_run(&engine->encoding, engine->encoder.first_op, SB_LAST_OP, error));
     for (uint32_t i = 0; i < step->count; i++)
         sb_speech_read_ahead(step->windows[i]);
     return SAMEBITS_OK;
@@ -133,6 +160,8 @@ static void copy_heads(const void *context, uint32_t first, uint32_t end) {
 }
 
 static sb_status finish_step(const sb_parakeet_engine *engine, encoder_step *step, sb_error *error) {
+    if (!step->count)
+        return SAMEBITS_OK;
     SB_TRY(sb_runner_view(&engine->encoding, engine->encoder.head, step->rows, &step->head, error));
     sb_team_run(engine->team, step->count, copy_heads, step);
     for (uint32_t i = 0; i < step->count; i++) {
@@ -144,31 +173,40 @@ static sb_status finish_step(const sb_parakeet_engine *engine, encoder_step *ste
         step->windows[i]->result.encoder_hash =
             sb_speech_hash_rows(sb_view_row(states, first), rows, engine->model.sizes.width, states.stride);
     }
+    step->count = 0;
     return SAMEBITS_OK;
 }
 
-/* The host makes a step's features while the device runs the step before. */
-sb_status sb_parakeet_encode(sb_parakeet_engine *engine, sb_speech_window *windows, uint32_t count,
-                             sb_parakeet_frames *frames, sb_speech_times *times, sb_error *error) {
-    SB_TRY(make_room(engine, windows, count, error));
-    const uint32_t most_rows = engine->encoding.program.limits.rows;
+/* The host draws a step's windows, and makes and sends their features, while the device runs the step before.
+ */
+sb_status sb_parakeet_encode(sb_parakeet_engine *engine, sb_speech_batch *batch, sb_speech_times *times,
+                             sb_error *error) {
     encoder_step running = {0};
-    for (uint32_t next = 0; next < count || running.count;) {
+    for (uint32_t next = 0;;) {
+        const bool is_hidden = running.count && engine->loaded.device->traits.is_gpu;
         const double started = sb_seconds();
-        encoder_step step = {0};
-        for (; next < count && step.rows + rows_of(engine, &windows[next]) <= most_rows; next++)
-            if (sb_speech_window_is_wanted(&windows[next]))
-                SB_TRY(add_window(engine, &step, &windows[next], &frames[next], error));
-        compute_features(engine, &step);
-        const double featured =
-            running.count && engine->loaded.device->traits.is_gpu ? started : sb_seconds();
-        if (running.count)
+        const encoder_room room = draw_step(engine, batch, next);
+        if (!has_room(engine, room)) {
             SB_TRY(finish_step(engine, &running, error));
+            SB_TRY(make_room(engine, room, error));
+        }
+        const double drawn = sb_seconds();
+        encoder_step step = {0};
+        const uint32_t most_rows = engine->encoding.program.limits.rows;
+        for (; next < batch->count && step.rows + rows_of(engine, &batch->windows[next]) <= most_rows; next++)
+            SB_TRY(add_window(engine, &step, &batch->windows[next], &engine->frames[next], error));
+        if (step.count)
+            compute_features(engine, &step);
+        const double featured = sb_seconds();
+        if (step.count)
+            SB_TRY(send_step(engine, &step, error));
+        SB_TRY(finish_step(engine, &running, error));
         if (step.count)
             SB_TRY(start_step(engine, &step, error));
         running = step;
-        times->features_seconds += featured - started;
-        times->encoder_seconds += sb_seconds() - featured;
+        times->features_seconds += is_hidden ? 0 : featured - drawn;
+        times->encoder_seconds += sb_seconds() - (is_hidden ? started : featured);
+        if (!room.rows)
+            return SAMEBITS_OK;
     }
-    return SAMEBITS_OK;
 }

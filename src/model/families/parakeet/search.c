@@ -155,15 +155,14 @@ static uint32_t retire(walker *walkers, uint32_t count) {
 }
 
 sb_status sb_parakeet_search_transducer(sb_parakeet_engine *engine, sb_speech_window *windows, uint32_t count,
-                                        const sb_parakeet_frames *frames, sb_speech_times *times,
-                                        sb_error *error) {
+                                        sb_speech_times *times, sb_error *error) {
     const sb_limits limits = {engine->most_windows, 1, 1, .page_entries = 1};
     if (!sb_runner_fits(&engine->decoding, limits))
         SB_TRY(build(engine, limits, error));
     walker walkers[SB_MAX_BATCH_WINDOWS];
     for (uint32_t i = 0; i < count; i++)
         walkers[i] = (walker){.window = &windows[i],
-                              .frames = &frames[i],
+                              .frames = &engine->frames[i],
                               .token = (int32_t)engine->model.sizes.blank,
                               .state = -1};
     SB_TRY(clear_states(engine, error));

@@ -64,6 +64,8 @@ static void close_model(void *model) {
     sb_team_stop(engine->team);
     free(engine->inputs);
     free(engine->rows);
+    for (size_t i = 0; i < SB_COUNT(engine->frames); i++)
+        free(engine->frames[i].rows);
     free(engine->pieces);
     free(engine);
 }
@@ -91,36 +93,30 @@ static float mean_log_probability(const sb_speech_result *result) {
 }
 
 static sb_status search(sb_parakeet_engine *engine, sb_speech_window *windows, uint32_t count,
-                        const sb_parakeet_frames *frames, sb_speech_times *times, sb_error *error) {
+                        sb_speech_times *times, sb_error *error) {
     const sb_parakeet_sizes *sizes = &engine->model.sizes;
     const double started = sb_seconds();
     if (sizes->lstm_layers)
-        SB_TRY(sb_parakeet_search_transducer(engine, windows, count, frames, times, error));
+        SB_TRY(sb_parakeet_search_transducer(engine, windows, count, times, error));
     for (uint32_t i = 0; i < count; i++) {
         if (!sizes->lstm_layers)
-            SB_TRY(sb_parakeet_search_ctc(sizes, &frames[i], &windows[i].result, error));
+            SB_TRY(sb_parakeet_search_ctc(sizes, &engine->frames[i], &windows[i].result, error));
         windows[i].result.mean_log_probability = mean_log_probability(&windows[i].result);
     }
     times->decoder_seconds += sb_seconds() - started;
     return SAMEBITS_OK;
 }
 
-static sb_status transcribe(void *model, sb_speech_window *windows, uint32_t count, sb_speech_times *times,
-                            sb_error *error) {
-    sb_parakeet_frames frames[SB_MAX_BATCH_WINDOWS] = {0};
-    sb_status status = sb_parakeet_encode(model, windows, count, frames, times, error);
-    if (status == SAMEBITS_OK)
-        status = search(model, windows, count, frames, times, error);
-    for (uint32_t i = 0; i < count; i++)
-        free(frames[i].rows);
-    return status;
+static sb_status transcribe(void *model, sb_speech_batch *batch, sb_speech_times *times, sb_error *error) {
+    SB_TRY(sb_parakeet_encode(model, batch, times, error));
+    return batch->count ? search(model, batch->windows, batch->count, times, error) : SAMEBITS_OK;
 }
 
 #define FUNCTIONS                                                                                            \
     .open = open_model, .close = close_model, .prepare = prepare, .transcribe = transcribe, .piece = piece
 
-const sb_speech_family sb_speech_family_parakeet = {.times_tokens = true, FUNCTIONS};
+const sb_speech_family sb_speech_family_parakeet = {.times_tokens = true, .keeps_pauses = true, FUNCTIONS};
 
 /* GigaAM was trained on at most 25 s. */
 const sb_speech_family sb_speech_family_gigaam = {
-    .times_tokens = true, .window_samples = 25 * SB_SPEECH_RATE, FUNCTIONS};
+    .times_tokens = true, .keeps_pauses = true, .window_samples = 25 * SB_SPEECH_RATE, FUNCTIONS};

@@ -258,11 +258,11 @@ static sb_status run_together(sb_whisper_engine *engine, sb_speech_window *windo
 }
 
 /* Each beam has a KV cache, so windows with many go in several groups. */
-sb_status sb_whisper_run(void *model, sb_speech_window *windows, uint32_t count, sb_speech_times *times,
-                         sb_error *error) {
+sb_status sb_whisper_run(void *model, sb_speech_batch *drawn, sb_speech_times *times, sb_error *error) {
     sb_whisper_engine *engine = model;
+    sb_speech_draw(drawn, SB_MAX_BATCH_WINDOWS, engine->team);
     const uint32_t most_lanes = SB_MAX(2 * engine->most_windows, SAMEBITS_MOST_BEAMS);
-    for (const sb_speech_window *end = windows + count; windows < end;) {
+    for (sb_speech_window *windows = drawn->windows, *end = windows + drawn->count; windows < end;) {
         sb_whisper_room room = {0};
         for (const sb_speech_window *next = windows;
              next < end && room.lanes + sb_whisper_lanes_of(next) <= most_lanes; next++) {

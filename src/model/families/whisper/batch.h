@@ -64,7 +64,6 @@ void sb_whisper_batch_free(sb_whisper_batch *batch);
 
 /* This is the family's `transcribe`. The model is an engine, and a window's settings are sb_whisper_settings.
  */
-sb_status sb_whisper_run(void *model, sb_speech_window *windows, uint32_t count, sb_speech_times *times,
-                         sb_error *error);
+sb_status sb_whisper_run(void *model, sb_speech_batch *drawn, sb_speech_times *times, sb_error *error);
 
 #endif

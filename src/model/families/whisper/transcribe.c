@@ -8,12 +8,13 @@
 /* The keys of so many layers of decoders take 2.6 GB with the widest model. */
 #define GPU_WINDOW_LAYERS 256U
 #define LEAST_GPU_WINDOWS 16U
+#define MOST_GPU_WINDOWS 64U
 
 static uint32_t gpu_windows(const sb_source *source) {
     sb_whisper_sizes sizes;
     if (sb_whisper_get_sizes(source, &sizes, NULL) != SAMEBITS_OK)
         return LEAST_GPU_WINDOWS;
-    return SB_MIN(SB_MAX(GPU_WINDOW_LAYERS / sizes.decoder.layers, LEAST_GPU_WINDOWS), SB_MAX_BATCH_WINDOWS);
+    return SB_MIN(SB_MAX(GPU_WINDOW_LAYERS / sizes.decoder.layers, LEAST_GPU_WINDOWS), MOST_GPU_WINDOWS);
 }
 
 static sb_status open_model(const sb_source *source, sb_device *device, uint32_t most_windows, void **model,
