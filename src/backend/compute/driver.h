@@ -14,7 +14,7 @@ struct sb_cs_driver {
     /* Gives the device memory that is left. A driver that does not tell is taken to have all of it. */
     uint64_t (*free_memory)(const sb_cs_gpu *gpu);
 
-    /* The caller holds the lock. */
+    /* The lock is held, by the caller or by the thread that it compiles for. */
     sb_status (*create_pipeline)(sb_cs_gpu *gpu, const sb_cs_variant *variant, void **pipeline,
                                  sb_error *error);
     void (*destroy_pipeline)(sb_cs_gpu *gpu, void *pipeline);

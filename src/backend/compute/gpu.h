@@ -62,6 +62,7 @@ typedef struct sb_cs_style {
 
 typedef struct sb_cs_pipeline {
     sb_cs_variant variant;
+    bool compiled;
     void *handle;
     uint64_t most_workgroups; /* of one dispatch */
 } sb_cs_pipeline;
@@ -77,6 +78,7 @@ typedef struct sb_cs_gpu {
     uint32_t shared_bytes; /* of a workgroup */
     uint32_t widest_grid;
     sb_cs_style style;
+    uint32_t compilers; /* threads that may create pipelines at once, where the driver allows several */
 
     bool dot;
     sb_cs_matrices bytes;
@@ -117,8 +119,9 @@ void sb_cs_probe_tiers(sb_cs_gpu *gpu);
 sb_status sb_cs_measure_peak(sb_device *device, sb_peak peak, double *work, double *seconds, sb_error *error);
 bool sb_cs_kernel_use(const sb_device *device, size_t index, sb_kernel_use *use);
 
+/* Gives its place in the device's list, where it may be yet to compile. */
 sb_status sb_cs_find_pipeline(sb_cs_gpu *gpu, const sb_cs_variant *variant, uint64_t workgroups,
-                              void **pipeline, sb_error *error);
+                              size_t *number, sb_error *error);
 void sb_cs_forget_pipelines(sb_cs_gpu *gpu);
 
 /* A block is one allocation, which one buffer covers. Shaders never reach one that is the host's. */

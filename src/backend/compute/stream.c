@@ -52,6 +52,8 @@ sb_cs_recorder sb_cs_begin(sb_cs_stream *stream, sb_cs_recording *recording, sb_
 
 sb_status sb_cs_end(sb_cs_recorder *recorder) {
     sb_cs_stream *stream = recorder->stream;
+    if (recorder->status == SAMEBITS_OK)
+        recorder->status = sb_cs_compile_pipelines(stream->gpu, recorder->recording, recorder->error);
     if (recorder->status == SAMEBITS_OK && stream->gpu->driver->prepare)
         recorder->status = stream->gpu->driver->prepare(stream, recorder->recording, recorder->error);
     if (recorder->status != SAMEBITS_OK)
@@ -107,8 +109,8 @@ void sb_cs_dispatch(sb_cs_recorder *recorder, sb_cs_kernel kernel, const void *a
     if (gpu->sources)
         variant.bindings = sb_cs_bind(gpu, kernel.shader, command.arguments, buffers);
     if (across <= gpu->widest_grid)
-        recorder->status =
-            sb_cs_find_pipeline(gpu, &variant, (uint64_t)across * rows, &command.pipeline, recorder->error);
+        recorder->status = sb_cs_find_pipeline(gpu, &variant, (uint64_t)across * rows,
+                                               &command.pipeline_number, recorder->error);
     else
         recorder->status =
             SB_FAIL(recorder->error, UNSUPPORTED,

@@ -20,7 +20,8 @@ typedef struct sb_cs_command {
     size_t bytes; /* of the arguments, or to copy or clear */
     union {
         struct {
-            void *pipeline;
+            size_t pipeline_number;
+            void *pipeline; /* once the recording has ended */
             sb_cs_shader shader;
             uint32_t grid[3];
             uint32_t arguments[SB_CS_ARGUMENT_BYTES / sizeof(uint32_t)];
@@ -39,6 +40,8 @@ typedef struct sb_cs_recording {
     size_t capacity;
     void *prepared; /* the driver's form of them */
 } sb_cs_recording;
+
+sb_status sb_cs_compile_pipelines(sb_cs_gpu *gpu, sb_cs_recording *recording, sb_error *error);
 
 typedef struct sb_cs_stream {
     sb_cs_gpu *gpu;

@@ -49,6 +49,7 @@ static void describe(const sb_vk_gpu *gpu, sb_device *device) {
 static sb_status open_device(sb_device *device, const char *isa, sb_error *error) {
     SB_TRY(sb_cs_open_gpu(device, &driver, sizeof(sb_vk_gpu), error));
     sb_vk_gpu *gpu = device->state;
+    gpu->common.compilers = device->threads;
     SB_TRY(sb_vk_open_api(&gpu->vk, error));
     SB_TRY(sb_vk_create_device(gpu, device, sb_cs_read_cap(isa, tier_names, SB_CS_MATRIX), error));
     SB_TRY(sb_vk_open_pipelines(gpu, error));

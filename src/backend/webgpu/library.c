@@ -63,6 +63,7 @@ static sb_status load(sb_error *error) {
         sb_library_close(library);
         return SB_FAIL(error, DEVICE, "the WebGPU library is not wgpu-native %u; " ADVICE, MAJOR_VERSION);
     }
+    native.api.serves_any_thread = true;
     native.api.create_module = create_module;
     /* OpenGL lacks what the shaders need, and looking for it makes Mesa print warnings. */
     WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,

@@ -27,6 +27,7 @@
 typedef struct sb_wg_api {
     WGPUInstance instance;
     bool checks_uniformity; /* its compiler refuses a barrier that it cannot prove all threads to reach */
+    bool serves_any_thread;
 
     /* Our shaders stay within their memory and end their loops, so this may leave out the checks for that. */
     WGPUProcDeviceCreateShaderModule create_module;

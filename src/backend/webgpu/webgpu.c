@@ -131,6 +131,7 @@ static sb_status open_device(sb_device *device, const char *isa, sb_error *error
     if (!gpu->adapter)
         return SB_FAIL(error, DEVICE,
                        "WebGPU found no adapter; install the GPU's driver, or use --device cpu");
+    common->compilers = gpu->wg.serves_any_thread ? device->threads : 1;
     common->sources = sb_wg_sources;
     common->style.proves_uniformity = gpu->wg.checks_uniformity;
     common->dot = sb_cs_read_cap(isa, tier_names, SB_CS_DOT) == SB_CS_DOT;
