@@ -205,6 +205,22 @@ static void a_lost_device_is_an_error(void **state) {
     fail_each_call("device was lost");
 }
 
+static VkResult answer_late(VkDevice owner, uint32_t count, const VkFence *fences, VkBool32 all,
+                            uint64_t timeout) {
+    calls += timeout == 0;
+    return timeout ? original.vk.WaitForFences(owner, count, fences, all, timeout) : VK_TIMEOUT;
+}
+
+static void only_a_real_gpu_is_polled_and_not_for_ever(void **state) {
+    (void)state;
+    gpu->vk.WaitForFences = answer_late;
+    assert_true(passes(SMALL_CASE));
+    assert_int_equal(calls, 0);
+    gpu->properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    assert_true(passes(SMALL_CASE));
+    assert_true(calls > 0);
+}
+
 static void steps_of_one_shape_are_recorded_once(void **state) {
     (void)state;
     gpu->vk.CmdDispatch = count_dispatch;
@@ -346,6 +362,7 @@ static int restore(void **state) {
     gpu->vk = original.vk;
     gpu->common.largest_block = original.common.largest_block;
     gpu->marks = original.marks;
+    gpu->properties = original.properties;
     calls = failing_call = 0;
     return 0;
 }
@@ -370,6 +387,7 @@ int main(void) {
         TEST(a_model_may_exceed_the_largest_allocation),
         TEST(exhausted_memory_is_an_error),
         TEST(a_lost_device_is_an_error),
+        TEST(only_a_real_gpu_is_polled_and_not_for_ever),
         TEST(steps_of_one_shape_are_recorded_once),
         TEST(unrolled_shaders_give_the_same_bits),
         TEST(the_probe_refuses_inexact_floats),

@@ -2,10 +2,14 @@
 #include "backend/vulkan/gpu.h"
 
 #include "base/memory.h"
+#include "base/os/clock.h"
 
 #include <stdlib.h>
 
 #define WORK_STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
+
+/* Waking from sleep costs a decoding step a twentieth of its time, so a thread first polls for this long. */
+#define POLLING_SECONDS 0.01
 
 typedef struct stream_state {
     VkCommandPool pool;
@@ -65,7 +69,13 @@ sb_status sb_vk_wait(sb_cs_stream *stream, sb_error *error) {
     const stream_state *state = stream->state;
     SB_VK_TRY(gpu->vk.ResetFences(gpu->device, 1, &state->fence));
     SB_VK_TRY(submit_locked(gpu, NULL, state->fence));
-    return sb_vk_status(gpu->vk.WaitForFences(gpu->device, 1, &state->fence, VK_TRUE, UINT64_MAX), error);
+    const bool needs_cores = gpu->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    const double end = needs_cores ? 0 : sb_seconds() + POLLING_SECONDS;
+    VkResult result = VK_TIMEOUT;
+    while (result == VK_TIMEOUT)
+        result = gpu->vk.WaitForFences(gpu->device, 1, &state->fence, VK_TRUE,
+                                       sb_seconds() < end ? 0 : UINT64_MAX);
+    return sb_vk_status(result, error);
 }
 
 void sb_vk_discard(sb_cs_stream *stream, sb_cs_recording *recording) {
