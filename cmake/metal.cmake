@@ -16,7 +16,7 @@ macro(samebits_simdgroup_shader name source)
 endmacro()
 samebits_simdgroup_shader(attend_halves attention/attend_matrices)
 samebits_simdgroup_shader(probe_halves probe_matrices)
-samebits_simdgroup_shader(tiles_halves tiles)
+samebits_simdgroup_shader(tiles_halves wide_tiles)
 samebits_translate(msl sb_mt_sources ${PROJECT_SOURCE_DIR}/src/backend/metal/prelude.metal ${metal_assemblies})
 
 file(GLOB metal_sources CONFIGURE_DEPENDS src/backend/metal/*.c)

@@ -89,6 +89,8 @@ int main(int count, char **arguments) {
     }
     sb_cs_probe_floats(gpu, NULL);
     sb_cs_probe_tiers(gpu);
+    double work, seconds;
+    sb_cs_measure_peak(&device, SB_PEAK_COPY, &work, &seconds, NULL);
     for (sb_cs_shader shader = 0; shader < SB_CS_SHADER_COUNT; shader++)
         if (sb_wg_sources[shader] && !written[shader])
             puts(sb_cs_shader_name(shader));

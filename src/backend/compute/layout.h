@@ -72,6 +72,7 @@
 
 /* The bytes of a row in a shared tile, padded against bank conflicts. */
 #define SB_CS_TILE_PITCH(spaced) ((spaced) ? 112U : 80U)
+#define SB_CS_WIDE_PITCH 144U
 #define SB_CS_HEAD_SLICE(padded) ((padded) % 128U == 0U ? 128U : 64U)
 #define SB_CS_SLICE_PITCH(padded) (2U * SB_CS_HEAD_SLICE(padded) + 16U)
 #define SB_CS_SCORE_PITCH 272U
@@ -393,6 +394,13 @@ SB_RECORD(sb_cs_probe) {
     float seed;
     uint32_t rounds; /* for measuring a peak */
     uint32_t wide;
+};
+
+#define SB_CS_COPY_UNIT 16384U /* the bytes of one workgroup */
+
+SB_RECORD(sb_cs_probe_copy) {
+    uint64_t source;
+    uint64_t target;
 };
 
 #endif

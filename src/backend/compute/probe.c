@@ -100,10 +100,12 @@ static sb_status time_copy(prober *probe, sb_cs_block *target, double *bytes, do
     sb_cs_stream *stream = &probe->stream;
     const size_t size = probe->block.bytes;
     SB_TRY(sb_cs_allocate(stream->gpu, size, false, "measuring copies", target, error));
+    const sb_cs_probe_copy arguments = {probe->block.address, target->address};
     for (int run = 0; run < 2; run++) {
         sb_cs_recorder recorder = sb_cs_begin(stream, &stream->transfer, error);
         for (int i = 0; i < (run ? copies : 1); i++) {
-            sb_cs_copy(&recorder, sb_cs_place_in(&probe->block, 0), sb_cs_place_in(target, 0), size);
+            sb_cs_dispatch(&recorder, (sb_cs_kernel){.shader = sb_cs_shader_probe_copy}, &arguments,
+                           sizeof arguments, (uint32_t)(size / SB_CS_COPY_UNIT), 1);
             sb_cs_barrier(&recorder);
         }
         const double start = sb_seconds();

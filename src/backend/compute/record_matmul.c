@@ -22,6 +22,7 @@
 #define MOST_MATRICES 16U /* of results, in a subgroup of tiles.comp */
 #define MOST_SHALLOW_MATRICES 8U
 #define MOST_LANE_RESULTS 16U /* in a thread without matrices; more do not stay in registers */
+#define WIDE_STAGES 2U        /* of a term, with matrices */
 
 typedef struct tile_size {
     uint32_t rows;
@@ -120,8 +121,10 @@ sb_cs_shader sb_cs_tiles_shader(const sb_cs_gpu *gpu, bool wide) {
     return gpu->dot ? sb_cs_shader_tiles_dot : sb_cs_shader_tiles;
 }
 
-/* Counts the bytes of shared memory that tiles.comp takes. */
+/* Counts the bytes of shared memory that a tile's shader takes. */
 static uint32_t tile_bytes(tile_size size, sb_layout layout, sb_cs_matrices matrices) {
+    if (SB_HAS(layout, SB_WIDE_GROUPS))
+        return (size.rows + size.columns) * (SB_CS_WIDE_PITCH + 4);
     const bool fine = layout & (SB_FINE_SCALES | SB_SPLIT_BLOCKS);
     const uint32_t words = 2 * size.rows + (fine ? 6 : 4) * size.columns;
     return 2 * (size.rows * SB_CS_TILE_PITCH(false) +
@@ -132,7 +135,9 @@ static bool fits_device(const sb_cs_gpu *gpu, tile_size size, sb_layout layout, 
     const uint32_t most = sb_cs_are_shallow(matrices) ? MOST_SHALLOW_MATRICES : MOST_MATRICES;
     const uint32_t most_results =
         matrices.m ? most * matrices.m * matrices.n / matrices.subgroup : MOST_LANE_RESULTS;
-    return size.rows * size.columns <= most_results * SB_CS_MATMUL_THREADS &&
+    /* Floats leave room for 8 by 8 results in a thread, but gain nothing from 8 by 4. */
+    const bool square_floats = SB_HAS(layout, SB_WIDE_GROUPS) && !matrices.m && size.rows == size.columns;
+    return (square_floats || size.rows * size.columns <= most_results * SB_CS_MATMUL_THREADS) &&
            tile_bytes(size, layout, matrices) <= gpu->shared_bytes;
 }
 
@@ -152,13 +157,16 @@ static tile_size choose_tile(const sb_cs_pass *pass, sb_id operand, sb_layout la
     return *size;
 }
 
-/* Unrolling a term saves small tiles and K-quants a quarter of their time. Larger tiles with block scales
- * would spill, and the others gain nothing. */
+/* Unrolling a term saves small tiles, K-quants and halves a fifth of their time. Larger tiles with block
+ * scales would spill, and the others gain nothing. */
 static uint32_t unrolled_stages(const sb_cs_gpu *gpu, tile_size size, sb_layout layout,
                                 sb_cs_matrices matrices) {
-    const bool shallow = !SB_HAS(layout, SB_WIDE_GROUPS) && sb_cs_are_shallow(matrices);
+    if (!matrices.m || gpu->style.rolled)
+        return 1;
+    if (SB_HAS(layout, SB_WIDE_GROUPS))
+        return WIDE_STAGES;
     const bool gains = size.rows == SB_CS_LEAST_TILE_ROWS || SB_HAS(layout, SB_SPAN_SCALES);
-    return gains && matrices.m && !shallow && !gpu->style.rolled ? TERM_STAGES : 1;
+    return gains && !sb_cs_are_shallow(matrices) ? TERM_STAGES : 1;
 }
 
 /* `arguments` has the guide and the taps. */

@@ -3,7 +3,7 @@
 ARGUMENTS(sb_cs_rowwise);
 layout(local_size_x = SB_CS_MATMUL_THREADS) in;
 
-const uint NOT_FINITE = 0xffffffffu, LOADS = 4;
+const uint NOT_FINITE = 0xffffffffu, LOADS = 8;
 
 shared uint top_rank, first_index;
 

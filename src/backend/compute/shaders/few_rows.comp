@@ -11,7 +11,7 @@ layout(constant_id = 1) const uint ROWS = 1;
 layout(constant_id = 2) const uint SLABS = 1; /* side by side in a workgroup */
 
 const uint THREADS = SB_CS_MATMUL_THREADS, COLUMNS = SLABS * SB_CS_SLAB_ROWS;
-const uint HELD = THREADS / COLUMNS;
+const uint HELD = THREADS / COLUMNS, RESULTS = (ROWS + HELD - 1) / HELD; /* at most four */
 const uint TERM_PIECES = SB_CS_TERM_BYTES / 16, SCALES_PIECE = SB_CS_TERM_SCALES_AT / 16;
 
 shared uvec4 operand[ROWS][HELD * TERM_PIECES];
@@ -38,7 +38,7 @@ float wide_term(uint row, uint held) {
 }
 
 int add_piece(int sum, uint row, uint held, uint piece) {
-    return add_dot(sum, decode_piece(weights.pieces[piece]), CODES(piece));
+    return add_dot(sum, decode_raised_piece(weights.pieces[piece]), CODES(piece));
 }
 
 float block_term(uint row, uint held) {
@@ -48,7 +48,8 @@ float block_term(uint row, uint held) {
         const int last = add_piece(SPLIT ? 0 : first, row, held, 2 * block + 1);
         const int code_sum =
             add_dot(add_dot(0, PIECE_OF_ONES, CODES(2 * block)), PIECE_OF_ONES, CODES(2 * block + 1));
-        chain = chain_block(chain, float(SPLIT ? first : last), block_half(weights.scales.first, block), float(SPLIT ? last : code_sum),
+        chain = chain_block(chain, float((SPLIT ? first : last) >> RAISED),
+                            block_half(weights.scales.first, block), float(SPLIT ? last >> RAISED : code_sum),
                             block_half(weights.scales.second, block),
                             sb_from_bits(word_of(CODES(SCALES_PIECE + block / 4), block % 4)));
     }
@@ -63,7 +64,7 @@ float span_term(uint row, uint held) {
             product = add_piece(product, row, held, piece + 1);
         sum += piece_scale(weights.scales, piece) * product;
     }
-    const float term = float(sum) * term_factor(weights.scales);
+    const float term = float(sum >> RAISED) * term_factor(weights.scales);
     if (!SB_HAS(LAYOUT, SB_MINIMUMS))
         return term;
     const uvec4 minimums = piece_minimums(weights.scales);
@@ -86,49 +87,52 @@ void hold_operand(uint first_row, uint rows, uint first_term, uint count) {
     barrier();
 }
 
-vec4 fold(vec4 sums, uint row, uint column, uint count) {
-    const uint AT_ONCE = min(HELD, 4);
-    ROLLED for (uint first = 0; first < count; first += AT_ONCE) {
-        UNROLLED for (uint k = 0, held = first; k < AT_ONCE; k++, held++) {
-            const vec4 values = vec4(terms[row][held][column], terms[row][held][column + 1],
-                                     terms[row][held][column + 2], terms[row][held][column + 3]);
-            const float scale = IN_BLOCKS ? 1.0 : sb_from_bits(CODES(SCALES_PIECE).x);
-            sums = mix(sums, fma(values, vec4(scale), sums), bvec4(held < count));
-        }
+float fold(float sum, uint row, uint count) {
+    UNROLLED for (uint held = 0; held < HELD; held++) {
+        const float scale = IN_BLOCKS ? 1.0 : sb_from_bits(CODES(SCALES_PIECE).x);
+        sum = mix(sum, fma(terms[row][held][THREAD % COLUMNS], scale, sum), held < count);
     }
-    return sums;
+    return sum;
 }
 
+/* A thread finishes its own column of every HELD-th row, one result at a time, since the step waits for the
+ * last of them. */
+#define EACH_RESULT UNROLLED for (uint i = 0, row = held; i < RESULTS; i++, row += HELD) if (row < rows)
+
 void main() {
-    const uint first_row = grid_row() * ROWS, first_column = gl_WorkGroupID.x * COLUMNS;
+    const uint first_row = grid_row() * ROWS, own_column = gl_WorkGroupID.x * COLUMNS + THREAD % COLUMNS;
     if (first_row >= args.product.rows)
         return;
-    const uint rows = min(ROWS, args.product.rows - first_row);
+    const uint rows = ROWS == 1 ? 1 : min(ROWS, args.product.rows - first_row);
     const uint expert =
         given(args.routes) ? uint(ROW(args.routes, first_row / args.choices)[first_row % args.choices]) : 0;
-    const uint column = min(first_column + THREAD % COLUMNS, args.product.columns - 1);
-    const uint held = THREAD / COLUMNS;
+    const uint column = min(own_column, args.product.columns - 1), held = THREAD / COLUMNS;
 
-    const uint result_row = 4 * THREAD / COLUMNS, result_column = first_column + 4 * THREAD % COLUMNS;
-    const bool has_results = result_row < rows && result_column < args.product.columns;
-    column_values columns = column_values(vec4(0), vec4(0));
+    const float scale =
+        SB_SCALES_ROWS(LAYOUT) ? sb_from_bits(fetch_factor(find_weights(expert, column, 0))) : 1.0;
+    const float bias = element_or_zero(args.product.bias, expert * args.product.columns + column);
     vec4 sums = vec4(0), residuals = vec4(0);
-    if (has_results) {
-        columns = fetch_columns(expert, result_column);
-        residuals = quad_or_zero(args.product.residual, first_row + result_row, result_column);
+    if (given(args.product.residual)) {
+        EACH_RESULT residuals[i] = ROW(args.product.residual, first_row + row)[column];
     }
     ROLLED for (uint first = 0; first < args.product.terms; first += HELD) {
         const uint count = min(HELD, args.product.terms - first);
         fetch_term(find_weights(expert, column, first + min(held, count - 1)));
         hold_operand(first_row, rows, first, count);
-        ROLLED for (uint row = 0; row < (ROWS == 1 ? 1 : rows); row++)
+        ROLLED for (uint row = 0; row < rows; row++)
             terms[row][held][THREAD % COLUMNS] = WIDE        ? wide_term(row, held)
                                                  : IN_BLOCKS ? block_term(row, held)
                                                              : span_term(row, held);
         barrier();
-        if (has_results)
-            sums = fold(sums, result_row, 4 * THREAD % COLUMNS, count);
+        EACH_RESULT sums[i] = fold(sums[i], row, count);
     }
-    if (has_results)
-        store_result(first_row + result_row, result_column, activate_sums(sums, columns), residuals);
+    ROLLED for (uint row = held; row < rows && own_column == column; row += HELD) {
+        const float sum = sb_flush(SB_SCALES_ROWS(LAYOUT) ? sums.x * scale : sums.x);
+        ROW(args.product.result, first_row + row)[column] =
+            sb_flush(activate(args.product.activation, sb_flush(sum + bias)) + residuals.x);
+        if (RESULTS > 1) {
+            sums = sums.yzwx;
+            residuals = residuals.yzwx;
+        }
+    }
 }

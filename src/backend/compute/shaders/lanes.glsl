@@ -1,10 +1,12 @@
 /* The vocabulary of matrices.glsl without matrix units: one thread holds a matrix of one row and four
- * columns. */
+ * columns. A piece is 16 bytes of codes, or with FLOATS four floats. */
 #include "dot.glsl"
 
 const uint M = 1, N = 4, TEAM = 1, DEPTH = 16, CELL = 16;
 
-#define TEAM_INDEX THREAD
+/* Neighbours share their row, and those two apart their columns, which halves the cost of reading both from
+ * NVIDIA's shared memory. */
+#define TEAM_INDEX (THREAD / 32 * 32 + THREAD % 2 * 16 + THREAD / 2 % 16)
 
 struct Right {
     uvec4 columns[N];
@@ -14,12 +16,13 @@ struct Right {
 #define Values vec4
 #define Cell uvec4
 
-#ifdef HALVES
-#define SUM float
+#ifdef FLOATS
 #define Sums vec4
+#define CODES_OF uintBitsToFloat
 #else
 #define SUM int
 #define Sums ivec4
+#define CODES_OF uvec4
 #endif
 
 void take_words(out vec4 matrix, uvec4 words) {
@@ -43,7 +46,7 @@ void take_words(out ivec4 matrix, uvec4 words) {
 
 Sums multiply_add(Left left, Right right, Sums sums) {
     UNROLLED for (uint i = 0; i < N; i++)
-        sums[i] = add_dot(sums[i], left, right.columns[i]);
+        sums[i] = add_dot(sums[i], CODES_OF(left), CODES_OF(right.columns[i]));
     return sums;
 }
 

@@ -130,6 +130,28 @@ uvec4 decode_piece(uvec4 planes) {
     return (codes + (128u - (1u << (BITS - 1))) * 0x01010101u) ^ 0x80808080u;
 }
 
+/* A centred code needs no subtraction at the top of its byte, which makes it this many bits too large. */
+#define RAISED ((LAYOUT & (SB_TABLE_CODES | SB_UNSIGNED_CODES)) == 0 ? 8 - BITS : 0)
+
+/* Moves a field of each byte from one bit to another. */
+uvec4 move_field(uvec4 words, uvec4 from, uint to, uint mask) {
+    const uvec4 top = max(from, uvec4(to));
+    return words >> (top - to) << (top - from) & (mask << to) * 0x01010101u;
+}
+
+uvec4 decode_raised_piece(uvec4 planes) {
+    if (RAISED == 0)
+        return decode_piece(planes);
+    uvec4 codes = uvec4(0x80808080u);
+    if ((BITS & 4) != 0)
+        codes ^= move_field(planes.xxyy, uvec4(0, 4, 0, 4), RAISED, 15);
+    if ((BITS & 2) != 0)
+        codes ^= move_field(planes.zzzz, uvec4(0, 2, 4, 6), RAISED + (BITS & 4), 3);
+    if ((BITS & 1) != 0)
+        codes ^= move_field(planes.wwww, uvec4(0, 1, 2, 3), 7, 1);
+    return codes;
+}
+
 uint word_of(uvec4 piece, uint index) {
     return index < 2 ? (index == 0 ? piece.x : piece.y) : (index == 2 ? piece.z : piece.w);
 }

@@ -1,58 +1,6 @@
-/* Finds the rows and columns that a workgroup of tiles.comp takes, and moves their stages into shared memory.
- * Past an edge, the last row, column or term is read again. */
-#define ORDERED (!TAPPED && args.guide != 0)
-
-struct {
-    uint expert;
-    uint first_place;
-    uint rows;
-    uint first_column;
-} tile;
-
-uint row_in_place(uint place) {
-    place = tile.first_place + min(place, tile.rows - 1);
-    return ORDERED ? Words(args.guide).at[4 * args.product.rows + place] : place;
-}
-
-/* A thread carries one block of weights, and a piece of each of LOADS operand rows. Eight threads take two
- * rows that are four apart, and so meet different banks. */
-const uint LOADS = (4 * ROWS + THREADS - 1) / THREADS;
-
-#define WEIGHT_COLUMN (THREAD % COLUMNS)
+/* Moves the stages of tiles.comp into shared memory. Past the end, the last term is read again. */
 #define WEIGHT_BLOCK (THREAD / COLUMNS % 2)
 #define CARRIES_WEIGHTS (2 * COLUMNS >= THREADS || THREAD < 2 * COLUMNS)
-#define OPERAND_ROW(load) (((load)*THREADS / 4 + THREAD / 32 * 8 + THREAD / 8 % 4 + (THREAD & 4)) % ROWS)
-#define OPERAND_PIECE (THREAD % 4)
-#define CARRIES_OPERAND (4 * ROWS >= THREADS || THREAD >= THREADS - 4 * ROWS)
-
-uint operand_rows[LOADS];
-tap_origin origins[LOADS];
-
-bool find_tile() {
-    const uint stacked = gl_NumWorkGroups.x / divide_up(args.product.columns, COLUMNS);
-    const uint index = grid_row() * stacked + gl_WorkGroupID.x % stacked;
-    uvec4 entry = uvec4(0, index * ROWS, 0, 0);
-    if (ORDERED && index < args.product.rows)
-        entry = Pieces(args.guide).at[index];
-    if (!ORDERED && entry.y < args.product.rows)
-        entry.z = min(ROWS, args.product.rows - entry.y);
-    tile.expert = entry.x;
-    tile.first_place = entry.y;
-    tile.rows = entry.z;
-    tile.first_column = gl_WorkGroupID.x / stacked * COLUMNS;
-    if (tile.rows == 0)
-        return false;
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        operand_rows[i] = row_in_place(OPERAND_ROW(i));
-        if (TAPPED)
-            origins[i] = find_origin(args.taps, args.guide, operand_rows[i]);
-    }
-    return true;
-}
-
-slab_row weights_place;
-uint64_t operand_terms[LOADS];
-bool outside[LOADS]; /* a tap outside the picture reads any codes, with a scale of 0 */
 
 struct {
     uvec4 weights[2];
@@ -60,20 +8,6 @@ struct {
     uvec4 codes[LOADS];
     float row_scales[LOADS];
 } fetched;
-
-void start_term(uint term) {
-    weights_place =
-        find_weights(tile.expert, min(tile.first_column + WEIGHT_COLUMN, args.product.columns - 1), term);
-    UNROLLED for (uint i = 0; i < LOADS; i++) {
-        uint row = operand_rows[i], own_term = term;
-        if (TAPPED) {
-            row = tap_row(args.taps, origins[i], term / args.operand_terms);
-            own_term = term % args.operand_terms;
-        }
-        outside[i] = TAPPED && row == SB_OUTSIDE;
-        operand_terms[i] = find_term(args.operand_terms, outside[i] ? 0 : row, own_term);
-    }
-}
 
 /* `term` counts only at stage 0. Every thread fetches everything at every stage, since a value that is loaded
  * only at times holds its register for good. */
@@ -117,7 +51,7 @@ void store_weights(uint side, uint stage) {
         LINE(FINE ? 2 * WEIGHT_BLOCK : WEIGHT_BLOCK) = piece_scale(scales, 2 * block);
     if (SB_HAS(LAYOUT, SB_FINE_SCALES) && !minimums)
         LINE(2 * WEIGHT_BLOCK + 1) = piece_scale(scales, 2 * block + 1);
-    if (HAS_FACTOR && stage == STAGES - 1)
+    if (HAS_PIECE_SCALES && stage == STAGES - 1)
         LINE(FACTOR_LINE + WEIGHT_BLOCK) =
             sb_bits(WEIGHT_BLOCK == 0 ? term_factor(scales) : minimum_factor(scales));
 }
@@ -132,6 +66,6 @@ void store_stage(uint side, uint stage) {
                   fetched.codes[i]);
         if ((IN_BLOCKS || stage == STAGES - 1) && OPERAND_PIECE < 2)
             words[side * STAGE_WORDS + ROW_SCALES_AT + OPERAND_PIECE * ROWS + OPERAND_ROW(i)] =
-                outside[i] ? 0 : sb_bits(fetched.row_scales[i]);
+                sb_bits(fetched.row_scales[i]);
     }
 }

@@ -1,32 +1,18 @@
 #version 460
-/* The matmul and conv for many rows. A workgroup walks K in stages of two blocks: it multiplies one stage in
- * shared memory, stores the next beside it, and fetches the one after that. Operand rows are the left side
- * and weights the right. Minimums are one more stage, against the sums of the operand's pieces. */
+/* The matmul of quantized weights, for many rows. A workgroup walks K in stages of two blocks: it multiplies
+ * one stage in shared memory, stores the next beside it, and fetches the one after that. Minimums are one more
+ * stage, against the sums of the operand's pieces. */
 #include "common.glsl"
 ARGUMENTS(sb_cs_tiles);
-#include "product.glsl"
-#include "taps.glsl"
-#ifdef MATRICES
-#include "matrices.glsl"
-#else
-#include "lanes.glsl"
-#endif
+#include "tile.glsl"
 
-layout(constant_id = 1) const uint ROWS = 64;
-layout(constant_id = 2) const uint COLUMNS = 64;
-layout(constant_id = 3) const uint UNROLLED_STAGES = 1;
-layout(constant_id = 4) const bool TAPPED = false; /* a conv */
-
-const uint THREADS = SB_CS_MATMUL_THREADS, PIECE = 16, BLOCK = 32, CODE_STAGES = 4;
+const uint BLOCK = 32, CODE_STAGES = 4;
 const uint STAGES = SB_HAS(LAYOUT, SB_MINIMUMS) ? CODE_STAGES + 1 : CODE_STAGES;
 
 /* In a halved block, each piece has a scale and so needs a product of its own. Where a product is as deep as
  * a block, the weights get a piece of zeros between them, which each product takes with its own piece. */
 const bool FINE = (LAYOUT & (SB_FINE_SCALES | SB_SPLIT_BLOCKS)) != 0, SPACED = DEPTH == BLOCK;
 const uint STEPS = BLOCK / DEPTH, HALVED_STEPS = SPACED ? 2 : STEPS;
-
-/* This is one test, since glslang miscompiles a constant that joins two SB_HAS with && or ||. */
-const bool HAS_FACTOR = (LAYOUT & (SB_SPAN_SCALES | SB_WIDE_GROUPS)) != 0;
 
 const uint OPERAND_PITCH = SB_CS_TILE_PITCH(false), WEIGHT_PITCH = SB_CS_TILE_PITCH(FINE && SPACED);
 const uint WEIGHTS_AT = ROWS * OPERAND_PITCH, STAGE_BYTES = WEIGHTS_AT + COLUMNS * WEIGHT_PITCH;
@@ -40,39 +26,8 @@ shared Cell cells[2 * STAGE_BYTES / CELL];
 shared uint words[2 * STAGE_WORDS];
 
 #include "tile_loader.glsl"
+#include "tile_results.glsl"
 
-/* Each team holds some matrices of results, which are interleaved with those of the other teams. */
-const uint MATRICES_EACH = ROWS * COLUMNS * TEAM / (M * N * THREADS);
-const uint ACROSS = MATRICES_EACH >= (TEAM > 1 ? 4 : 16) ? 2 : 1, DOWN = MATRICES_EACH / ACROSS;
-const uint BAND_ROWS = ROWS / DOWN, BAND_COLUMNS = COLUMNS / ACROSS;
-
-#define ROW_OF(down) ((down)*BAND_ROWS + TEAM_INDEX % (BAND_ROWS / M) * M)
-#define COLUMN_OF(across) ((across)*BAND_COLUMNS + TEAM_INDEX / (BAND_ROWS / M) * N)
-#define EACH_ELEMENT UNROLLED for (uint i = 0; i < results[0][0].length(); i++)
-
-/* Loops over matrices are written out, since in a long shader NVIDIA's compiler leaves their arrays in
- * memory. A statement may not name a matrix type, whose commas would split it. */
-#define TURN(index, value, count, statement)                                                                 \
-    if (value < count) {                                                                                     \
-        uint index = value;                                                                                  \
-        statement;                                                                                           \
-    }
-#define TWO_TURNS(index, first, count, statement)                                                            \
-    TURN(index, first, count, statement) TURN(index, first + 1, count, statement)
-#define FOUR_TURNS(index, first, count, statement)                                                           \
-    TWO_TURNS(index, first, count, statement) TWO_TURNS(index, first + 2, count, statement)
-
-/* A turn that is never taken still costs time to compile, so smaller matrices get fewer. */
-#if defined(MATRICES) && !defined(SMALL_CELLS)
-#define EACH_STAGE(statement) FOUR_TURNS(stage, 0, UNROLLED_STAGES, statement)
-#define EACH_DOWN(statement) FOUR_TURNS(down, 0, DOWN, statement) FOUR_TURNS(down, 4, DOWN, statement)
-#else
-#define EACH_STAGE(statement) TURN(stage, 0, UNROLLED_STAGES, statement)
-#define EACH_DOWN(statement) FOUR_TURNS(down, 0, DOWN, statement)
-#endif
-#define EACH_ACROSS(statement) TWO_TURNS(across, 0, ACROSS, statement)
-
-Values results[DOWN][ACROSS];
 Sums totals[DOWN][ACROSS];   /* of the term so far */
 Values chains[DOWN][ACROSS]; /* the same, for block scales */
 Left lefts[STEPS];
@@ -190,7 +145,7 @@ void fold_band(uint side, uint down) {
 }
 
 void fold_term(uint side) {
-    if (HAS_FACTOR) {
+    if (HAS_PIECE_SCALES) {
         LOAD_LINE(factors, side, FACTOR_LINE)
     }
     if (SB_HAS(LAYOUT, SB_MINIMUMS)) {
@@ -230,42 +185,6 @@ void multiply_term(uint term) {
     fold_term(side_of(term, STAGES - 1));
     if (STAGES > CODE_STAGES)
         advance(term, CODE_STAGES);
-}
-
-void store_band(uint down, uint pitch) {
-    EACH_ACROSS(STORE_VALUES(results[down][across], cells, ROW_OF(0) * pitch + 4 * COLUMN_OF(across), pitch))
-}
-
-/* A band of rows at a time goes through shared memory, so that a thread gets four adjacent columns. */
-void finish_tile() {
-    const uint pitch = 4 * COLUMNS + PIECE, apart = 4 * THREADS / COLUMNS;
-    const uint EACH_BAND = BAND_ROWS * COLUMNS / (4 * THREADS);
-    const uint own_column = 4 * THREAD % COLUMNS, own_row = 4 * THREAD / COLUMNS;
-    const uint column = tile.first_column + own_column;
-    const uint safe_column = column < args.product.columns ? column : 0;
-    const column_values columns = fetch_columns(tile.expert, safe_column);
-    ROLLED for (uint band = 0; band * BAND_ROWS < tile.rows; band++) {
-        uint rows[EACH_BAND];
-        vec4 residuals[EACH_BAND];
-        UNROLLED for (uint i = 0; i < EACH_BAND; i++) {
-            rows[i] = row_in_place(band * BAND_ROWS + own_row + i * apart);
-            residuals[i] = quad_or_zero(args.product.residual, rows[i], safe_column);
-        }
-        barrier();
-        EACH_DOWN([[dont_flatten]] if (down == band) store_band(down, pitch))
-        barrier();
-        /* The activations take much code, so this loop has a bound that no compiler can unroll. */
-        const uint band_rows = min(BAND_ROWS, tile.rows - band * BAND_ROWS);
-#define QUAD_AT(row) ((row)*pitch + 4 * own_column)
-#define GET_QUAD(row) uintBitsToFloat(GET_PIECE(cells, QUAD_AT(row)))
-        for (uint row = own_row; row < band_rows; row += apart) {
-            const vec4 values = activate_sums(GET_QUAD(row), columns);
-            SET_PIECE(cells, QUAD_AT(row), floatBitsToUint(values));
-        }
-        UNROLLED for (uint i = 0; i < EACH_BAND; i++)
-            if (own_row + i * apart < band_rows)
-                store_result(rows[i], column, GET_QUAD(own_row + i * apart), residuals[i]);
-    }
 }
 
 void main() {
