@@ -1,6 +1,7 @@
 #include "task/tile_encoder.h"
 
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "base/os/parallel.h"
 
 #include <stdlib.h>
@@ -48,6 +49,7 @@ void sb_tile_encoder_close(sb_tile_encoder *encoder) {
     free(encoder->staged);
     free(encoder->positions);
     encoder->staged = encoder->positions = NULL;
+    encoder->next_op = 0;
 }
 
 /* The host's work on one tile, which threads share by rows. */
@@ -122,7 +124,7 @@ static void copy_result(const tile_job *job, uint32_t row) {
     memcpy(job->to + row * width, sb_view_row(job->from, row), width * sizeof(float));
 }
 
-static sb_status run_tower(tile_job job, sb_error *error) {
+static sb_status begin_tile(tile_job job, sb_error *error) {
     sb_runner *runner = &job.encoder->runner;
     const sb_tower_pass *pass = &job.encoder->pass;
     const uint32_t patches = sb_grid_size(job.patches), rows = patches / sb_square_patches(job.tower);
@@ -134,14 +136,23 @@ static sb_status run_tower(tile_job job, sb_error *error) {
     SB_TRY(sb_runner_write(runner, pass->patches, patches, job.encoder->staged, error));
     if (pass->positions)
         SB_TRY(sb_runner_write(runner, pass->positions, patches, job.encoder->positions, error));
-    if (pass->projection_op)
-        SB_TRY(sb_runner_run(runner, 0, pass->projection_op, error));
+    return SAMEBITS_OK;
+}
+
+static sb_status run_tower(tile_job job, sb_error *error) {
+    const sb_runner *runner = &job.encoder->runner;
+    const sb_tower_pass *pass = &job.encoder->pass;
+    const uint32_t patches = sb_grid_size(job.patches), rows = patches / sb_square_patches(job.tower);
+    const size_t first_op = job.encoder->next_op;
+    job.encoder->next_op = 0;
+    if (first_op < pass->projection_op)
+        SB_TRY(sb_runner_run(runner, first_op, pass->projection_op, error));
     for (size_t i = 0; pass->projection_op && i < job.tower->projector_count; i++) {
         SB_TRY(sb_runner_view(runner, pass->encoded[i], patches, &job.from, error));
         for_each_row(job, rows, merge_square);
         SB_TRY(sb_runner_write(runner, pass->merged[i], rows, job.encoder->staged, error));
     }
-    SB_TRY(sb_runner_run(runner, pass->projection_op, SB_LAST_OP, error));
+    SB_TRY(sb_runner_run(runner, SB_MAX(first_op, pass->projection_op), SB_LAST_OP, error));
     for (size_t i = 0; i < job.tower->projector_count;
          i++, job.to += (size_t)rows * job.tower->output_width) {
         SB_TRY(sb_runner_view(runner, pass->rows[i], rows, &job.from, error));
@@ -150,11 +161,36 @@ static sb_status run_tower(tile_job job, sb_error *error) {
     return SAMEBITS_OK;
 }
 
+static sb_status resume(tile_job *job, sb_tile_encoder *encoder, const sb_model *model, const sb_tiles *tiles,
+                        uint32_t tile, sb_error *error) {
+    const sb_tower *tower = &model->vision->tower;
+    *job = (tile_job){
+        encoder, tower, tiles, tile, model->device->threads, .patches = sb_tile_patches(tower, tiles)};
+    SB_TRY(
+        sb_tile_encoder_open(encoder, model, sb_grid_size(job->patches) / sb_square_patches(tower), error));
+    return encoder->next_op ? SAMEBITS_OK : begin_tile(*job, error);
+}
+
+sb_status sb_advance_tile(sb_tile_encoder *encoder, const sb_model *model, const sb_tiles *tiles,
+                          uint32_t tile, double deadline, bool *is_near_end, sb_error *error) {
+    tile_job job;
+    SB_TRY(resume(&job, encoder, model, tiles, tile, error));
+    const size_t end =
+        encoder->pass.projection_op ? encoder->pass.projection_op : encoder->runner.program.op_count - 1;
+    for (bool has_time = true; has_time && encoder->next_op < end; has_time = sb_seconds() < deadline) {
+        SB_TRY(sb_runner_run(&encoder->runner, encoder->next_op, encoder->next_op + 1, error));
+        encoder->next_op++;
+    }
+    *is_near_end = encoder->next_op == end;
+    return SAMEBITS_OK;
+}
+
 sb_status sb_encode_tile(sb_tile_encoder *encoder, const sb_model *model, const sb_tiles *tiles,
                          uint32_t tile, float *rows, sb_error *error) {
-    const sb_tower *tower = &model->vision->tower;
-    const tile_job job = {
-        encoder, tower, tiles, tile, model->device->threads, sb_tile_patches(tower, tiles), .to = rows};
-    SB_TRY(sb_tile_encoder_open(encoder, model, sb_grid_size(job.patches) / sb_square_patches(tower), error));
-    return sb_source_vouch(model->vision->source, run_tower(job, error), error);
+    tile_job job;
+    sb_status status = resume(&job, encoder, model, tiles, tile, error);
+    job.to = rows;
+    if (status == SAMEBITS_OK)
+        status = run_tower(job, error);
+    return sb_source_vouch(model->vision->source, status, error);
 }

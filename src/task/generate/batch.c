@@ -26,7 +26,7 @@ static uint32_t offered_rows(sb_sequence *sequence) {
     if (!sb_sequence_can_join(sequence) ||
         !sb_sequence_reuse(sequence, SB_MIN(sb_sequence_reusable(sequence), sequence->held_at)))
         return 0;
-    return sb_sequence_ready_rows(sequence) + sequence->draft_tokens;
+    return sb_rows_with_tiles(sequence, sb_sequence_ready_rows(sequence) + sequence->draft_tokens);
 }
 
 static uint32_t rows_left(const sb_session *session) {

@@ -9,6 +9,10 @@
 #define MOST_KEPT_TILES 256U
 #define MOST_KEPT_BYTES ((size_t)256 << 20) /* but the latest tile is kept whatever its size */
 
+/* A step spends about so long on tiles that are waited for, and a sequence waits for so many rows of them. */
+#define AHEAD_SECONDS 0.05
+#define AHEAD_ROWS 512U
+
 typedef struct sb_encoded_tile {
     size_t holders, bytes;
     int64_t picture; /* its number */
@@ -21,7 +25,10 @@ typedef struct sb_encoded_tile {
  */
 struct sb_picture_reader {
     sb_tile_encoder encoder;
-    float *inputs; /* a step's embeddings, and then each of its addends */
+    int64_t begun_picture; /* the encoder's, by number */
+    uint32_t begun_tile;
+    sb_sequence *waiter; /* the oldest that sits out the step which is being filled */
+    float *inputs;       /* a step's embeddings, and then each of its addends */
     int64_t last_number;
     sb_digest known[KNOWN_PICTURES]; /* a ring, by number */
 
@@ -49,8 +56,9 @@ static void forget_cut(sb_pictures *self) {
     self->cut = NULL;
 }
 
-static sb_status encode(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
-                        uint32_t tile, sb_error *error) {
+/* Cuts the picture, and has the encoder give up any other tile. */
+static sb_status turn_to(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
+                         uint32_t tile, sb_error *error) {
     sb_picture_reader *reader = session->picture_reader;
     const sb_tower *tower = &session->model->vision->tower;
     if (self->cut != picture) {
@@ -58,6 +66,18 @@ static sb_status encode(sb_session *session, sb_pictures *self, const sb_picture
         SB_TRY(sb_tiles_cut(tower, picture->bitmap, session->model->device->threads, &self->tiles, error));
         self->cut = picture;
     }
+    if (reader->begun_picture != picture->number || reader->begun_tile != tile)
+        reader->encoder.next_op = 0;
+    reader->begun_picture = picture->number;
+    reader->begun_tile = tile;
+    return SAMEBITS_OK;
+}
+
+static sb_status encode(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
+                        uint32_t tile, sb_error *error) {
+    sb_picture_reader *reader = session->picture_reader;
+    const sb_tower *tower = &session->model->vision->tower;
+    SB_TRY(turn_to(session, self, picture, tile, error));
     const double start = sb_seconds();
     const size_t bytes =
         sizeof(float) * tower->projector_count * sb_grid_size(picture->tiling.rows) * tower->output_width;
@@ -82,20 +102,92 @@ static bool is_tile(const encoded_tile *encoded, const sb_picture_entry *picture
     return encoded && encoded->picture == picture->number && encoded->tile == tile;
 }
 
+static encoded_tile *find_kept(const sb_picture_reader *reader, const sb_picture_entry *picture,
+                               uint32_t tile) {
+    for (size_t i = 0; i < MOST_KEPT_TILES; i++)
+        if (is_tile(reader->kept[i], picture, tile))
+            return reader->kept[i];
+    return NULL;
+}
+
 static sb_status make_current(sb_session *session, sb_pictures *self, const sb_picture_entry *picture,
                               uint32_t tile, sb_error *error) {
-    const sb_picture_reader *reader = session->picture_reader;
     if (is_tile(self->current, picture, tile))
         return SAMEBITS_OK;
     let_go(&self->current);
-    for (size_t i = 0; i < MOST_KEPT_TILES; i++) {
-        if (is_tile(reader->kept[i], picture, tile)) {
-            self->current = reader->kept[i];
-            self->current->holders++;
-            return SAMEBITS_OK;
+    if (!(self->current = find_kept(session->picture_reader, picture, tile)))
+        return encode(session, self, picture, tile, error);
+    self->current->holders++;
+    return SAMEBITS_OK;
+}
+
+/* ---- Working ahead. It changes no bit, since a step encodes whatever it then lacks. ---- */
+
+/* Moves `encoded_end` on to the next row whose tile is lacking, and gives that tile's picture, or NULL. */
+static const sb_picture_entry *find_lack(const sb_sequence *sequence, uint32_t *tile) {
+    sb_pictures *self = sequence->pictures;
+    self->encoded_end = SB_MAX(self->encoded_end, sequence->lease.computed);
+    for (const sb_picture_entry *picture = self->entries; picture < self->entries + self->count; picture++) {
+        for (uint32_t found = UINT32_MAX; self->encoded_end < picture->end; self->encoded_end++) {
+            *tile = self->ranks[self->encoded_end] / sb_grid_size(picture->tiling.rows);
+            if (!self->marks[self->encoded_end] || *tile == found)
+                continue;
+            if (!is_tile(self->current, picture, *tile) &&
+                !find_kept(sequence->session->picture_reader, picture, *tile))
+                return picture;
+            found = *tile;
         }
     }
-    return encode(session, self, picture, tile, error);
+    return NULL;
+}
+
+uint32_t sb_rows_with_tiles(sb_sequence *sequence, uint32_t offered) {
+    const sb_session *session = sequence->session;
+    sb_pictures *self = sequence->pictures;
+    uint32_t tile;
+    if (!self || session->model->device->traits.is_gpu || !find_lack(sequence, &tile))
+        return offered;
+    self->wanted_end = sequence->lease.computed + SB_MIN(offered, SB_MIN(session->batch_rows, AHEAD_ROWS));
+    if (self->encoded_end >= self->wanted_end)
+        return SB_MIN(offered, self->encoded_end - sequence->lease.computed);
+    if (!session->picture_reader->waiter)
+        session->picture_reader->waiter = sequence;
+    return 0;
+}
+
+static sb_status work_on(sb_sequence *sequence, const sb_picture_entry *picture, uint32_t tile,
+                         double deadline, sb_error *error) {
+    sb_session *session = sequence->session;
+    sb_pictures *self = sequence->pictures;
+    bool is_near_end;
+    SB_TRY(turn_to(session, self, picture, tile, error));
+    const double start = sb_seconds();
+    SB_TRY(sb_advance_tile(&session->picture_reader->encoder, session->model, &self->tiles, tile, deadline,
+                           &is_near_end, error));
+    session->totals.picture_seconds += sb_seconds() - start;
+    return is_near_end ? make_current(session, self, picture, tile, error) : SAMEBITS_OK;
+}
+
+/* After a failure the sequence waits no more, and its own step meets the cause. */
+void sb_pictures_work_ahead(sb_session *session) {
+    sb_picture_reader *reader = session->picture_reader;
+    sb_sequence *sequence = reader ? reader->waiter : NULL;
+    if (!sequence)
+        return;
+    reader->waiter = NULL;
+    sb_pictures *self = sequence->pictures;
+    const double deadline = sb_seconds() + AHEAD_SECONDS;
+    for (bool has_time = true; has_time; has_time = sb_seconds() < deadline) {
+        uint32_t tile;
+        sb_error ignored;
+        const sb_picture_entry *picture = find_lack(sequence, &tile);
+        if (!picture || self->encoded_end >= self->wanted_end)
+            return;
+        if (work_on(sequence, picture, tile, deadline, &ignored) != SAMEBITS_OK) {
+            reader->encoder.next_op = 0;
+            self->encoded_end = UINT32_MAX;
+        }
+    }
 }
 
 /* ---- Sequences ---- */

@@ -1,5 +1,5 @@
-/* The pictures of a session's prompts. A tile is encoded when a step first computes one of its rows, so the
- * tower never runs for what prefix caching has. */
+/* The pictures of a session's prompts. A tile is encoded only once a step is about to compute one of its
+ * rows, so the tower never runs for what prefix caching has. */
 #ifndef SB_TASK_GENERATE_PICTURES_H
 #define SB_TASK_GENERATE_PICTURES_H
 
@@ -20,6 +20,8 @@ typedef struct sb_pictures {
     const sb_picture_entry *cut; /* the picture whose tiles these are, or NULL */
     sb_tiles tiles;
     struct sb_encoded_tile *current; /* it holds the one that it is in the middle of */
+    uint32_t encoded_end,
+        wanted_end; /* the tiles before these positions have been encoded, or are waited for */
     size_t count;
     sb_picture_entry entries[];
 } sb_pictures;
@@ -58,6 +60,11 @@ void sb_place_rows(const samebits_sequence *sequence, uint32_t first_row, uint32
 /* The pictures' rows go to the first tokens that stand for them, of which there must be enough. */
 sb_status sb_pictures_open(samebits_sequence *sequence, const samebits_request *request, sb_error *error);
 void sb_pictures_free(sb_pictures *pictures);
+
+/* A CPU takes long over a tile, so it encodes a little in each step, while the sequence sits out. The first
+ * gives how many of its offered rows it may add to the step, and the second follows once the step is full. */
+uint32_t sb_rows_with_tiles(samebits_sequence *sequence, uint32_t offered);
+void sb_pictures_work_ahead(samebits_session *session);
 
 /* Gives the step its coordinates. If it has rows of pictures, this runs the op that gathers the embeddings,
  * puts those rows in their places, and moves the pass's start beyond that op. */

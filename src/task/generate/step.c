@@ -204,6 +204,7 @@ static bool can_put_off_records(const sb_session *session) {
 
 sb_status sb_session_step(sb_session *session, sb_error *error) {
     sb_session_fill_batch(session);
+    sb_pictures_work_ahead(session);
     const uint32_t rows = session->runner.step.rows;
     const double start = session->drafter ? sb_seconds() : 0;
     sb_error cause;
