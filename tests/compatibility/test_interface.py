@@ -19,7 +19,7 @@ def test_the_interface_is_the_kept_one():
         ("samebits_sequence_hold(", "samebits_sequence_wait(", "function samebits_sequence_hold is gone"),
         ("*sequence, size_t position)", "*sequence, uint32_t position)", "samebits_sequence_hold was"),
         ("SAMEBITS_POOLING_LAST = 3", "SAMEBITS_POOLING_LAST = 4", "SAMEBITS_POOLING_LAST was 3, and is 4"),
-        ("uint32_t batch_rows;", "float batch_rows;", "session_options.batch_rows was uint32_t at"),
+        ("uint32_t draft_tokens;", "float draft_tokens;", "session_options.draft_tokens was uint32_t at"),
         ("} samebits_score;", "double more; } samebits_score;", "samebits_score.more is new in a struct"),
         ("bool is_encoder;", "bool is_encoder, more;", "lies within the old size"),
         ("} samebits_model_info;", "uint64_t more; } samebits_model_info;", None),
