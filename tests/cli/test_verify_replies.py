@@ -124,6 +124,16 @@ def test_saved_streams(cli, folder, server):
         assert any(re.search("tokens say|deltas are not", error or "") for error in errors([stream], 1))
     for stream in streams[:6]:
         assert all(errors(["\n".join(stream.split("\n")[:2]).partition('"receipt"')[0]], 1))
+    hidden = [
+        streams[0].replace('"delta":', '"message":', 1),
+        streams[1].replace(
+            '"type":"response.output_text.delta"', '"type":"response.reasoning_text.delta"', 1
+        ),
+        streams[2].replace("event: message_delta", 'data: {"content": []}\n\nevent: message_delta'),
+        'data: {"choices": [{"index": 1000000000000}]}',
+    ]
+    for stream in hidden:
+        assert re.search("not as the server writes|deltas are not", errors([stream], 1)[0])
     chunks = [line[6:] + "\n" for line in streams[0].split("\n") if line.startswith("data: {")]
     assert errors(chunks, 0) == [None] * 2
 

@@ -1,8 +1,9 @@
+/* As for whole replies, only what clients read may count, or a part of the text could be hidden elsewhere. */
 #include "cli/verify/stream.h"
 
 #include "base/sizes.h"
 
-#define MOST_INDEX 65535
+#define MOST_ITEMS 65536
 
 /* The members whose pieces follow each other. Any other is replaced. */
 static const char *const texts[] = {"content",           "text", "thinking", "response",
@@ -36,8 +37,9 @@ static bool type_matches(const json_t *piece, const char *start, const char *end
 /* Gives the object at that place in a list, which grows to have it, or NULL. A missing index is 0. */
 static json_t *item_at(saved_stream *self, json_t *list, const json_t *index) {
     const json_int_t place = json_integer_value(index);
-    const bool is_valid = json_is_array(list) && place >= 0 && place <= MOST_INDEX;
-    while (is_valid && !self->problem.status && json_array_size(list) <= (size_t)place)
+    const bool is_valid = json_is_array(list) && place >= 0;
+    while (is_valid && !self->problem.status && json_array_size(list) <= (size_t)place &&
+           self->made_items++ < MOST_ITEMS)
         check_memory(self, json_array_append_new(list, json_object()));
     json_t *item = is_valid ? json_array_get(list, (size_t)place) : NULL;
     if (!json_is_object(item))
@@ -65,7 +67,9 @@ static void merge(saved_stream *self, json_t *into, json_t *piece);
 static void merge_list(saved_stream *self, json_t *list, const json_t *more) {
     for (size_t i = 0; i < json_array_size(more); i++) {
         json_t *item = json_array_get(more, i), *index = json_object_get(item, "index");
-        if (index)
+        if (json_object_get(item, "message"))
+            malformed(self);
+        else if (index)
             merge(self, item_at(self, list, index), item);
         else
             check_memory(self, json_array_append(list, item));
@@ -119,25 +123,40 @@ static void add_message_event(saved_stream *self, json_t *reply, json_t *event) 
     json_t *blocks = json_object_get(reply, "content"), *index = json_object_get(event, "index"),
            *delta = json_object_get(event, "delta");
     if (is_type(event, "message_start")) {
-        merge(self, reply, json_object_get(event, "message"));
+        check_memory(self, json_object_set_new(reply, "content", json_array()));
     } else if (is_type(event, "content_block_start")) {
-        merge(self, item_at(self, blocks, index), json_object_get(event, "content_block"));
+        json_t *opened = json_object_get(event, "content_block");
+        if (json_string_length(json_object_get(opened, "text")) ||
+            json_string_length(json_object_get(opened, "thinking")))
+            malformed(self);
+        merge(self, item_at(self, blocks, index), opened);
     } else if (is_type(event, "content_block_delta")) {
         add_block_delta(self, item_at(self, blocks, index), delta);
     } else if (is_type(event, "message_delta")) {
-        merge(self, reply, delta);
-        json_object_del(event, "delta");
-        merge(self, reply, event);
+        static const char *const names[] = {"stop_reason", "receipt", "decoding"};
+        for (size_t i = 0; i < SB_COUNT(names); i++) {
+            json_t *value = json_object_get(i ? event : delta, names[i]);
+            check_memory(self, value && json_object_set(reply, names[i], value));
+        }
     }
     self->is_complete = is_type(event, "message_stop");
 }
 
 /* ---- OpenAI's responses, whose last event has the whole reply ---- */
 
-static sb_text text_of_item(const json_t *item) {
-    const json_t *text = json_object_get(json_array_get(json_object_get(item, "content"), 0), "text");
-    text = text ? text : json_object_get(item, "arguments");
-    return text_of_json(text ? text : json_object_get(item, "input"));
+/* `deltas` has a text for each type of event that the item got. */
+static bool adds_up_to(const json_t *deltas, const json_t *item) {
+    const json_t *part = json_array_get(json_object_get(item, "content"), 0);
+    const bool is_custom = is_type(item, "custom_tool_call");
+    const char *type = is_type(item, "message")     ? "response.output_text.delta"
+                       : is_type(item, "reasoning") ? "response.reasoning_text.delta"
+                       : is_custom                  ? "response.custom_tool_call_input.delta"
+                                                    : "response.function_call_arguments.delta";
+    const json_t *sum = json_object_get(deltas, type),
+                 *whole = part ? json_object_get(part, "text")
+                               : json_object_get(item, is_custom ? "input" : "arguments");
+    return json_object_size(deltas) == (sum != NULL) &&
+           (sum ? json_equal(sum, whole) : !json_string_length(whole));
 }
 
 static void add_response_event(saved_stream *self, json_t *reply, json_t *event) {
@@ -145,15 +164,13 @@ static void add_response_event(saved_stream *self, json_t *reply, json_t *event)
         check_memory(self, json_object_set_new(reply, "output", json_array()));
     json_t *items = json_object_get(reply, "output"), *whole = json_object_get(event, "response");
     if (type_matches(event, "", ".delta"))
-        append_text(self, item_at(self, items, json_object_get(event, "output_index")), "input",
-                    json_object_get(event, "delta"));
+        append_text(self, item_at(self, items, json_object_get(event, "output_index")),
+                    json_string_value(json_object_get(event, "type")), json_object_get(event, "delta"));
     if (!is_type(event, "response.completed") && !is_type(event, "response.incomplete"))
         return;
     const json_t *told = json_object_get(whole, "output");
     for (size_t i = 0; i < SB_MAX(json_array_size(items), json_array_size(told)); i++) {
-        const sb_text ours = text_of_item(json_array_get(items, i)),
-                      theirs = text_of_item(json_array_get(told, i));
-        if ((ours.length || theirs.length) && !sb_text_same(ours, theirs))
+        if (!adds_up_to(json_array_get(items, i), json_array_get(told, i)))
             note(self, SAMEBITS_ERROR_MISMATCH, "the stream's deltas are not what its last event says");
     }
     if (!json_is_object(whole))
@@ -184,17 +201,26 @@ bool stream_is_over(const saved_stream *self, const json_t *piece) {
 }
 
 void stream_add(saved_stream *self, json_t *piece) {
-    if (!self->replies)
+    const bool is_of_message =
+        type_matches(piece, "message_", "") || type_matches(piece, "content_block_", "");
+    const enum stream_form form = type_matches(piece, "response.", "") ? STREAM_OF_RESPONSE
+                                  : is_of_message                      ? STREAM_OF_MESSAGE
+                                                                       : STREAM_OF_CHUNKS;
+    if (!self->replies) {
         check_memory(self, !(self->replies = json_array()));
+        self->form = form;
+    }
+    if (json_object_get(piece, "error"))
+        note(self, SAMEBITS_ERROR_ARGUMENT, "the stream ends in an error");
     const bool has_own_place = json_is_boolean(json_object_get(piece, "stop"));
     json_t *reply = item_at(self, self->replies, has_own_place ? json_object_get(piece, "index") : NULL);
-    if (!json_is_object(piece))
+    if (!json_is_object(piece) || form != self->form)
         malformed(self);
     if (self->problem.status)
         return;
-    if (type_matches(piece, "response.", "")) {
+    if (form == STREAM_OF_RESPONSE) {
         add_response_event(self, reply, piece);
-    } else if (type_matches(piece, "message_", "") || type_matches(piece, "content_block_", "")) {
+    } else if (form == STREAM_OF_MESSAGE) {
         add_message_event(self, reply, piece);
     } else {
         merge(self, reply, piece);

@@ -7,6 +7,8 @@
 /* It starts zeroed. */
 typedef struct saved_stream {
     json_t *replies; /* so far: one, or one for each of llama-server's choices. NULL between streams */
+    enum stream_form { STREAM_OF_CHUNKS, STREAM_OF_MESSAGE, STREAM_OF_RESPONSE } form;
+    size_t made_items;
     bool is_complete;
     samebits_error problem; /* the first, if it has a status */
 } saved_stream;
