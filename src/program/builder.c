@@ -48,6 +48,7 @@ static void add_op(sb_builder *builder, sb_op op) {
     if (!grow(builder, &program->ops, &program->op_capacity, program->op_count, sizeof op))
         return;
     op.layer = builder->label[0] ? builder->layer : SB_NO_LAYER;
+    op.adapters = builder->adapters;
     memcpy(op.label, builder->label, sizeof op.label);
     program->ops[program->op_count++] = op;
 }
@@ -175,7 +176,7 @@ static sb_id remainder_of(const sb_builder *builder, const sb_product *product) 
     return sb_weight_of(builder->program->weights, product->matrix)->remainder;
 }
 
-/* Records a quantize op and the matmul that reads it, and gives the matmul its outputs. */
+/* Records a quantize op, unless the matmul has an operand, and then the matmul, and gives it its outputs. */
 static void add_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_op *matmul) {
     const sb_input input = quantize.input;
     const sb_buffer source = buffer_of(builder, input.rows);
@@ -188,9 +189,11 @@ static void add_matmul(sb_builder *builder, sb_quantize_op quantize, sb_matmul_o
     for (sb_product *product = matmul->products; product < matmul->products + matmul->count; product++)
         product->output = add_buffer(builder, SB_OPERAND_NONE, like,
                                      matrix_of(builder, product->matrix)->rows / SB_MAX(like.experts, 1));
-    quantize.output = matmul->operand =
-        add_buffer(builder, operand_of(builder, matmul->products), like, source.width);
-    add_op(builder, (sb_op){.kind = SB_OP_QUANTIZE, .quantize = quantize});
+    if (!matmul->operand) {
+        quantize.output = matmul->operand =
+            add_buffer(builder, operand_of(builder, matmul->products), like, source.width);
+        add_op(builder, (sb_op){.kind = SB_OP_QUANTIZE, .quantize = quantize});
+    }
     add_op(builder, (sb_op){.kind = SB_OP_MATMUL, .matmul = *matmul});
 }
 
@@ -269,30 +272,48 @@ static sb_id next_adapter(const sb_builder *builder, sb_id matrix) {
     return matrix && applies ? sb_weight_of(weights, matrix)->next_adapter : SB_NONE;
 }
 
-/* Moves each product on to its next adapter, whose result joins its residual. False once none has one. */
-static bool add_adapters(sb_builder *builder, sb_input input, sb_product *products, sb_id *matrices,
-                         uint32_t count) {
-    sb_product downs[MOST_ADAPTED_PRODUCTS];
-    uint32_t found = 0;
-    for (uint32_t i = 0; i < count; i++) {
+static uint32_t adapter_of(const sb_builder *builder, sb_id down) {
+    return sb_weight_of(builder->program->weights, down)->adapter;
+}
+
+/* The up matrix's result becomes the product's residual. */
+static void add_up(sb_builder *builder, sb_product down, bool outputs_only, sb_product *product) {
+    const uint32_t adapter = adapter_of(builder, down.matrix);
+    const sb_input hidden = {down.output, builder->adapter_scales ? builder->adapter_scales[adapter] : SB_NONE,
+                             .outputs_only = outputs_only};
+    sb_product up = {.matrix = down.matrix + 1, .residual = product->residual};
+    builder->adapters = 1U << adapter;
+    add_linears(builder, hidden, &up, 1);
+    if (builder->status != SAMEBITS_OK)
+        return;
+    builder->program->buffers[up.output - 1].adapter = builder->adapters;
+    builder->program->buffers[up.output - 1].addend = up.residual;
+    product->residual = up.output;
+}
+
+/* Moves some products on to their next adapters, and returns those. All down matrices share one operand. */
+static sb_adapter_set add_adapters(sb_builder *builder, sb_input input, sb_id *operand, sb_product *products,
+                                   sb_id *matrices, uint32_t count) {
+    sb_matmul_op downs = {.operand = *operand};
+    sb_product *adapted[SB_MAX_PRODUCTS];
+    sb_adapter_set adapters = 0;
+    for (uint32_t i = 0; i < count && downs.count < SB_MAX_PRODUCTS; i++) {
         matrices[i] = next_adapter(builder, matrices[i]);
-        downs[found] = (sb_product){.matrix = matrices[i]};
-        found += matrices[i] != SB_NONE;
-    }
-    /* The scales have a row for each of the step's, so outputs are picked only after them. */
-    add_linears(builder, (sb_input){input.rows, input.gate, .norm = input.norm}, downs, found);
-    for (uint32_t i = 0, taken = 0; i < count; i++) {
         if (!matrices[i])
             continue;
-        const uint32_t adapter = sb_weight_of(builder->program->weights, matrices[i])->adapter;
-        const sb_input hidden = {downs[taken++].output,
-                                 builder->adapter_scales ? builder->adapter_scales[adapter] : SB_NONE,
-                                 .outputs_only = input.outputs_only};
-        sb_product up = {.matrix = matrices[i] + 1, .residual = products[i].residual};
-        add_linears(builder, hidden, &up, 1);
-        products[i].residual = up.output;
+        adapters |= 1U << adapter_of(builder, matrices[i]);
+        adapted[downs.count] = &products[i];
+        downs.products[downs.count++].matrix = matrices[i];
     }
-    return found;
+    const uint32_t found = downs.count;
+    builder->adapters = adapters;
+    /* The scales have a row for each of the step's, so outputs are picked only after them. */
+    if (found)
+        add_matmul(builder, (sb_quantize_op){.input = {input.rows, input.gate, .norm = input.norm}}, &downs);
+    *operand = downs.operand;
+    for (uint32_t i = 0; i < found; i++)
+        add_up(builder, downs.products[i], input.outputs_only, adapted[i]);
+    return adapters;
 }
 
 /* An activation has to wait for the sum. A row whose scales are zero gets the bits that it has without
@@ -306,12 +327,15 @@ static void add_adapted_linears(sb_builder *builder, sb_input input, sb_product 
         if (products[i].activation && next_adapter(builder, matrices[i]))
             sums[i] = (sb_product){products[i].matrix, .bias = products[i].bias};
     }
-    while (add_adapters(builder, input, sums, matrices, count))
-        continue;
+    const size_t quantize = builder->program->op_count;
+    sb_id operand = SB_NONE;
+    for (sb_adapter_set added; (added = add_adapters(builder, input, &operand, sums, matrices, count)) != 0;)
+        if (builder->status == SAMEBITS_OK)
+            builder->program->ops[quantize].adapters |= added;
     add_linears(builder, input, sums, count);
     for (uint32_t i = 0; i < count; i++) {
         const sb_activate_op activate = {sums[i].output, products[i].activation,
-                                         .residual = products[i].residual};
+                                         .residual = products[i].residual, .is_deferred = true};
         products[i].output =
             sums[i].activation == activate.activation ? activate.input : sb_activate_rows(builder, activate);
     }

@@ -22,6 +22,7 @@ typedef struct sb_builder {
     /* Where rows scale the adapters, this has a buffer of those scales for each. Without it they are left
      * out. */
     const sb_id *adapter_scales;
+    sb_adapter_set adapters; /* that the ops which follow serve */
 
     /* Rows that a text model adds to the results of its first so many layers. */
     const sb_id *layer_addends;

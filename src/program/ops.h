@@ -91,6 +91,7 @@ typedef struct sb_activate_op {
     sb_id residual; /* optional */
     sb_id output;
     float lowest, highest; /* unless they are equal, the input is first clamped between them */
+    bool is_deferred;      /* it finishes a product with LoRA adapters, which nothing else reads */
 } sb_activate_op;
 
 /* A convolution is a matmul in which each output row reads the operand rows under its taps. The operand
@@ -425,8 +426,13 @@ typedef enum sb_op_kind { SB_OPS(SB_ENUMERATOR) } sb_op_kind;
 #define SB_OP_MEMBER(kind, stem, name) sb_##stem##_op stem;
 #define SB_NO_LAYER UINT32_MAX
 
+/* It has a bit for each of the model's LoRA adapters, by its place among them. */
+typedef uint32_t sb_adapter_set;
+#define SB_MOST_ADAPTERS 32
+
 typedef struct sb_op {
     sb_op_kind kind;
+    sb_adapter_set adapters; /* if set, the op serves only these */
     uint32_t layer; /* as its label counts it, or SB_NO_LAYER */
     char label[48];
     union {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "program/adapters.h"
 
 #include <stdlib.h>
 
@@ -61,12 +62,15 @@ static void hold_until(size_t *last_reader, sb_id id, size_t op) {
 static void find_last_readers(const sb_program *program, sb_fuses_next fuses_next, size_t *last_reader) {
     for (size_t op = program->op_count, last_fused = op - 1; op--;) {
         const sb_uses uses = sb_op_uses(&program->ops[op]);
-        last_fused = fuses_next && fuses_next(program, op) ? last_fused : op;
+        last_fused = sb_adapted_ops_go_on(program, op) || (fuses_next && fuses_next(program, op)) ? last_fused : op;
         for (size_t i = 0; i < SB_COUNT(uses.reads); i++)
             hold_until(last_reader, sb_owner_of(program, uses.reads[i]), last_fused);
         for (size_t i = 0; i < SB_COUNT(uses.writes); i++)
             hold_until(last_reader, sb_owner_of(program, uses.writes[i]), last_fused);
     }
+    /* Where an adapter is idle, its addend is read in place of its sum. */
+    for (sb_id id = (sb_id)program->buffer_count; id; id--)
+        hold_until(last_reader, sb_owner_of(program, sb_buffer_of(program, id)->addend), last_reader[id]);
 }
 
 static void place_buffers(const sb_program *program, sb_operand_bytes operand_bytes,
@@ -89,9 +93,12 @@ static void place_buffers(const sb_program *program, sb_operand_bytes operand_by
         }
         for (size_t i = 0; i < SB_COUNT(uses.writes); i++) {
             const sb_id id = uses.writes[i];
-            if (id && !sb_buffer_of(program, id)->kept)
-                offsets[id] =
-                    take_first_gap(space, buffer_bytes(program, id, operand_bytes), last_reader[id]);
+            if (!id || sb_buffer_of(program, id)->kept)
+                continue;
+            const sb_id addend = sb_buffer_of(program, id)->addend;
+            offsets[id] = addend && sb_buffer_of(program, addend)->adapter && !sb_buffer_of(program, addend)->kept
+                              ? offsets[addend]
+                              : take_first_gap(space, buffer_bytes(program, id, operand_bytes), last_reader[id]);
         }
     }
     for (sb_id id = 1; id <= program->buffer_count; id++)

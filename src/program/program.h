@@ -27,6 +27,10 @@ typedef struct sb_buffer {
     /* A view is part of its owner's memory, from this float on. Ops only read it. */
     sb_id owner;
     uint32_t offset;
+
+    /* If set, it is this adapter's result plus the optional addend. A chain of such sums shares its memory. */
+    sb_adapter_set adapter;
+    sb_id addend;
 } sb_buffer;
 
 typedef struct sb_limits {

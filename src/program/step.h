@@ -12,6 +12,7 @@ typedef struct sb_step_sequence {
     uint32_t extent;    /* see sb_picture */
     uint32_t last_seen; /* a position before the end of its rows, for attention that sees ahead */
     sb_cached_keys keys[SB_CACHE_CLASSES];
+    sb_adapter_set idle_adapters; /* whose scales are zero for its rows */
 } sb_step_sequence;
 
 /* The caller has checked every id and count, and `rows` is at least 1. The sequences cover the rows in order.
@@ -28,6 +29,7 @@ typedef struct sb_step {
     uint32_t sequence_count;
     const sb_step_sequence *sequences;
     sb_page_table tables[SB_CACHE_CLASSES];
+    sb_adapter_set idle_adapters; /* in all of its sequences */
 } sb_step;
 
 static inline sb_cache_class sb_class_for(const sb_attention_op *op) {

@@ -22,6 +22,7 @@ typedef struct sb_weight {
 
     /* A matrix starts a list of its LoRA adapters' down matrices. The weight after each is its up matrix. */
     sb_id next_adapter;
+    bool is_adapter;  /* it is a down or an up matrix */
     uint32_t adapter; /* of a down matrix: its adapter's place among the model's */
 } sb_weight;
 

@@ -78,7 +78,7 @@ sb_status sb_runner_count_spare_pages(const sb_runner *runner, sb_cache_class ca
 /* ---- Steps ---- */
 
 void sb_runner_begin_step(sb_runner *runner) {
-    runner->step.rows = runner->step.outputs = runner->step.sequence_count = 0;
+    runner->step.rows = runner->step.outputs = runner->step.sequence_count = runner->step.idle_adapters = 0;
     for (size_t i = 0; i < SB_CACHE_CLASSES; i++)
         runner->step.tables[i].entries = 0;
 }

@@ -1,5 +1,6 @@
 /* A shape's commands, and the ops that have one shader each. */
 #include "backend/compute/record.h"
+#include "program/adapters.h"
 
 /* A GPU needs about this many workgroups to be busy. With fewer rows, several divide each row, though for a
  * norm each must measure all of it.
@@ -307,6 +308,8 @@ sb_status sb_cs_record(sb_cs_executable *executable, const sb_gpu_shape *shape, 
     sb_cs_copy(&pass.recorder, sb_cs_place_in(&executable->step, 0), step, sb_cs_step_bytes(shape));
     for (const sb_op *op = pass.program->ops + shape->first_op; op < pass.program->ops + shape->end_op;
          op++) {
+        if (sb_is_idle(op, shape->idle_adapters))
+            continue;
         sb_cs_barrier(&pass.recorder);
         switch (op->kind) { SB_OPS(RECORD_OP) }
     }

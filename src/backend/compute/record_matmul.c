@@ -1,5 +1,6 @@
 /* The choice among the matmul kernels. The products of one op run side by side, with no barrier between. */
 #include "backend/compute/record.h"
+#include "program/adapters.h"
 
 #include "backend/compute/driver.h"
 
@@ -70,11 +71,12 @@ static sb_cs_product describe_product(sb_cs_pass *pass, sb_id operand, const sb_
                                       const sb_cs_part *part) {
     const sb_matrix *matrix = matrix_of(pass, product);
     const uint32_t first = part->first_row;
+    const sb_id residual = sb_live_residual(pass->program, product->residual, pass->shape.idle_adapters);
     const sb_cs_product described = {
         .matrix = part->place.address,
         .operand = sb_cs_buffer_place(pass->executable, operand).address,
         .bias = product->bias ? sb_cs_weight_address(pass, product->bias) + first * sizeof(float) : 0,
-        .residual = from_column(sb_cs_rows_of(pass, product->residual), first),
+        .residual = from_column(sb_cs_rows_of(pass, residual), first),
         .result = from_column(sb_cs_rows_of(pass, product->output), first),
         .rows = sb_cs_live_rows(pass, product->output),
         .columns = SB_MIN(part->rows, sb_cs_width_of(pass, product->output) - first),

@@ -35,8 +35,10 @@ static void close_device(sb_device *device) {
     free(cpu);
 }
 
+/* Past a down matrix's only strip, prefetching then finds its up matrix. */
 static size_t matrix_bytes(const sb_panels *panels) {
-    return SB_ROUND_UP(sb_scales_offset(panels, panels->count), MATRIX_ALIGNMENT);
+    const bool has_one_strip = panels->is_thin && 2 * panels->rows <= panels->form.rows;
+    return SB_ROUND_UP(sb_scales_offset(panels, panels->count) / (has_one_strip ? 2 : 1), MATRIX_ALIGNMENT);
 }
 
 typedef struct packing {
@@ -75,7 +77,7 @@ static sb_status load(sb_device *device, const sb_weights *weights, void **handl
         const sb_weight *weight = sb_weight_of(weights, id);
         if (weight->values || !weight->multiplied)
             continue;
-        SB_TRY(sb_panels_describe(&weight->matrix, loaded->device->kernels->panel_form, &loaded->matrices[id],
+        SB_TRY(sb_panels_describe(&weight->matrix, weight->is_adapter, loaded->device->kernels->panel_form, &loaded->matrices[id],
                                   error));
         loaded->bytes += matrix_bytes(&loaded->matrices[id]);
     }

@@ -29,6 +29,7 @@ typedef struct sb_quantize_task {
     sb_operand operand;
     bool remainder;
     void *output;           /* the whole operand */
+    void *wide_copy;        /* optional: beside a narrow operand without copies, a wide one for the same row */
     const uint32_t *tokens; /* its places in the operand, which are several if it goes to several experts */
     uint32_t copies;
     size_t step_tokens;
@@ -54,6 +55,7 @@ typedef struct sb_product_task {
     const float *bias;
     sb_activation activation;
     sb_rows residual;
+    bool adds_first; /* the activation follows the residual */
     sb_rows output;
     const uint32_t *output_rows; /* optional: by token */
     size_t first_row;            /* of the matrix, that gives the output's first column */
@@ -194,11 +196,16 @@ typedef struct sb_kernels {
     size_t (*block_bytes)(uint32_t head_width);
     sb_probe_fault (*probe)(void);
     void (*quantize)(const sb_quantize_task *task);
+
+    /* Quantizes up to SB_BATCH_GROUPS rows of one wide group, with no norm, column scales or copies. The task is the
+     * first's, and the others follow at these strides. */
+    void (*quantize_short)(const sb_quantize_task *task, uint32_t rows, size_t stride, size_t gate_stride);
     void (*normalize)(const sb_quantize_task *task, const float *residual, float *output); /* not encoded */
     void (*mix)(const sb_mix_task *task);
     void (*activate)(sb_activation activation, const float *values, const float *residual, uint32_t width,
                      float *output);
     sb_multiplier multiplier;
+    void (*multiply_thin)(const sb_product_task *task, sb_range panels, sb_range tokens); /* within its limits */
     void (*convolve)(const sb_conv_task *task, sb_range panels, sb_range tokens);
     void (*depthwise)(const sb_depthwise_task *task, uint32_t row);
     void (*sum_chunk)(const sb_group_norm_task *task, sb_range pixels, bool squares, float *sums);

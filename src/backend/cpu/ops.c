@@ -6,6 +6,10 @@
 /* A repacked table's file pages are evicted again after this many rows have been gathered from them. */
 #define ROWS_PER_EVICTION 16
 
+/* The weights push the ops out of the caches, and most ops use only the start of their struct. */
+#define OPS_AHEAD 24
+#define OP_HEAD_BYTES 192
+
 typedef struct gather_job {
     const op_run *run;
     const sb_matrix *table;
@@ -49,7 +53,10 @@ static void quantize_rows(const void *context, uint32_t first, uint32_t end) {
     const sb_quantize_op *op = &run->op->quantize;
     const sb_buffer *output = sb_buffer_of(program, op->output);
     const uint32_t copies = sb_row_copies(program, op);
+    const bool is_short = run->op->adapters && output->width <= SB_WIDE_GROUP && !op->input.norm.kind && !op->input.outputs_only;
     for (uint32_t row = first; row < end; row++) {
+        if (is_idle_row(run, op->output, row))
+            continue;
         const uint32_t source = op->input.outputs_only ? run->step->output_rows[row] : row;
         const sb_quantize_task task = {
             .values = sb_row_at(rows_of(run, op->input.rows), source),
@@ -64,9 +71,16 @@ static void quantize_rows(const void *context, uint32_t first, uint32_t end) {
             .remainder = op->remainder,
             .output = sb_host_buffer(&run->executable->memory, op->output),
             .tokens = op->input.routes ? run->executable->order->tokens + (size_t)row * copies : &row,
+            .wide_copy = run->wide_copy ? sb_host_buffer(&run->executable->memory, run->wide_copy) : NULL,
             .copies = copies,
             .step_tokens = live_rows(run, op->output)};
-        run->kernels->quantize(&task);
+        if (!is_short) {
+            run->kernels->quantize(&task);
+            continue;
+        }
+        const uint32_t rows = SB_MIN(SB_BATCH_GROUPS, end - row);
+        run->kernels->quantize_short(&task, rows, rows_of(run, op->input.rows).stride, rows_of(run, op->input.gate).stride);
+        row += rows - 1;
     }
 }
 
@@ -187,16 +201,50 @@ static const struct {
            [SB_OP_CAUSAL_CONV] = {.whole = sb_cpu_causal_conv},
            [SB_OP_INDEX] = {.whole = sb_cpu_index}};
 
+static void run_op(const sb_cpu_executable *executable, const sb_op *op, const sb_step *step) {
+    if (sb_is_idle(op, step->idle_adapters))
+        return;
+    const op_run run = run_of(executable, op, step);
+    if (ops[op->kind].whole)
+        ops[op->kind].whole(&run);
+    else
+        parallel_for(&run, live_rows(&run, sb_op_uses(op).writes[0]), ops[op->kind].by_rows, &run);
+}
+
+/* The up matrices wait for the model's own, so that their results never leave the cache. */
+static void run_adapted(const sb_cpu_executable *executable, const sb_adapted_ops *adapted, const sb_step *step) {
+    const sb_quantize_op *own = &adapted->own->quantize;
+    if (sb_is_idle(adapted->first, step->idle_adapters) || own->input.outputs_only || own->column_scales ||
+        sb_buffer_of(executable->program, own->output)->operand == SB_OPERAND_WIDE) {
+        run_op(executable, adapted->first, step);
+        run_op(executable, adapted->own, step);
+    } else {
+        op_run both = run_of(executable, adapted->own, step);
+        both.wide_copy = adapted->first->quantize.output;
+        quantize(&both);
+    }
+    for (const sb_op *op = adapted->first + 1; op < adapted->own; op++)
+        if (!sb_is_up(executable->program, op))
+            run_op(executable, op, step);
+    const op_run run = run_of(executable, adapted->own + 1, step);
+    sb_cpu_adapted_matmul(&run, adapted->products);
+}
+
 sb_status sb_cpu_run(void *handle, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
     (void)error;
     const sb_cpu_executable *executable = handle;
-    for (size_t i = first_op; i < end_op; i++) {
-        const sb_op *op = &executable->program->ops[i];
-        const op_run run = {executable, executable->device->kernels, op, step};
-        if (ops[op->kind].whole)
-            ops[op->kind].whole(&run);
-        else
-            parallel_for(&run, live_rows(&run, sb_op_uses(op).writes[0]), ops[op->kind].by_rows, &run);
+    const sb_program *program = executable->program;
+    for (size_t i = first_op, fetched = first_op; i < end_op;) {
+        for (; fetched < SB_MIN(i + OPS_AHEAD, end_op); fetched++)
+            for (size_t offset = 0; offset < OP_HEAD_BYTES; offset += 64)
+                __builtin_prefetch((const char *)&program->ops[fetched] + offset);
+        sb_adapted_ops adapted;
+        if (sb_find_adapted_ops(program, i, end_op, step->idle_adapters, &adapted)) {
+            run_adapted(executable, &adapted, step);
+            i = (size_t)(adapted.end - program->ops);
+        } else {
+            run_op(executable, &program->ops[i++], step);
+        }
     }
     return SAMEBITS_OK;
 }

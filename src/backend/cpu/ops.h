@@ -4,6 +4,7 @@
 
 #include "backend/cpu/kernels.h"
 #include "base/os/team.h"
+#include "program/adapters.h"
 #include "program/host_memory.h"
 
 typedef struct sb_cpu_device {
@@ -52,7 +53,16 @@ typedef struct op_run {
     const sb_kernels *kernels;
     const sb_op *op;
     const sb_step *step;
+    bool is_partly_idle; /* the op serves adapters that some of the sequences do not use */
+    sb_id wide_copy;     /* of a quantize op: an operand that gets the same rows */
 } op_run;
+
+static inline op_run run_of(const sb_cpu_executable *executable, const sb_op *op, const sb_step *step) {
+    op_run run = {executable, executable->device->kernels, op, .step = step};
+    for (uint32_t i = 0; op->adapters && i < step->sequence_count; i++)
+        run.is_partly_idle |= sb_is_idle(op, step->sequences[i].idle_adapters);
+    return run;
+}
 
 static inline sb_rows rows_of(const op_run *run, sb_id buffer) {
     if (!buffer)
@@ -77,6 +87,15 @@ static inline uint32_t live_rows(const op_run *run, sb_id buffer) {
     return sb_live_rows(run->step, sb_buffer_of(run->executable->program, buffer));
 }
 
+/* Whether the op serves only adapters that this row of a buffer does not use. */
+static inline bool is_idle_row(const op_run *run, sb_id buffer, uint32_t row) {
+    const sb_step *step = run->step;
+    if (!run->is_partly_idle)
+        return false;
+    const bool is_output = sb_buffer_of(run->executable->program, buffer)->domain == SB_OUTPUTS;
+    return sb_is_idle(run->op, sb_sequence_of(step, is_output ? step->output_rows[row] : row)->idle_adapters);
+}
+
 static inline sb_range piece_of(uint32_t index, uint32_t size, uint32_t total) {
     return (sb_range){index * size, SB_MIN((index + 1) * size, total)};
 }
@@ -87,6 +106,7 @@ static inline void parallel_for(const op_run *run, uint32_t items, sb_team_work 
 
 sb_product_task sb_cpu_product_task(const op_run *run, sb_id operand, const sb_product *product);
 void sb_cpu_matmul(const op_run *run);
+void sb_cpu_adapted_matmul(const op_run *run, const sb_adapted_product *adapted); /* one for each product */
 void sb_cpu_attention(const op_run *run);
 void sb_cpu_relative(const op_run *run);
 void sb_cpu_delta(const op_run *run);

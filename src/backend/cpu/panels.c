@@ -189,10 +189,25 @@ static void pack_wide_row(const sb_panels *panels, const sb_matrix *matrix, uint
     }
 }
 
+static void pack_thin_row(const sb_panels *panels, const sb_matrix *matrix, uint32_t row) {
+    const size_t lanes = panels->form.rows / 2;
+    cursor at = {panels->data + row / lanes * (panels->scale_bytes / 2), row % lanes, lanes};
+    for (uint32_t first = 0; first < matrix->columns; first += SB_WIDE_GROUP) {
+        const uint32_t count = SB_MIN(SB_WIDE_GROUP, matrix->columns - first);
+        int16_t codes[SB_WIDE_GROUP];
+        float scale;
+        encode_columns(panels, matrix, row, first, count, codes, &scale);
+        put(&at, codes, SB_ROUND_UP(count, SB_THIN_RUN) / 2, 2 * sizeof *codes);
+        put(&at, &scale, 1, sizeof scale);
+    }
+}
+
 static void pack_row(const sb_panels *panels, const sb_matrix *matrix, uint32_t row) {
     cursor scales = {panels->data + sb_scales_offset(panels, row / panels->form.rows),
                      row % panels->form.rows, panels->form.rows};
-    if (SB_HAS(panels->layout, SB_WIDE_GROUPS))
+    if (panels->is_thin)
+        pack_thin_row(panels, matrix, row);
+    else if (SB_HAS(panels->layout, SB_WIDE_GROUPS))
         pack_wide_row(panels, matrix, row, &scales);
     else
         pack_integer_row(panels, matrix, row, &scales);
@@ -216,7 +231,7 @@ static uint32_t index_of(sb_layout layout) {
     return index;
 }
 
-sb_status sb_panels_describe(const sb_matrix *matrix, sb_panel_form form, sb_panels *panels,
+sb_status sb_panels_describe(const sb_matrix *matrix, bool is_adapter, sb_panel_form form, sb_panels *panels,
                              sb_error *error) {
     SB_TRY(sb_require_layout(matrix->encoding, SB_CPU_PROPERTIES, "cpu", error));
     panels->layout = matrix->encoding->layout;
@@ -226,6 +241,14 @@ sb_status sb_panels_describe(const sb_matrix *matrix, sb_panel_form form, sb_pan
     panels->blocks = SB_DIVIDE_UP(matrix->columns, SB_BLOCK);
     panels->form = form;
     panels->count = SB_DIVIDE_UP(matrix->rows, form.rows);
+    panels->columns = matrix->columns;
+    panels->is_thin = is_adapter && SB_MIN(matrix->rows, matrix->columns) <= SB_MOST_THIN;
+    if (panels->is_thin) {
+        panels->plane_bytes = 0;
+        panels->scale_bytes = form.rows * (SB_ROUND_UP(matrix->columns, SB_THIN_RUN) * sizeof(int16_t) +
+                                           SB_DIVIDE_UP(matrix->columns, SB_WIDE_GROUP) * sizeof(float));
+        return SAMEBITS_OK;
+    }
     panels->plane_bytes = SB_DIVIDE_UP((size_t)panels->count * panels->blocks, SB_PLANES) * form.rows *
                           sb_code_bytes(panels->layout);
     const size_t row_scales =

@@ -19,7 +19,10 @@
  *   bits       items of a block
  *   2 to 6     that many words, whose fields make 8 words of 4 unsigned codes
  *   8          signed codes, two or four to an item
- *   16         16 pairs of signed codes */
+ *   16         16 pairs of signed codes
+ *
+ * A LoRA adapter's matrix is thin if it has few rows or columns. It has no blocks, and in place of a panel's scales a
+ * strip for each vector's worth of rows. That has each group's pairs of codes, in whole runs, and then its float. */
 #ifndef SB_BACKEND_CPU_PANELS_H
 #define SB_BACKEND_CPU_PANELS_H
 
@@ -36,6 +39,9 @@
 #endif
 #define SB_SPAN_BLOCKS (SB_SPAN / SB_BLOCK)
 #define SB_WIDE_BLOCKS (SB_WIDE_GROUP / SB_BLOCK)
+
+#define SB_MOST_THIN 16
+#define SB_THIN_RUN 8
 
 /* At most this many wide groups are encoded together. */
 #define SB_BATCH_GROUPS 16
@@ -56,7 +62,8 @@ typedef struct sb_panels {
     sb_panel_form form;
     sb_layout layout;
     uint32_t layout_index; /* of its kernel's, in SB_LAYOUTS */
-    uint32_t rows;
+    bool is_thin;
+    uint32_t rows, columns;
     uint32_t blocks; /* in a row */
     uint32_t count;
     size_t plane_bytes;
@@ -103,7 +110,7 @@ static inline size_t sb_scales_offset(const sb_panels *panels, size_t panel) {
 }
 
 /* Fills everything but `data`. */
-sb_status sb_panels_describe(const sb_matrix *matrix, sb_panel_form form, sb_panels *panels, sb_error *error);
+sb_status sb_panels_describe(const sb_matrix *matrix, bool is_adapter, sb_panel_form form, sb_panels *panels, sb_error *error);
 
 /* Fills the zeroed panels in [first, end), and evicts their source. */
 void sb_panels_pack(const sb_panels *panels, const sb_matrix *matrix, uint32_t first, uint32_t end);

@@ -7,7 +7,7 @@ bool sb_cuda_feeds_conv(const sb_program *program, const sb_op *op) {
 
 static bool takes_every_row(const sb_op *op) {
     return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.input.routes &&
-           !op->quantize.remainder;
+           !op->quantize.remainder && !op->adapters;
 }
 
 static bool only_quantizes(const sb_op *op, sb_id rows) {
@@ -144,6 +144,8 @@ static bool launch_pair(const launcher *self, const sb_op *op) {
 size_t sb_cuda_launch_fused(const launcher *self, const sb_op *op) {
     if (ops_left(self, op) == 1)
         return 0;
+    if (op->adapters)
+        return sb_cuda_launch_adapted(self, op);
     const size_t count = sb_cuda_launch_fused_rows(self, op);
     if (count)
         return count;

@@ -3,7 +3,7 @@
 #include "backend/cuda/launcher.h"
 
 static bool is_plain_quantize(const sb_op *op) {
-    return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.remainder;
+    return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.remainder && !op->adapters;
 }
 
 bool sb_cuda_starts_pair(const sb_program *program, size_t index) {
@@ -84,13 +84,13 @@ static bool is_small_pair(const launcher *self, const sb_op *op) {
            sb_cuda_has_few_rows(self->queue, &second);
 }
 
-static void launch_matmuls_of_pair(const launcher *self, const sb_op *pair) {
-    const sb_cuda_matmul matmuls[] = {sb_cuda_matmul_of(self, &pair[1].matmul),
-                                      sb_cuda_matmul_of(self, &pair[3].matmul)};
+void sb_cuda_launch_matmul_pair(const launcher *self, const sb_matmul_op *first, const sb_matmul_op *second) {
+    const sb_matmul_op *const ops[] = {first, second};
+    const sb_cuda_matmul matmuls[] = {sb_cuda_matmul_of(self, first), sb_cuda_matmul_of(self, second)};
     sb_cuda_launch_few_rows(self->queue, matmuls, 2);
-    for (const sb_op *op = pair + 1; op < pair + 4; op += 2)
-        for (uint32_t i = 0; i < op->matmul.count; i++)
-            sb_cuda_finish_product(self, &op->matmul.products[i]);
+    for (size_t which = 0; which < SB_COUNT(ops); which++)
+        for (uint32_t i = 0; i < ops[which]->count; i++)
+            sb_cuda_finish_product(self, &ops[which]->products[i]);
 }
 
 static bool reads_alike(const sb_input *one, const sb_input *other) {
@@ -147,7 +147,7 @@ static size_t launch_chain(const launcher *self, const sb_op *first) {
     }
     sb_cuda_launch_row_chain(self->queue, &chain);
     if (chain.quantize_count == 2)
-        launch_matmuls_of_pair(self, op);
+        sb_cuda_launch_matmul_pair(self, &op[1].matmul, &op[3].matmul);
     return (size_t)(op - first) + (chain.quantize_count == 2 ? 4 : 1);
 }
 
@@ -157,7 +157,7 @@ size_t sb_cuda_launch_fused_rows(const launcher *self, const sb_op *op) {
     if (is_small_pair(self, op)) {
         const sb_cuda_quantize both[] = {sb_cuda_quantize_of(self, op), sb_cuda_quantize_of(self, op + 2)};
         sb_cuda_launch_two_quantizes(self->queue, both);
-        launch_matmuls_of_pair(self, op);
+        sb_cuda_launch_matmul_pair(self, &op[1].matmul, &op[3].matmul);
         return 4;
     }
     if (!quantizes_next(self->program, index_of(self, op)))

@@ -1,5 +1,6 @@
 /* Turns each op's ids into addresses, and launches its kernels. */
 #include "backend/cuda/launcher.h"
+#include "program/adapters.h"
 
 static uint32_t operand_rows(const launcher *self, sb_id id) {
     return sb_padded_rows(buffer_of(self, id), live_rows(self, id));
@@ -167,7 +168,7 @@ static bool is_fused(const launcher *self, const sb_product *product) {
 }
 
 sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product) {
-    const sb_id residual = is_fused(self, product) ? product->residual : SB_NONE;
+    const sb_id residual = is_fused(self, product) ? sb_live_residual(self->program, product->residual, self->shape.idle_adapters) : SB_NONE;
     sb_cuda_product found = {.matrix = self->weights[product->matrix].matrix,
                              .bias = self->weights[product->bias].vector,
                              .activation = is_fused(self, product) ? product->activation : SB_IDENTITY,
@@ -207,6 +208,8 @@ sb_cuda_matmul sb_cuda_matmul_of(const launcher *self, const sb_matmul_op *op) {
     if (matmul.order.task_tokens) {
         const uint32_t choices = live_rows(self, op->operand);
         matmul.likely_tasks = SB_MIN(choices, operand->experts + choices / matmul.order.task_tokens);
+        if (operand->choices == operand->experts)
+            matmul.likely_tasks = operand->experts * SB_DIVIDE_UP(self->shape.rows, matmul.order.task_tokens);
         matmul.knows_tasks = self->shape.rows == 1;
         matmul.order_settled = follows_routed_matmul(self, op);
     }
@@ -225,7 +228,7 @@ static void launch_matmul(const sb_cuda_queue *queue, const sb_cuda_matmul *matm
         sb_cuda_launch_hopper(queue, matmul);
 }
 
-static void sb_cuda_matmul_op(const launcher *self, const sb_matmul_op *op) {
+void sb_cuda_matmul_op(const launcher *self, const sb_matmul_op *op) {
     const sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
     launch_matmul(self->queue, &matmul);
     for (uint32_t i = 0; i < op->count; i++)
@@ -311,7 +314,7 @@ cudaError_t sb_cuda_launch_ops(const sb_cuda_executable *executable, const sb_st
         const size_t fused = sb_cuda_launch_fused(&self, op);
         if (fused)
             index += fused - 1;
-        else
+        else if (!sb_is_idle(op, shape->idle_adapters))
             switch (op->kind) { SB_OPS(LAUNCH_OP) }
     }
     return cudaGetLastError();

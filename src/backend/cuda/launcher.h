@@ -73,11 +73,18 @@ bool sb_cuda_starts_pair(const sb_program *program, size_t index);
 bool sb_cuda_fuses_rows(const sb_program *program, size_t index);
 size_t sb_cuda_launch_fused_rows(const launcher *self, const sb_op *op);
 
+/* The second matmul needs nothing of the first, and both have few rows. */
+void sb_cuda_launch_matmul_pair(const launcher *self, const sb_matmul_op *first, const sb_matmul_op *second);
+
+/* This is sb_cuda_launch_fused for the ops of LoRA adapters, which take part in no other fusion. */
+size_t sb_cuda_launch_adapted(const launcher *self, const sb_op *op);
+
 /* If the kernels lack a product's activation, sb_cuda_finish_product applies it and adds the residual. */
 sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product);
 void sb_cuda_finish_product(const launcher *self, const sb_product *product);
 
 void sb_cuda_gather_ops(const launcher *self, const sb_op *ops, uint32_t count);
+void sb_cuda_matmul_op(const launcher *self, const sb_matmul_op *op);
 void sb_cuda_attention_op(const launcher *self, const sb_attention_op *op);
 void sb_cuda_relative_op(const launcher *self, const sb_relative_op *op);
 void sb_cuda_delta_op(const launcher *self, const sb_delta_op *op);

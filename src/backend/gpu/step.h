@@ -18,6 +18,7 @@ enum {
 typedef struct sb_gpu_shape {
     uint32_t first_op, end_op, needs;
     uint32_t rows, outputs, runs;
+    sb_adapter_set idle_adapters;
 
     /* A back end sets those that its launches depend on, rounded so that they seldom change. */
     uint32_t page_entries;

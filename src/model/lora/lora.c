@@ -134,6 +134,7 @@ static sb_status add_zeros(const attacher *self, uint32_t rows, uint32_t columns
     sb_weight *weight = &weights->items[id - 1];
     SB_TRY_MEMORY(*values = weight->owned = sb_allocate(rows, matrix.row_stride, self->error));
     weight->matrix.data = weight->owned;
+    weight->is_adapter = true;
     return SAMEBITS_OK;
 }
 
@@ -146,7 +147,6 @@ static void link_adapter(const attacher *self, sb_id matrix, sb_id down) {
            strcmp(loras->items[items[*link - 1].adapter].hash.hex, loras->items[loras->count].hash.hex) <= 0)
         link = &items[*link - 1].next_adapter;
     items[down - 1].adapter = (uint32_t)loras->count;
-    items[down - 1].layer = items[down].layer = items[matrix - 1].layer;
     items[down - 1].layer = items[down].layer = items[matrix - 1].layer; /* so that they share a device */
     items[down - 1].next_adapter = *link;
     *link = down;

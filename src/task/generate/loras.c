@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+_Static_assert(SAMEBITS_MOST_LORAS <= SB_MOST_ADAPTERS, "each adapter needs a bit");
+
 sb_status sb_lora_scales_open(sb_lora_scales *self, const sb_loras *loras, sb_builder *builder) {
     if (!loras->count)
         return SAMEBITS_OK;
@@ -59,7 +61,23 @@ static bool note_scales(const sb_session *session, size_t adapter, float *writte
     return differ;
 }
 
+/* A dump shows every op's results, so none is left out of it. */
+static void note_idle_adapters(sb_session *session) {
+    sb_runner *runner = &session->runner;
+    if (!session->model->loras.count || session->options.trace)
+        return;
+    runner->step.idle_adapters = UINT32_MAX;
+    const sb_chunk *chunk = session->batch.chunks;
+    for (sb_step_sequence *each = runner->sequences; each < runner->sequences + runner->step.sequence_count; each++) {
+        chunk += each->first_row == chunk->end_row;
+        for (size_t i = 0; i < session->model->loras.count; i++)
+            each->idle_adapters |= chunk->sequence->lora_scales[i] == 0 ? 1U << i : 0;
+        runner->step.idle_adapters &= each->idle_adapters;
+    }
+}
+
 sb_status sb_write_lora_scales(sb_session *session, sb_error *error) {
+    note_idle_adapters(session);
     const sb_lora_scales *self = &session->lora_scales;
     const sb_runner *runner = &session->runner;
     const size_t most_rows = runner->program.limits.rows;

@@ -36,7 +36,9 @@ SB_SPECIALISED sb_floats biased(sb_floats sum, const float *bias, size_t vector)
  * rows. Each stage flushes what it reads. */
 static void finish_products(const sb_product_task *shared, sb_range panels, sb_range tokens,
                             sb_floats *sums) {
-    const sb_product_task task = *shared;
+    sb_product_task task = *shared;
+    const float *addends = task.adds_first && task.activation ? task.residual.first : NULL;
+    task.residual.first = addends ? NULL : task.residual.first;
     if (SB_SCALES_ROWS(task.matrix->layout))
         scale_rows(task.matrix, panels, tokens.end - tokens.first, sums);
     const size_t first = panels.first * PANEL_ROWS, column = first - task.first_row;
@@ -50,6 +52,8 @@ static void finish_products(const sb_product_task *shared, sb_range panels, sb_r
         if (task.activation) {
             for (size_t i = 0; i < count; i++)
                 activated[i] = biased(sums[i / 2 * panel_stride + i % 2], bias, i);
+            for (size_t i = 0; addends && i < count; i++)
+                activated[i] = sb_v_flush(activated[i]) + sb_v_load(addends + token * task.residual.stride + first + i * SB_LANES);
             activate(task.activation, count, activated);
         }
         const size_t ahead = SB_MIN(token + TOKENS_AHEAD, tokens.end - 1);

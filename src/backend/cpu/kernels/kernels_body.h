@@ -26,6 +26,7 @@
 #include "backend/cpu/kernels/epilogue_body.h"
 
 #include "backend/cpu/kernels/matmul_body.h"
+#include "backend/cpu/kernels/thin_body.h"
 
 #include "backend/cpu/kernels/encode_body.h"
 
@@ -63,10 +64,12 @@ const sb_kernels KERNELS = {
     .block_bytes = block_bytes,
     .probe = probe,
     .quantize = quantize,
+    .quantize_short = quantize_short,
     .normalize = normalize,
     .mix = mix,
     .activate = activate_row,
     .multiplier = {SB_TILE_TOKENS, TASK_TOKENS, TASK_PANELS, multiply},
+    .multiply_thin = multiply_thin,
     .convolve = convolve,
     .depthwise = depthwise,
     .sum_chunk = sum_chunk,

@@ -126,15 +126,20 @@ static void quantize_narrow(const sb_quantize_task *task, row_moments moments) {
 /* A span's second group is left as it was if it lies past the width, where nothing reads it. */
 static void quantize_wide(const sb_quantize_task *task, row_moments moments) {
     const size_t count = SB_WIDE_GROUP / SB_LANES, total = SB_DIVIDE_UP(task->width, SB_WIDE_GROUP);
+    wide_span *output = task->wide_copy ? task->wide_copy : task->output;
     for (size_t first = 0; first < total; first += SB_BATCH_GROUPS) {
         const size_t groups = SB_MIN(SB_BATCH_GROUPS, total - first);
         sb_floats values[BATCH_VECTORS];
-        for (size_t i = 0; i < groups; i += 2)
+        for (size_t i = 0; i < groups; i += 2) {
             prepare_span(task, moments, (first + i) * SB_WIDE_GROUP, values + i * count);
+            if (task->wide_copy)
+                encode_narrow_span(task->operand, values + i * count,
+                                   (narrow_span *)task->output + (first + i) / 2 * task->step_tokens + task->tokens[0]);
+        }
         group_scales found;
         find_wide_scales(values, groups, count, &found);
         for (size_t i = 0; i < groups; i++) {
-            wide_span *spans = (wide_span *)task->output + (first + i) / 2 * task->step_tokens;
+            wide_span *spans = output + (first + i) / 2 * task->step_tokens;
             for (size_t copy = 0; copy < task->copies; copy++) {
                 wide_span *span = spans + task->tokens[copy];
                 write_codes(values + i * count, count, found.inverses[i], true,
@@ -147,7 +152,25 @@ static void quantize_wide(const sb_quantize_task *task, row_moments moments) {
 
 static void quantize(const sb_quantize_task *task) {
     const row_moments moments = task->norm == SB_NORM_NONE ? (row_moments){0} : measure_row(task);
-    (task->operand == SB_OPERAND_WIDE ? quantize_wide : quantize_narrow)(task, moments);
+    (task->operand == SB_OPERAND_WIDE || task->wide_copy ? quantize_wide : quantize_narrow)(task, moments);
+}
+
+static void quantize_short(const sb_quantize_task *task, uint32_t rows, size_t stride, size_t gate_stride) {
+    const size_t count = SB_ROUND_UP(task->width, SB_BLOCK) / SB_LANES;
+    sb_floats values[BATCH_VECTORS];
+    size_t filled = 0, row = 0, column = 0;
+    do {
+        const sb_floats gate = task->gate ? sb_v_load(task->gate + row * gate_stride + column) : sb_v_splat(1.0f);
+        values[filled++] = within_row(sb_v_load(task->values + row * stride + column) * gate, column, task->width);
+        column = column + SB_LANES < count * SB_LANES ? column + SB_LANES : 0;
+    } while ((row += column == 0) < rows);
+    group_scales found;
+    find_wide_scales(values, rows, count, &found);
+    wide_span *span = (wide_span *)task->output + task->tokens[0];
+    for (row = 0; row < rows; row++, span++) {
+        write_codes(values + row * count, count, found.inverses[row], true, span->codes);
+        span->scales[0] = found.scales[row];
+    }
 }
 
 SB_SPECIALISED void store_sum(sb_floats values, const float *residual, size_t column, size_t width,
