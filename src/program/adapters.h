@@ -1,5 +1,5 @@
-/* Helps a back end with the ops of LoRA adapters: to leave out those that a step does not use, which would add only
- * zeros, and to run the others together with the product that they adapt. Neither changes a bit. */
+/* Helps a back end with the ops of LoRA adapters: to leave out those that a step does not use, which would
+ * add only zeros, and to run the others together with the product that they adapt. Neither changes a bit. */
 #ifndef SB_PROGRAM_ADAPTERS_H
 #define SB_PROGRAM_ADAPTERS_H
 
@@ -28,8 +28,8 @@ typedef struct sb_adapted_product {
     sb_activation activation;
 } sb_adapted_product;
 
-/* The first op quantizes the input of all down matrices. The adapters' other ops follow, and then the model's own
- * quantize op and matmul, and perhaps an activation that waited for their sum. */
+/* The first op quantizes the input of all down matrices. The adapters' other ops follow, and then the model's
+ * own quantize op and matmul, and perhaps an activation that waited for their sum. */
 typedef struct sb_adapted_ops {
     const sb_op *first, *own, *end;
     sb_adapted_product products[SB_MAX_PRODUCTS];

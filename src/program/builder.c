@@ -279,7 +279,8 @@ static uint32_t adapter_of(const sb_builder *builder, sb_id down) {
 /* The up matrix's result becomes the product's residual. */
 static void add_up(sb_builder *builder, sb_product down, bool outputs_only, sb_product *product) {
     const uint32_t adapter = adapter_of(builder, down.matrix);
-    const sb_input hidden = {down.output, builder->adapter_scales ? builder->adapter_scales[adapter] : SB_NONE,
+    const sb_input hidden = {down.output,
+                             builder->adapter_scales ? builder->adapter_scales[adapter] : SB_NONE,
                              .outputs_only = outputs_only};
     sb_product up = {.matrix = down.matrix + 1, .residual = product->residual};
     builder->adapters = 1U << adapter;

@@ -433,7 +433,7 @@ typedef uint32_t sb_adapter_set;
 typedef struct sb_op {
     sb_op_kind kind;
     sb_adapter_set adapters; /* if set, the op serves only these */
-    uint32_t layer; /* as its label counts it, or SB_NO_LAYER */
+    uint32_t layer;          /* as its label counts it, or SB_NO_LAYER */
     char label[48];
     union {
         SB_OPS(SB_OP_MEMBER)

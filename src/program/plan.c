@@ -62,7 +62,8 @@ static void hold_until(size_t *last_reader, sb_id id, size_t op) {
 static void find_last_readers(const sb_program *program, sb_fuses_next fuses_next, size_t *last_reader) {
     for (size_t op = program->op_count, last_fused = op - 1; op--;) {
         const sb_uses uses = sb_op_uses(&program->ops[op]);
-        last_fused = sb_adapted_ops_go_on(program, op) || (fuses_next && fuses_next(program, op)) ? last_fused : op;
+        last_fused =
+            sb_adapted_ops_go_on(program, op) || (fuses_next && fuses_next(program, op)) ? last_fused : op;
         for (size_t i = 0; i < SB_COUNT(uses.reads); i++)
             hold_until(last_reader, sb_owner_of(program, uses.reads[i]), last_fused);
         for (size_t i = 0; i < SB_COUNT(uses.writes); i++)
@@ -96,9 +97,10 @@ static void place_buffers(const sb_program *program, sb_operand_bytes operand_by
             if (!id || sb_buffer_of(program, id)->kept)
                 continue;
             const sb_id addend = sb_buffer_of(program, id)->addend;
-            offsets[id] = addend && sb_buffer_of(program, addend)->adapter && !sb_buffer_of(program, addend)->kept
-                              ? offsets[addend]
-                              : take_first_gap(space, buffer_bytes(program, id, operand_bytes), last_reader[id]);
+            offsets[id] =
+                addend && sb_buffer_of(program, addend)->adapter && !sb_buffer_of(program, addend)->kept
+                    ? offsets[addend]
+                    : take_first_gap(space, buffer_bytes(program, id, operand_bytes), last_reader[id]);
         }
     }
     for (sb_id id = 1; id <= program->buffer_count; id++)

@@ -28,7 +28,8 @@ typedef struct sb_buffer {
     sb_id owner;
     uint32_t offset;
 
-    /* If set, it is this adapter's result plus the optional addend. A chain of such sums shares its memory. */
+    /* If set, it is this adapter's result plus the optional addend. A chain of such sums shares its memory.
+     */
     sb_adapter_set adapter;
     sb_id addend;
 } sb_buffer;

@@ -77,8 +77,8 @@ static sb_status load(sb_device *device, const sb_weights *weights, void **handl
         const sb_weight *weight = sb_weight_of(weights, id);
         if (weight->values || !weight->multiplied)
             continue;
-        SB_TRY(sb_panels_describe(&weight->matrix, weight->is_adapter, loaded->device->kernels->panel_form, &loaded->matrices[id],
-                                  error));
+        SB_TRY(sb_panels_describe(&weight->matrix, weight->is_adapter, loaded->device->kernels->panel_form,
+                                  &loaded->matrices[id], error));
         loaded->bytes += matrix_bytes(&loaded->matrices[id]);
     }
     SB_TRY_MEMORY(loaded->memory = sb_allocate_pages(loaded->bytes, SB_PAGES_DENSE, error));

@@ -28,8 +28,8 @@ typedef struct sb_quantize_task {
     const float *column_scales;
     sb_operand operand;
     bool remainder;
-    void *output;           /* the whole operand */
-    void *wide_copy;        /* optional: beside a narrow operand without copies, a wide one for the same row */
+    void *output;    /* the whole operand */
+    void *wide_copy; /* optional: beside a narrow operand without copies, a wide one for the same row */
     const uint32_t *tokens; /* its places in the operand, which are several if it goes to several experts */
     uint32_t copies;
     size_t step_tokens;
@@ -197,15 +197,16 @@ typedef struct sb_kernels {
     sb_probe_fault (*probe)(void);
     void (*quantize)(const sb_quantize_task *task);
 
-    /* Quantizes up to SB_BATCH_GROUPS rows of one wide group, with no norm, column scales or copies. The task is the
-     * first's, and the others follow at these strides. */
+    /* Quantizes up to SB_BATCH_GROUPS rows of one wide group, with no norm, column scales or copies. The task
+     * is the first's, and the others follow at these strides. */
     void (*quantize_short)(const sb_quantize_task *task, uint32_t rows, size_t stride, size_t gate_stride);
     void (*normalize)(const sb_quantize_task *task, const float *residual, float *output); /* not encoded */
     void (*mix)(const sb_mix_task *task);
     void (*activate)(sb_activation activation, const float *values, const float *residual, uint32_t width,
                      float *output);
     sb_multiplier multiplier;
-    void (*multiply_thin)(const sb_product_task *task, sb_range panels, sb_range tokens); /* within its limits */
+    void (*multiply_thin)(const sb_product_task *task, sb_range panels,
+                          sb_range tokens); /* within its limits */
     void (*convolve)(const sb_conv_task *task, sb_range panels, sb_range tokens);
     void (*depthwise)(const sb_depthwise_task *task, uint32_t row);
     void (*sum_chunk)(const sb_group_norm_task *task, sb_range pixels, bool squares, float *sums);

@@ -47,8 +47,10 @@ static void multiply_run(const matmul_job *job, uint32_t product, sb_range panel
 
 static void pass_residual(const sb_product_task *task, sb_range panels, sb_range tokens) {
     const size_t first = (size_t)panels.first * task->matrix->form.rows;
-    const size_t bytes = (SB_MIN(panels.end * task->matrix->form.rows, task->matrix->rows) - first) * sizeof(float);
-    for (uint32_t token = tokens.first; token < tokens.end && task->residual.first != task->output.first; token++) {
+    const size_t bytes =
+        (SB_MIN(panels.end * task->matrix->form.rows, task->matrix->rows) - first) * sizeof(float);
+    for (uint32_t token = tokens.first; token < tokens.end && task->residual.first != task->output.first;
+         token++) {
         if (task->residual.first)
             memcpy(sb_row_at(task->output, token) + first, sb_row_at(task->residual, token) + first, bytes);
         else
@@ -57,7 +59,8 @@ static void pass_residual(const sb_product_task *task, sb_range panels, sb_range
 }
 
 /* An adapter's matrix takes only the runs of tokens that use it. */
-static void multiply_adapter(const op_run *run, const sb_product_task *task, sb_range panels, sb_range tokens) {
+static void multiply_adapter(const op_run *run, const sb_product_task *task, sb_range panels,
+                             sb_range tokens) {
     const sb_id operand = run->op->matmul.operand;
     const sb_kernels *kernels = run->kernels;
     for (sb_range alike = {0, tokens.first}; alike.end < tokens.end;) {
@@ -69,7 +72,8 @@ static void multiply_adapter(const op_run *run, const sb_product_task *task, sb_
         if (is_idle)
             pass_residual(task, panels, alike);
         else
-            (task->matrix->is_thin ? kernels->multiply_thin : kernels->multiplier.multiply)(task, panels, alike);
+            (task->matrix->is_thin ? kernels->multiply_thin : kernels->multiplier.multiply)(task, panels,
+                                                                                            alike);
     }
 }
 
@@ -109,15 +113,19 @@ sb_product_task sb_cpu_product_task(const op_run *run, sb_id operand, const sb_p
                              .step_tokens = live_rows(run, operand),
                              .bias = vector_of(run, product->bias),
                              .activation = product->activation,
-                             .residual = rows_of(run, sb_live_residual(run->executable->program, product->residual, run->step->idle_adapters)),
+                             .residual =
+                                 rows_of(run, sb_live_residual(run->executable->program, product->residual,
+                                                               run->step->idle_adapters)),
                              .output = rows_of(run, product->output)};
 }
 
-static void add_ups(const op_run *run, const sb_adapted_product *adapted, product_ups *ups, sb_product_task *own) {
+static void add_ups(const op_run *run, const sb_adapted_product *adapted, product_ups *ups,
+                    sb_product_task *own) {
     ups->count = adapted->up_count;
     for (uint32_t i = 0; i < ups->count; i++) {
         const sb_matmul_op *up = &adapted->ups[i]->matmul;
-        const sb_product product = {up->products[0].matrix, .residual = i ? adapted->output : adapted->residual,
+        const sb_product product = {up->products[0].matrix,
+                                    .residual = i ? adapted->output : adapted->residual,
                                     .output = adapted->output};
         ups->runs[i] = run_of(run->executable, adapted->ups[i], run->step);
         ups->tasks[i] = sb_cpu_product_task(run, up->operand, &product);
@@ -126,9 +134,11 @@ static void add_ups(const op_run *run, const sb_adapted_product *adapted, produc
     }
 }
 
-static void add_product(const op_run *run, const sb_adapted_product *adapted, uint32_t index, matmul_job *job) {
+static void add_product(const op_run *run, const sb_adapted_product *adapted, uint32_t index,
+                        matmul_job *job) {
     const sb_matmul_op *op = &run->op->matmul;
-    const sb_product product = adapted ? sb_without_adapters(op->products[index], &adapted[index]) : op->products[index];
+    const sb_product product =
+        adapted ? sb_without_adapters(op->products[index], &adapted[index]) : op->products[index];
     sb_product_task *task = &job->tasks[index];
     *task = sb_cpu_product_task(run, op->operand, &product);
     if (adapted)
@@ -151,7 +161,9 @@ void sb_cpu_adapted_matmul(const op_run *run, const sb_adapted_product *adapted)
     product_ups ups[SB_MAX_PRODUCTS];
     const sb_cpu_executable *executable = run->executable;
     const sb_matmul_op *op = &run->op->matmul;
-    matmul_job job = {.ups = adapted ? ups : NULL, .run = run, .vectors = &run->kernels->multiplier,
+    matmul_job job = {.ups = adapted ? ups : NULL,
+                      .run = run,
+                      .vectors = &run->kernels->multiplier,
                       .matrix_unit = suits_matrix_unit(run) ? executable->device->matrix_unit : NULL,
                       .runs = op->routes ? executable->order->runs : NULL,
                       .tokens = live_rows(run, op->operand)};

@@ -53,7 +53,8 @@ static void quantize_rows(const void *context, uint32_t first, uint32_t end) {
     const sb_quantize_op *op = &run->op->quantize;
     const sb_buffer *output = sb_buffer_of(program, op->output);
     const uint32_t copies = sb_row_copies(program, op);
-    const bool is_short = run->op->adapters && output->width <= SB_WIDE_GROUP && !op->input.norm.kind && !op->input.outputs_only;
+    const bool is_short = run->op->adapters && output->width <= SB_WIDE_GROUP && !op->input.norm.kind &&
+                          !op->input.outputs_only;
     for (uint32_t row = first; row < end; row++) {
         if (is_idle_row(run, op->output, row))
             continue;
@@ -79,7 +80,8 @@ static void quantize_rows(const void *context, uint32_t first, uint32_t end) {
             continue;
         }
         const uint32_t rows = SB_MIN(SB_BATCH_GROUPS, end - row);
-        run->kernels->quantize_short(&task, rows, rows_of(run, op->input.rows).stride, rows_of(run, op->input.gate).stride);
+        run->kernels->quantize_short(&task, rows, rows_of(run, op->input.rows).stride,
+                                     rows_of(run, op->input.gate).stride);
         row += rows - 1;
     }
 }
@@ -212,7 +214,8 @@ static void run_op(const sb_cpu_executable *executable, const sb_op *op, const s
 }
 
 /* The up matrices wait for the model's own, so that their results never leave the cache. */
-static void run_adapted(const sb_cpu_executable *executable, const sb_adapted_ops *adapted, const sb_step *step) {
+static void run_adapted(const sb_cpu_executable *executable, const sb_adapted_ops *adapted,
+                        const sb_step *step) {
     const sb_quantize_op *own = &adapted->own->quantize;
     if (sb_is_idle(adapted->first, step->idle_adapters) || own->input.outputs_only || own->column_scales ||
         sb_buffer_of(executable->program, own->output)->operand == SB_OPERAND_WIDE) {

@@ -21,8 +21,9 @@
  *   8          signed codes, two or four to an item
  *   16         16 pairs of signed codes
  *
- * A LoRA adapter's matrix is thin if it has few rows or columns. It has no blocks, and in place of a panel's scales a
- * strip for each vector's worth of rows. That has each group's pairs of codes, in whole runs, and then its float. */
+ * A LoRA adapter's matrix is thin if it has few rows or columns. It has no blocks, and in place of a panel's
+ * scales a strip for each vector's worth of rows. That has each group's pairs of codes, in whole runs, and
+ * then its float. */
 #ifndef SB_BACKEND_CPU_PANELS_H
 #define SB_BACKEND_CPU_PANELS_H
 
@@ -110,7 +111,8 @@ static inline size_t sb_scales_offset(const sb_panels *panels, size_t panel) {
 }
 
 /* Fills everything but `data`. */
-sb_status sb_panels_describe(const sb_matrix *matrix, bool is_adapter, sb_panel_form form, sb_panels *panels, sb_error *error);
+sb_status sb_panels_describe(const sb_matrix *matrix, bool is_adapter, sb_panel_form form, sb_panels *panels,
+                             sb_error *error);
 
 /* Fills the zeroed panels in [first, end), and evicts their source. */
 void sb_panels_pack(const sb_panels *panels, const sb_matrix *matrix, uint32_t first, uint32_t end);

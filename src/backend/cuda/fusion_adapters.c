@@ -1,11 +1,12 @@
-/* Runs products with LoRA adapters in another order than the program's, which takes far fewer launches. The down
- * matrices go beside the model's own, and one kernel then does all that the up matrices add. */
+/* Runs products with LoRA adapters in another order than the program's, which takes far fewer launches. The
+ * down matrices go beside the model's own, and one kernel then does all that the up matrices add. */
 #include "backend/cuda/adapters.h"
 #include "backend/cuda/launcher.h"
 #include "program/adapters.h"
 
 static bool is_live_down(const launcher *self, const sb_op *op) {
-    return op->kind == SB_OP_MATMUL && !sb_is_up(self->program, op) && !sb_is_idle(op, self->shape.idle_adapters);
+    return op->kind == SB_OP_MATMUL && !sb_is_up(self->program, op) &&
+           !sb_is_idle(op, self->shape.idle_adapters);
 }
 
 /* Returns false if the kernel cannot take the product. */
@@ -38,7 +39,8 @@ static void launch_matmuls(const launcher *self, const sb_adapted_ops *ops, cons
     const sb_op *last = NULL;
     for (const sb_op *op = ops->first; op < ops->own; op++)
         last = is_live_down(self, op) ? op : last;
-    const sb_cuda_quantize quantizes[] = {sb_cuda_quantize_of(self, ops->own), sb_cuda_quantize_of(self, ops->first)};
+    const sb_cuda_quantize quantizes[] = {sb_cuda_quantize_of(self, ops->own),
+                                          sb_cuda_quantize_of(self, ops->first)};
     const bool pairs = last && has_few_rows(self, own) && has_few_rows(self, &last->matmul);
     if (pairs)
         sb_cuda_launch_two_quantizes(self->queue, quantizes);

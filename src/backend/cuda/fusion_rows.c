@@ -3,7 +3,8 @@
 #include "backend/cuda/launcher.h"
 
 static bool is_plain_quantize(const sb_op *op) {
-    return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.remainder && !op->adapters;
+    return op->kind == SB_OP_QUANTIZE && !op->quantize.input.outputs_only && !op->quantize.remainder &&
+           !op->adapters;
 }
 
 bool sb_cuda_starts_pair(const sb_program *program, size_t index) {

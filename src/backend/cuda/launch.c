@@ -168,7 +168,9 @@ static bool is_fused(const launcher *self, const sb_product *product) {
 }
 
 sb_cuda_product sb_cuda_product_of(const launcher *self, const sb_product *product) {
-    const sb_id residual = is_fused(self, product) ? sb_live_residual(self->program, product->residual, self->shape.idle_adapters) : SB_NONE;
+    const sb_id residual = is_fused(self, product)
+                               ? sb_live_residual(self->program, product->residual, self->shape.idle_adapters)
+                               : SB_NONE;
     sb_cuda_product found = {.matrix = self->weights[product->matrix].matrix,
                              .bias = self->weights[product->bias].vector,
                              .activation = is_fused(self, product) ? product->activation : SB_IDENTITY,

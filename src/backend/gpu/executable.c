@@ -84,8 +84,13 @@ sb_gpu_shape sb_gpu_shape_of(const sb_gpu_executable *executable, const sb_step 
         needs |= executable->needs[i];
     for (uint32_t i = 0; needs & SB_GPU_ANY_CLASS && i < step->sequence_count; i++)
         runs += SB_DIVIDE_UP(step->sequences[i].rows, SB_GPU_RUN_ROWS);
-    return (sb_gpu_shape){(uint32_t)first_op, (uint32_t)end_op, needs,
-                          step->rows,         step->outputs,    .runs = runs, .idle_adapters = step->idle_adapters};
+    return (sb_gpu_shape){(uint32_t)first_op,
+                          (uint32_t)end_op,
+                          needs,
+                          step->rows,
+                          step->outputs,
+                          .runs = runs,
+                          .idle_adapters = step->idle_adapters};
 }
 
 bool sb_gpu_find_replay(sb_gpu_executable *executable, const sb_gpu_shape *shape, size_t *slot) {

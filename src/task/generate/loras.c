@@ -68,7 +68,8 @@ static void note_idle_adapters(sb_session *session) {
         return;
     runner->step.idle_adapters = UINT32_MAX;
     const sb_chunk *chunk = session->batch.chunks;
-    for (sb_step_sequence *each = runner->sequences; each < runner->sequences + runner->step.sequence_count; each++) {
+    for (sb_step_sequence *each = runner->sequences; each < runner->sequences + runner->step.sequence_count;
+         each++) {
         chunk += each->first_row == chunk->end_row;
         for (size_t i = 0; i < session->model->loras.count; i++)
             each->idle_adapters |= chunk->sequence->lora_scales[i] == 0 ? 1U << i : 0;

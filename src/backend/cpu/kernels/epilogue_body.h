@@ -53,7 +53,8 @@ static void finish_products(const sb_product_task *shared, sb_range panels, sb_r
             for (size_t i = 0; i < count; i++)
                 activated[i] = biased(sums[i / 2 * panel_stride + i % 2], bias, i);
             for (size_t i = 0; addends && i < count; i++)
-                activated[i] = sb_v_flush(activated[i]) + sb_v_load(addends + token * task.residual.stride + first + i * SB_LANES);
+                activated[i] = sb_v_flush(activated[i]) +
+                               sb_v_load(addends + token * task.residual.stride + first + i * SB_LANES);
             activate(task.activation, count, activated);
         }
         const size_t ahead = SB_MIN(token + TOKENS_AHEAD, tokens.end - 1);

@@ -134,7 +134,8 @@ static void quantize_wide(const sb_quantize_task *task, row_moments moments) {
             prepare_span(task, moments, (first + i) * SB_WIDE_GROUP, values + i * count);
             if (task->wide_copy)
                 encode_narrow_span(task->operand, values + i * count,
-                                   (narrow_span *)task->output + (first + i) / 2 * task->step_tokens + task->tokens[0]);
+                                   (narrow_span *)task->output + (first + i) / 2 * task->step_tokens +
+                                       task->tokens[0]);
         }
         group_scales found;
         find_wide_scales(values, groups, count, &found);
@@ -160,8 +161,10 @@ static void quantize_short(const sb_quantize_task *task, uint32_t rows, size_t s
     sb_floats values[BATCH_VECTORS];
     size_t filled = 0, row = 0, column = 0;
     do {
-        const sb_floats gate = task->gate ? sb_v_load(task->gate + row * gate_stride + column) : sb_v_splat(1.0f);
-        values[filled++] = within_row(sb_v_load(task->values + row * stride + column) * gate, column, task->width);
+        const sb_floats gate =
+            task->gate ? sb_v_load(task->gate + row * gate_stride + column) : sb_v_splat(1.0f);
+        values[filled++] =
+            within_row(sb_v_load(task->values + row * stride + column) * gate, column, task->width);
         column = column + SB_LANES < count * SB_LANES ? column + SB_LANES : 0;
     } while ((row += column == 0) < rows);
     group_scales found;

@@ -1,4 +1,5 @@
-/* Products with a thin matrix, whose panels have no padding to multiply (panels.h). Part of kernels_body.h. */
+/* Products with a thin matrix, whose panels have no padding to multiply (panels.h). Part of kernels_body.h.
+ */
 
 #define THIN_TOKENS ((size_t)2 * SB_TILE_TOKENS)
 #define THIN_AHEAD 4096
@@ -21,8 +22,8 @@ SB_SPECIALISED void fold_strip(const sb_product_task *task, const uint8_t *strip
                 const sb_words codes = shared_by(tokens, sb_v_load_words(strip));
                 SB_UNROLLED
                 for (size_t i = 0; i < tokens; i++)
-                    dots[i + step % chains] =
-                        sb_v_pinned(sb_v_add_short_dots(dots[i + step % chains], codes, x[i].codes + column, step));
+                    dots[i + step % chains] = sb_v_pinned(
+                        sb_v_add_short_dots(dots[i + step % chains], codes, x[i].codes + column, step));
             }
         }
         SB_UNROLLED
@@ -30,7 +31,8 @@ SB_SPECIALISED void fold_strip(const sb_product_task *task, const uint8_t *strip
             dots[0] += dots[chain];
         SB_UNROLLED
         for (size_t i = 0; i < tokens; i++)
-            totals[i] = fold_group(dots[i], sb_v_load(strip), x[i].scales[first / SB_WIDE_GROUP % 2], totals[i]);
+            totals[i] =
+                fold_group(dots[i], sb_v_load(strip), x[i].scales[first / SB_WIDE_GROUP % 2], totals[i]);
     }
     SB_UNROLLED
     for (size_t i = 0; i < tokens; i++)
@@ -54,7 +56,8 @@ SB_SPECIALISED void add_short_strip(sb_product_task task, size_t steps, size_t s
         sb_words dots[2] = {0}; /* two chains halve the wait */
         SB_UNROLLED
         for (size_t step = 0; step < steps; step++)
-            dots[step % 2] = sb_v_add_short_dots(dots[step % 2], codes[step], x->codes + step / STEP_RUN * SB_THIN_RUN, step % STEP_RUN);
+            dots[step % 2] = sb_v_add_short_dots(dots[step % 2], codes[step],
+                                                 x->codes + step / STEP_RUN * SB_THIN_RUN, step % STEP_RUN);
         sb_floats values = sb_v_flush(sb_v_from_integer(dots[0] + dots[1]) * scale * x->scales[0]);
         if (task.residual.first) {
             const float *residual = task.residual.first + token * task.residual.stride + first;

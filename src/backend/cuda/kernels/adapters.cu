@@ -1,5 +1,5 @@
-// Multiplies by the up matrices of LoRA adapters, and adds the results to finished products. A warp takes eight
-// tokens and a few slabs. It quantizes the short rows itself, straight into the fragments of an mma.
+// Multiplies by the up matrices of LoRA adapters, and adds the results to finished products. A warp takes
+// eight tokens and a few slabs. It quantizes the short rows itself, straight into the fragments of an mma.
 #include "backend/cuda/adapters.h"
 #include "backend/cuda/kernels/encode.cuh"
 #include "backend/cuda/kernels/rows.cuh"
@@ -43,7 +43,8 @@ struct Warp {
     // Padding makes loading a pair of rows safe.
     SB_DEVICE void load(const sb_cuda_rows &rows, Pairs &pairs) const {
         if (rows.first)
-            for_each_pair(rows, [&](int s, int i, const float *at, bool) { pairs[s][i] = load_as<float2>(at); });
+            for_each_pair(rows,
+                          [&](int s, int i, const float *at, bool) { pairs[s][i] = load_as<float2>(at); });
     }
 
     // Gives the lane's codes of token g, and returns that token's scale.
@@ -69,7 +70,8 @@ struct Warp {
                 const auto word = [&](int matrix) {
                     return load_as<uint32_t>(slab + step * SB_PLANE_BYTES + matrix * 128 + lane_index() * 4);
                 };
-                weights[step][s] = 16U * step < up.rank ? make_uint4(word(0), word(1), word(2), word(3)) : uint4();
+                weights[step][s] =
+                    16U * step < up.rank ? make_uint4(word(0), word(1), word(2), word(3)) : uint4();
             }
         }
         const float own_scale = quantize(up, codes);
@@ -126,5 +128,6 @@ void sb_cuda_launch_adapters(const sb_cuda_queue *queue, const sb_cuda_adapters 
     uint32_t blocks = 0;
     for (uint32_t i = 0; i < op->count; i++)
         blocks += SB_DIVIDE_UP(op->products[i].width, BLOCK_ROWS);
-    launch(queue, listed<add_adapters>, dim3(SB_DIVIDE_UP(op->rows, SB_TILE_TOKENS), blocks), WARPS * 32, 0, *op);
+    launch(queue, listed<add_adapters>, dim3(SB_DIVIDE_UP(op->rows, SB_TILE_TOKENS), blocks), WARPS * 32, 0,
+           *op);
 }
