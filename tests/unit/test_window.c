@@ -30,6 +30,39 @@ static void a_long_text_keeps_only_its_window(void **state) {
     close_session(session);
 }
 
+static sb_status run_nothing(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
+    (void)executable, (void)step, (void)first_op, (void)end_op, (void)error;
+    return SAMEBITS_OK;
+}
+
+/* The options are those of the server on a GPU. Only pages are counted, so no step is computed. */
+static void gemma_4_holds_little_more_than_its_layers_see(void **state) {
+    (void)state;
+    enum { TOKENS = 100000, REPLY = 500, GEMMA_WINDOW = 1024, WINDOW_PAGE_COST = 10 };
+    sb_shape shape = mixed;
+    shape.window = GEMMA_WINDOW;
+    shape.context = 262144;
+    const loaded own = load(shape, "q8_0");
+    const sb_backend *plain = device->backend;
+    sb_backend idle = *plain;
+    idle.run = run_nothing;
+    device->backend = &idle;
+    const samebits_session_options options = {sizeof options, .context = 262144, .sequences = 256, .batch_rows = 2048, .keep_cache = true};
+    samebits_session *session;
+    OK(samebits_session_create(own.model, &options, &session, NULL));
+    static const int32_t prompt[TOKENS - REPLY];
+    const samebits_request request = {sizeof request, prompt, SB_COUNT(prompt), .max_new_tokens = REPLY};
+    samebits_sequence *sequence;
+    OK(samebits_session_submit(session, &request, &sequence, NULL));
+    drain(session);
+    assert_int_equal(session->totals.generated_tokens, REPLY);
+    const uint32_t pages = session->cache.pools[SB_CACHE_PAGED].usable + WINDOW_PAGE_COST * windows_of(session)->usable;
+    assert_true(pages * SB_BLOCK_KEYS <= 1.2 * (TOKENS + WINDOW_PAGE_COST * GEMMA_WINDOW));
+    samebits_session_free(session);
+    device->backend = plain;
+    unload(own);
+}
+
 static void each_turn_of_a_chat_recomputes_little(void **state) {
     (void)state;
     samebits_session *session = open_session_of(
@@ -126,6 +159,7 @@ static void nor_does_a_window_in_every_layer(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_text_keeps_only_its_window),
+        cmocka_unit_test(gemma_4_holds_little_more_than_its_layers_see),
         cmocka_unit_test(each_turn_of_a_chat_recomputes_little),
         cmocka_unit_test(a_prefix_that_was_seen_twice_is_kept),
         cmocka_unit_test(equal_prompts_are_computed_once),

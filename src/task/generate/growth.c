@@ -13,6 +13,9 @@
 #define LEAST_PAGES_AHEAD 32U
 #define SHARE_AHEAD 32U
 
+#define LONG_TEXT 65536U
+#define LONG_TEXT_STEP 1024U
+
 /* Growing copies the cache, so it doubles where it can. Keys start with room for two full steps. Windows
  * grow more slowly, since a long text does not need more of them. */
 static uint64_t next_size(const sb_session *session, const sb_cache_pool *pool) {
@@ -93,14 +96,19 @@ static void make_room_in(sb_session *session, sb_cache_class cache_class, uint32
         *next_try = session->totals.steps + STEPS_BETWEEN_TRIES;
 }
 
+/* In a very long text, attention takes most of the time and memory is what runs out, so shorter steps do. */
+static uint64_t step_pages(const sb_sequence *sequence, uint64_t pages) {
+    return sequence->length < LONG_TEXT ? pages : SB_MIN(pages, LONG_TEXT_STEP / SB_BLOCK_KEYS);
+}
+
 /* A long prompt takes whole steps only if their pages are there beside its window. */
 static uint32_t pages_for_long_prompts(const sb_session *session) {
     const uint32_t promised = sb_promised_window_pages(&session->cache);
     const sb_sequence *next = session->waiting.first;
-    uint64_t pages = next ? SB_MAX(next->length / SB_BLOCK_KEYS + 1, promised) - promised : 0;
+    uint64_t pages = next ? step_pages(next, SB_MAX(next->length / SB_BLOCK_KEYS + 1, promised) - promised) : 0;
     for (next = session->running.first; next; next = next->next)
         if (next->length / SB_BLOCK_KEYS >= promised)
-            pages += (next->length - SB_MIN(next->lease.computed, next->length)) / SB_BLOCK_KEYS;
+            pages += step_pages(next, (next->length - SB_MIN(next->lease.computed, next->length)) / SB_BLOCK_KEYS);
     return (uint32_t)SB_MIN(pages, SB_DIVIDE_UP(session->runner.program.limits.rows, SB_BLOCK_KEYS));
 }
 
