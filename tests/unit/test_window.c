@@ -30,7 +30,8 @@ static void a_long_text_keeps_only_its_window(void **state) {
     close_session(session);
 }
 
-static sb_status run_nothing(void *executable, const sb_step *step, size_t first_op, size_t end_op, sb_error *error) {
+static sb_status run_nothing(void *executable, const sb_step *step, size_t first_op, size_t end_op,
+                             sb_error *error) {
     (void)executable, (void)step, (void)first_op, (void)end_op, (void)error;
     return SAMEBITS_OK;
 }
@@ -47,7 +48,8 @@ static void gemma_4_holds_little_more_than_its_layers_see(void **state) {
     sb_backend idle = *plain;
     idle.run = run_nothing;
     device->backend = &idle;
-    const samebits_session_options options = {sizeof options, .context = 262144, .sequences = 256, .batch_rows = 2048, .keep_cache = true};
+    const samebits_session_options options = {sizeof options, .context = 262144, .sequences = 256,
+                                              .batch_rows = 2048, .keep_cache = true};
     samebits_session *session;
     OK(samebits_session_create(own.model, &options, &session, NULL));
     static const int32_t prompt[TOKENS - REPLY];
@@ -56,7 +58,8 @@ static void gemma_4_holds_little_more_than_its_layers_see(void **state) {
     OK(samebits_session_submit(session, &request, &sequence, NULL));
     drain(session);
     assert_int_equal(session->totals.generated_tokens, REPLY);
-    const uint32_t pages = session->cache.pools[SB_CACHE_PAGED].usable + WINDOW_PAGE_COST * windows_of(session)->usable;
+    const uint32_t pages =
+        session->cache.pools[SB_CACHE_PAGED].usable + WINDOW_PAGE_COST * windows_of(session)->usable;
     assert_true(pages * SB_BLOCK_KEYS <= 1.2 * (TOKENS + WINDOW_PAGE_COST * GEMMA_WINDOW));
     samebits_session_free(session);
     device->backend = plain;

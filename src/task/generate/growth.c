@@ -105,10 +105,12 @@ static uint64_t step_pages(const sb_sequence *sequence, uint64_t pages) {
 static uint32_t pages_for_long_prompts(const sb_session *session) {
     const uint32_t promised = sb_promised_window_pages(&session->cache);
     const sb_sequence *next = session->waiting.first;
-    uint64_t pages = next ? step_pages(next, SB_MAX(next->length / SB_BLOCK_KEYS + 1, promised) - promised) : 0;
+    uint64_t pages =
+        next ? step_pages(next, SB_MAX(next->length / SB_BLOCK_KEYS + 1, promised) - promised) : 0;
     for (next = session->running.first; next; next = next->next)
         if (next->length / SB_BLOCK_KEYS >= promised)
-            pages += step_pages(next, (next->length - SB_MIN(next->lease.computed, next->length)) / SB_BLOCK_KEYS);
+            pages +=
+                step_pages(next, (next->length - SB_MIN(next->lease.computed, next->length)) / SB_BLOCK_KEYS);
     return (uint32_t)SB_MIN(pages, SB_DIVIDE_UP(session->runner.program.limits.rows, SB_BLOCK_KEYS));
 }
 
