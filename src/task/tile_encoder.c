@@ -119,6 +119,10 @@ static void merge_square(const tile_job *job, uint32_t row) {
         finish_pool(tower, merged);
 }
 
+static void clear_result(const tile_job *job, uint32_t row) {
+    memset(job->to + (size_t)row * job->tower->output_width, 0, job->tower->output_width * sizeof(float));
+}
+
 static void copy_result(const tile_job *job, uint32_t row) {
     const size_t width = job->tower->output_width;
     memcpy(job->to + row * width, sb_view_row(job->from, row), width * sizeof(float));
@@ -153,6 +157,8 @@ static sb_status run_tower(tile_job job, sb_error *error) {
         SB_TRY(sb_runner_write(runner, pass->merged[i], rows, job.encoder->staged, error));
     }
     SB_TRY(sb_runner_run(runner, SB_MAX(first_op, pass->projection_op), SB_LAST_OP, error));
+    /* Fresh memory gets its pages when first written, which can happen while a GPU works. */
+    for_each_row(job, rows * job.tower->projector_count, clear_result);
     for (size_t i = 0; i < job.tower->projector_count;
          i++, job.to += (size_t)rows * job.tower->output_width) {
         SB_TRY(sb_runner_view(runner, pass->rows[i], rows, &job.from, error));

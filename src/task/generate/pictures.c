@@ -1,10 +1,12 @@
 #include "base/memory.h"
 #include "base/os/clock.h"
+#include "base/os/parallel.h"
 #include "task/generate/session.h"
 #include "task/tile_encoder.h"
 
 #include <stdlib.h>
 
+#define PIECE_FLOATS ((size_t)1 << 19) /* that a thread copies at a time */
 #define KNOWN_PICTURES 4096
 #define MOST_KEPT_TILES 256U
 #define MOST_KEPT_BYTES ((size_t)256 << 20) /* but the latest tile is kept whatever its size */
@@ -277,43 +279,71 @@ void sb_pictures_free(sb_pictures *pictures) {
 
 /* ---- Steps ---- */
 
-static sb_status copy_row(sb_session *session, sb_pictures *self, uint32_t row, sb_error *error) {
-    const uint32_t position = session->runner.positions[row], rank = self->ranks[position];
-    const sb_picture_entry *picture = self->entries;
-    while (position >= picture->end)
-        picture++;
-    const size_t rows = sb_grid_size(picture->tiling.rows), width = session->model->text.width;
-    SB_TRY(make_current(session, self, picture, (uint32_t)(rank / rows), error));
-    for (size_t i = 0; i <= session->picture_inputs.addend_count; i++)
-        memcpy(session->picture_reader->inputs + i * input_floats(session) + row * width,
-               self->current->rows + (i * rows + rank % rows) * width, width * sizeof(float));
-    if (session->model->vision->tower.kind->is_padding)
-        session->runner.tokens[row] = 0;
-    if (position + 1 == picture->end) {
-        forget_cut(self);
-        let_go(&self->current);
-    }
-    return SAMEBITS_OK;
+/* Adjacent rows of one tile, for each of the step's inputs. */
+typedef struct copy_job {
+    const float *from;
+    float *to;
+    size_t from_stride, to_stride, floats, pieces;
+} copy_job;
+
+static void copy_piece(void *context, size_t index) {
+    const copy_job *job = context;
+    const size_t input = index / job->pieces, first = index % job->pieces * PIECE_FLOATS;
+    memcpy(job->to + input * job->to_stride + first, job->from + input * job->from_stride + first,
+           SB_MIN(PIECE_FLOATS, job->floats - first) * sizeof(float));
 }
 
 static bool is_in_picture(const sb_sequence *sequence, uint32_t position) {
     return sequence->pictures && position < sequence->prompt_length && sequence->pictures->marks[position];
 }
 
-static sb_status put_pictures(sb_session *session, sb_text_pass *pass, sb_error *error) {
+/* Copies the rows of one tile that follow each other from `row` on, and counts them. */
+static sb_status copy_rows(sb_session *session, const sb_chunk *chunk, uint32_t row, uint32_t *count,
+                           sb_error *error) {
+    sb_pictures *self = chunk->sequence->pictures;
+    const uint32_t position = session->runner.positions[row], rank = self->ranks[position];
+    const sb_picture_entry *picture = self->entries;
+    while (position >= picture->end)
+        picture++;
+    const size_t rows = sb_grid_size(picture->tiling.rows), width = session->model->text.width;
+    SB_TRY(make_current(session, self, picture, (uint32_t)(rank / rows), error));
+    while (row + *count < chunk->end_row && (rank + *count) % rows &&
+           is_in_picture(chunk->sequence, position + *count))
+        ++*count;
+    copy_job job = {self->current->rows + rank % rows * width,
+                    session->picture_reader->inputs + row * width,
+                    rows * width,
+                    input_floats(session),
+                    *count * width,
+                    SB_DIVIDE_UP(*count * width, PIECE_FLOATS)};
+    sb_parallel_for(job.pieces > 1 ? session->model->device->threads : 1,
+                    job.pieces * (1 + session->picture_inputs.addend_count), copy_piece, &job);
+    if (session->model->vision->tower.kind->is_padding)
+        memset(session->runner.tokens + row, 0, *count * sizeof *session->runner.tokens);
+    if (position + *count == picture->end) {
+        forget_cut(self);
+        let_go(&self->current);
+    }
+    return SAMEBITS_OK;
+}
+
+static sb_status put_pictures(sb_session *session, sb_text_pass *pass, bool has_text, sb_error *error) {
     const sb_runner *runner = &session->runner;
     sb_picture_inputs *own = &session->picture_inputs;
     const size_t width = session->model->text.width;
     float *inputs = session->picture_reader->inputs;
     const sb_id embeddings = sb_embeddings_of(session, pass);
-    SB_TRY(sb_runner_run(runner, pass->first_op, pass->first_op + 1, error));
-    SB_TRY(sb_runner_read_packed(runner, embeddings, runner->step.rows, inputs, error));
+    if (has_text) {
+        SB_TRY(sb_runner_run(runner, pass->first_op, pass->first_op + 1, error));
+        SB_TRY(sb_runner_read_packed(runner, embeddings, runner->step.rows, inputs, error));
+    }
     pass->first_op++;
     const sb_chunk *chunk = session->batch.chunks;
-    for (uint32_t row = 0; row < runner->step.rows; row++) {
+    for (uint32_t row = 0, count; row < runner->step.rows; row += count) {
         chunk += row == chunk->end_row;
+        count = 1;
         if (is_in_picture(chunk->sequence, runner->positions[row]))
-            SB_TRY(copy_row(session, chunk->sequence->pictures, row, error));
+            SB_TRY(copy_rows(session, chunk, row, &count, error));
         else
             for (size_t i = 1; i <= own->addend_count; i++)
                 memset(inputs + i * input_floats(session) + row * width, 0, width * sizeof *inputs);
@@ -339,15 +369,15 @@ static sb_status clear_addends(sb_session *session, sb_error *error) {
 
 sb_status sb_pictures_embed(sb_session *session, sb_text_pass *pass, sb_error *error) {
     const sb_runner *runner = &session->runner;
-    bool has_pictures = false;
+    uint32_t picture_rows = 0;
     for (uint32_t i = 0; i < session->batch.chunk_count; i++) {
         const sb_chunk *chunk = &session->batch.chunks[i];
         const uint32_t first_row = runner->sequences[i].first_row;
         sb_place_rows(chunk->sequence, first_row, chunk->end_row);
         for (uint32_t row = first_row; chunk->sequence->pictures && row < chunk->end_row; row++)
-            has_pictures |= is_in_picture(chunk->sequence, runner->positions[row]);
+            picture_rows += is_in_picture(chunk->sequence, runner->positions[row]);
     }
-    if (has_pictures)
-        return put_pictures(session, pass, error);
+    if (picture_rows)
+        return put_pictures(session, pass, picture_rows < runner->step.rows, error);
     return session->picture_inputs.stale_rows ? clear_addends(session, error) : SAMEBITS_OK;
 }
