@@ -38,6 +38,8 @@ typedef struct samebits_model_options {
     const char *mmproj;
     const samebits_lora *loras; /* their order changes no result */
     size_t lora_count;
+    /* These replace a tower's bounds on a picture's tokens, if it has any, and so change its hash. */
+    uint32_t image_min_tokens, image_max_tokens;
 } samebits_model_options;
 
 SAMEBITS_API samebits_status samebits_model_load_with(const samebits_file *file, samebits_device *device,

@@ -84,6 +84,8 @@ class Model(Closing):
         yarn_orig_ctx: int | None = None,
         model_sampling: bool = True,
         mmproj: Path | Literal[False] | None = None,
+        image_min_tokens: int | None = None,
+        image_max_tokens: int | None = None,
         lora: Loras | None = None,
         batch_windows: int | None = None,
         low_memory: bool = False,
@@ -110,6 +112,8 @@ class Model(Closing):
             rope_scaling=ROPE_SCALINGS.index(rope_scaling),
             rope_scale=rope_scale,
             yarn_original_context=yarn_orig_ctx,
+            image_min_tokens=image_min_tokens,
+            image_max_tokens=image_max_tokens,
             ignore_sampling=not check.switch("model_sampling", model_sampling),
             mmproj=None if mmproj is None or mmproj is False else os.fsencode(find(mmproj).path),
         )

@@ -137,6 +137,8 @@ class ModelOptions(Sized):
     mmproj: Text
     loras: Address
     lora_count: Size
+    image_min_tokens: UInt32
+    image_max_tokens: UInt32
 
 
 class ModelInfo(Sized):

@@ -22,7 +22,7 @@ static sb_status load(sb_model *model, const sb_source *source, sb_device *devic
     const sb_adapted_model adapted = {source, &model->text.weights, &model->loras};
     SB_TRY(sb_read_loras(adapted, options.loras, options.lora_count, sb_name_text_module, error));
     SB_TRY(sb_text_model_split(source, &model->text, error));
-    SB_TRY(sb_vision_open(model, options.mmproj, error));
+    SB_TRY(sb_vision_open(model, &options, error));
     return sb_load_weights(&model->loaded, model->device, &model->text.weights, error);
 }
 

@@ -39,24 +39,47 @@ static sb_status fit_to_model(sb_vision *vision, const sb_model *model, sb_error
     return SAMEBITS_OK;
 }
 
-static sb_status read_tower(sb_vision *vision, const sb_model *model, const char *path, sb_error *error) {
+/* The bounds become keys, so that the hash covers them. One that is not given yields to the other. */
+static sb_status bound_pictures(sb_vision *vision, const samebits_model_options *options, sb_error *error) {
+    sb_tower *tower = &vision->tower;
+    const uint64_t square = (uint64_t)sb_square_side(tower) * sb_square_side(tower);
+    const uint64_t given = tower->kind->has_axes ? options->image_min_tokens * square : 0;
+    const uint64_t most =
+        options->image_max_tokens ? options->image_max_tokens * square : SB_MAX(tower->most_pixels, given);
+    const uint64_t least = given ? given : SB_MIN(tower->least_pixels, most);
+    if (tower->tile_side || (least == tower->least_pixels && most == tower->most_pixels))
+        return SAMEBITS_OK;
+    if (least > most || most > SAMEBITS_MOST_BITMAP_PIXELS)
+        return SB_FAIL(error, ARGUMENT,
+                       "--image-min-tokens must be at most --image-max-tokens, and that at most %" PRIu64,
+                       SAMEBITS_MOST_BITMAP_PIXELS / square);
+    SB_TRY(sb_source_set_u32(vision->source, "clip.vision.image_min_pixels", (uint32_t)least, error));
+    SB_TRY(sb_source_set_u32(vision->source, "clip.vision.image_max_pixels", (uint32_t)most, error));
+    sb_tower_free(tower);
+    *tower = (sb_tower){0};
+    return sb_tower_read(vision->source, tower, error);
+}
+
+static sb_status read_tower(sb_vision *vision, const sb_model *model, const char *path,
+                            const samebits_model_options *options, sb_error *error) {
     if (path) {
         SB_TRY(sb_source_create(path, &vision->source, error));
         SB_TRY(sb_tower_source_read(vision->source, error));
     }
     SB_TRY(sb_source_vouch(vision->source, sb_tower_read(vision->source, &vision->tower, error), error));
+    SB_TRY(bound_pictures(vision, options, error));
     return fit_to_model(vision, model, error);
 }
 
-sb_status sb_vision_open(sb_model *model, const char *path, sb_error *error) {
-    const char *found = path ? path : sb_source_folder(model->source);
+sb_status sb_vision_open(sb_model *model, const samebits_model_options *options, sb_error *error) {
+    const char *path = options->mmproj, *found = path ? path : sb_source_folder(model->source);
     if (!found && !sb_source_companion(model->source))
         return SAMEBITS_OK;
     sb_vision *vision = model->vision = sb_allocate(1, sizeof *vision, error);
     SB_TRY_MEMORY(vision);
     vision->owns_source = found;
     vision->source = found ? NULL : sb_source_companion(model->source);
-    const sb_status status = read_tower(vision, model, found, &vision->lack);
+    const sb_status status = read_tower(vision, model, found, options, &vision->lack);
     vision->lack.status = status;
     if (status != SAMEBITS_ERROR_MEMORY && (!path || !status || status == SAMEBITS_ERROR_UNSUPPORTED))
         return SAMEBITS_OK;

@@ -17,9 +17,9 @@ typedef struct sb_vision {
     samebits_hash hash; /* empty until it is asked for */
 } sb_vision;
 
-/* Reads the tower at `path`, or else the one in the model's folder, or a synthetic model's. Where the model
+/* Reads the options' tower, or else the one in the model's folder, or a synthetic model's. Where the model
  * can do without it, a failure is kept for the first picture. Close it even after a failure. */
-sb_status sb_vision_open(sb_model *model, const char *path, sb_error *error);
+sb_status sb_vision_open(sb_model *model, const samebits_model_options *options, sb_error *error);
 void sb_vision_close(sb_model *model);
 
 /* Fails unless the model takes pictures. */

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -114,6 +115,53 @@ def test_a_second_turn_does_not_run_the_tower(made, name):
             messages += [answer["choices"][0]["message"], {"role": "user", "content": "And then?"}]
             assert server.metric("picture_tiles_total") == 1
         assert answer["usage"]["prompt_tokens_details"]["cached_tokens"] >= 64
+
+
+@pytest.mark.parametrize("drafter", ["its MTP head", "another model"])
+def test_drafts_after_a_picture_change_no_bit(cli, made, drafter, tmp_path):
+    flags = [
+        "-m",
+        made / "qwen3.5",
+        "--image",
+        made / "tall.png",
+        "-p",
+        "?",
+        "--temp",
+        0,
+        "-n",
+        30,
+        "--seed",
+        0,
+    ]
+    flags += ["--ignore-eos", *(f"--logit-bias={token}+90" for token in (70, 71, 72))]
+    cli("chat", *flags, "--draft", 0, "--receipt", tmp_path / "plain")
+    flags += ["-md", made / "qwen3.5.gguf"] if drafter == "another model" else []
+    # With --dump, no clock decides what is drafted.
+    dump = cli("chat", *flags, "--draft", 3, "--dump", "--receipt", tmp_path / "drafted").stderr
+    scored = [int(rows) for rows in re.findall(r" output +(\d+)x", dump)]
+    assert len(scored) < 30 < sum(scored), "some drafts are accepted, and some are not"
+    assert (tmp_path / "drafted").read_text() == (tmp_path / "plain").read_text()
+
+
+def test_options_bound_a_pictures_tokens(cli, made, tmp_path):
+    def reply(name, **bounds):
+        with samebits.load(
+            made / f"{name}.gguf", mmproj=made / f"{name}.mmproj", threads=1, **bounds
+        ) as model:
+            receipt = model.chat(about(made, "wide"), **GREEDY).receipt
+            return receipt["prompt"].count(receipt["vision"]["token"]), receipt
+
+    assert reply("qwen3-vl", image_min_tokens=200)[0] == 19 * 11
+    assert reply("gemma4", image_max_tokens=70)[0] == 10 * 6
+    assert reply("gemma3", image_max_tokens=7) == reply("gemma3")
+    with pytest.raises(samebits.ArgumentError, match="at most --image-max-tokens"):
+        reply("qwen3-vl", image_min_tokens=9, image_max_tokens=8)
+    count, receipt = reply("qwen3-vl", image_max_tokens=20)
+    assert count == 5 * 3
+    (tmp_path / "r").write_text(json.dumps(receipt))
+    flags = ["-m", made / "qwen3-vl.gguf", "--mmproj", made / "qwen3-vl.mmproj", "--image", made / "wide.png"]
+    cli("verify", *flags, "--image-max-tokens", 20, tmp_path / "r")
+    cli("verify", *flags, tmp_path / "r", status=1)
 
 
 def test_what_does_not_fit_is_refused_by_name(fails, made, tmp_path):

@@ -109,6 +109,19 @@ def store_as_published(path):
     safetensors.torch.save_file({name: each.contiguous().clone() for name, each in renamed.items()}, path)
 
 
+def add_mtp_head(path):
+    """It copies the layer that attends. Its drafts need only be made, and not be right."""
+    tensors = safetensors.torch.load_file(path)
+    head = {
+        name.split(".layers.1.")[1]: each.clone() for name, each in tensors.items() if ".layers.1." in name
+    }
+    tensors |= {f"mtp.layers.0.{name}": each for name, each in head.items()}
+    tensors["mtp.fc.weight"] = torch.eye(towers.WIDTH).repeat(1, 2)
+    for name in "norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden":
+        tensors[f"mtp.{name}.weight"] = torch.zeros(towers.WIDTH)
+    safetensors.torch.save_file(tensors, path)
+
+
 @torch.no_grad()
 def run(folder, name, entry):
     (saved := folder / name).mkdir()
@@ -137,6 +150,8 @@ def run(folder, name, entry):
         }
         np.savez(folder / f"{name}.{index}.npz", tokens=tokens, **scores)
     del halved
+    if entry.config["model_type"] == "qwen3_5":
+        add_mtp_head(saved / "model.safetensors")
     if entry.is_converted:
         store_as_published(saved / "model.safetensors")
         run_converter.convert(saved, folder / f"{name}.gguf", "--outtype", "f32", *entry.flags)

@@ -28,7 +28,8 @@ sb_status sb_receipt_find_pictures(sb_receipt *receipt, const sb_model *model,
     samebits_request *request = &receipt->request;
     if (strcmp(receipt->tower.hex, model->vision->hash.hex) != 0)
         return SB_FAIL(error, MISMATCH,
-                       "the receipt is of another vision tower: it names %s, but this one is %s",
+                       "the receipt is of another vision tower: it names %s, but this one is %s; check "
+                       "--mmproj and --image-max-tokens",
                        receipt->tower.hex, model->vision->hash.hex);
     const sb_bitmap **found = sb_allocate(request->image_count, sizeof(sb_bitmap *), error);
     SB_TRY_MEMORY(request->images = found);
