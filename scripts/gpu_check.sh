@@ -63,7 +63,8 @@ for device in "${@:2}"; do
             echo "error: compute-sanitizer, which comes with the CUDA toolkit, is not on the PATH" >&2
             exit 1
         }
-        queue full "$device: experts on the CPU" "${check[@]}" --device "$device" --cpu-moe --full-size --filter "30b-a3b q4_k_m"
+        queue full "$device: experts on the CPU" "${check[@]}" --device "$device" --cpu-moe --expert-cache 40 \
+            --full-size --filter "30b-a3b q4_k_m"
         queue small "$device from PTX: golden hashes" env CUDA_FORCE_PTX_JIT=1 "${check[@]}" --device "$device" --filter golden
     fi
     for tier in "${tiers[@]}"; do
@@ -84,6 +85,11 @@ for device in "${@:2}"; do
     done
     queue small "$device: property tests" "$build/properties" "$device" 3
 done
+
+if [[ " ${*:2} " == *" cuda "* && " ${*:2} " == *" vulkan "* ]]; then
+    queue small "a cut over CUDA, Vulkan and the CPU" "${check[@]}" --device cuda,vulkan --split 1,1 --n-cpu-moe 1 \
+        --expert-cache 3 --stream-rows 8 --filter moe
+fi
 
 failed=0
 run_list full "$full_size_jobs" &

@@ -37,7 +37,10 @@ check samebits sm90 golden "${cases[@]}" "large step" "draw width=513"
 check samebits-sm80 sm80 "${golden_sample[@]}" "${cases[@]}" "large step: heads"
 
 # A cut, with experts that go to the CPU for a step of one row and are streamed for any other.
-$folder/samebits/samebits devices --check --device cuda,cuda --split 1,1 --cpu-moe --stream-rows 2 --filter "moe q4_k_m"
+$folder/samebits/samebits devices --check --device cuda,cuda --split 1,1 --cpu-moe --stream-rows 2 --expert-cache 3 \
+    --filter "moe q4_k_m"
+quiet_build tests/cuda_emulator $folder test_placement
+$folder/test_placement
 
 # The consumer cards have less shared memory, and so take other tiles.
 EMULATED_SHARED_KIB=99 check samebits-sm80 sm80 "tiny-llama mixed" epilogues conv plain

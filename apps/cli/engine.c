@@ -111,6 +111,7 @@ bool open_device(const cli_options *options, const char *name, samebits_device *
                                             .cpu_moe_layers =
                                                 options->cpu_moe ? UINT32_MAX : options->cpu_moe_layers,
                                             .stream_rows = options->stream_rows,
+                                            .expert_cache = options->expert_cache,
                                             .notice = show_placement};
     if (samebits_device_open(&wanted, device, error))
         return false;

@@ -27,7 +27,7 @@ typedef struct cli_options {
     const char *instead; /* the command, without arguments, that a flag such as --list-devices stands for */
     uint64_t hub_flags;
     uint32_t gpu_layers; /* those of -ngl, unless it means none or all */
-    uint32_t cpu_moe_layers, stream_rows;
+    uint32_t cpu_moe_layers, stream_rows, expert_cache;
     bool cpu_moe;
     uint64_t device_memory;
     const char *model, *shape, *type, *output;

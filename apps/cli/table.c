@@ -206,6 +206,8 @@ static const cli_flag shared_flags[] = {
      "keep the experts of the first N layers on the CPU", RANGE("0", 0, MOST_TOKENS)},
     {"--stream-rows", "N", PLACING, FIELD(INTEGER, stream_rows),
      "steps of N rows or more stream the CPU's experts to CUDA; 0 is 512, and -1 never", RANGE("0", -1, MOST_TOKENS)},
+    {"--expert-cache", "N", PLACING, FIELD(INTEGER, expert_cache),
+     "CUDA keeps the N busiest of each layer's experts on the CPU; 0 chooses, and -1 none", RANGE("0", -1, MOST_TOKENS)},
     {"--isa", "NAME", COMPUTING | FOR_DEVICES, FIELD(TEXT, isa),
      .help = "the newest instruction set to use, such as avx2, sm80 or vk-dot"},
     {"-t, --threads", "N", COMPUTING | FOR_DEVICES | FOR_CONVERT, FIELD(INTEGER, threads),

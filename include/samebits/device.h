@@ -28,6 +28,9 @@ typedef struct samebits_device_options {
     void *notice_context;
     /* Steps of so many rows stream the CPU's experts to a CUDA GPU. Default: 512; UINT32_MAX for never. */
     uint32_t stream_rows;
+    /* Such a GPU also keeps up to so many of the busiest of each layer's experts; UINT32_MAX for none.
+     * Default: as many as fit, where that is faster than whole layers and `cpu_moe_layers` is not set. */
+    size_t expert_cache;
 } samebits_device_options;
 
 /* Names a back end of this build, even if its hardware is absent. Returns NULL past the last one. */

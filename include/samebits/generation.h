@@ -31,8 +31,9 @@ typedef struct samebits_session_options {
     size_t size;
     uint32_t context;   /* most tokens in a sequence; default: the trained context, within cache_tokens */
     uint32_t sequences; /* most that run at once, while the rest queue; default 1 */
-    uint32_t
-        batch_rows; /* most rows in one step, but for a picture of Gemma's; default 512, or 2048 on a GPU */
+    /* Most rows in one step, but for a picture of Gemma's. Default: 512, or 2048 on a GPU, or what suits the
+     * placement. */
+    uint32_t batch_rows;
     /* Shared by all sequences, and at least one context. By default it grows with use, as far as the device
      * has free memory. When it runs out, the youngest sequences wait, and are recomputed later. */
     uint32_t cache_tokens;

@@ -54,6 +54,7 @@ typedef struct samebits_model_info {
     bool context_is_fixed; /* no session's context can exceed the trained one */
     bool is_encoder;       /* it serves embedders only, and no session */
     size_t most_context;   /* the trained one, or what a scaling makes of it; no sequence gets longer */
+    double gpu_share;      /* of its matrices' bytes, the part that GPUs hold: from 0 to 1 */
 } samebits_model_info;
 
 SAMEBITS_API void samebits_model_get_info(const samebits_model *model, samebits_model_info *info);

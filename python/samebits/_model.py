@@ -72,6 +72,7 @@ class Model(Closing):
         gpu_layers: int | None = None,
         cpu_moe: bool | int = False,
         stream_rows: int | None = None,
+        expert_cache: int | None = None,
         batch_rows: int | None = None,
         context: int | None = None,
         sequences: int = 32,
@@ -117,7 +118,7 @@ class Model(Closing):
             ignore_sampling=not check.switch("model_sampling", model_sampling),
             mmproj=None if mmproj is None or mmproj is False else os.fsencode(find(mmproj).path),
         )
-        placement = placement_fields(split, device_memory, gpu_layers, cpu_moe, stream_rows)
+        placement = placement_fields(split, device_memory, gpu_layers, cpu_moe, stream_rows, expert_cache)
         if gpu_layers == 0:
             device, placement = "cpu", {}
         if mmproj is None and not isinstance(model, Bytes):

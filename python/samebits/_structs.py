@@ -82,6 +82,7 @@ class DeviceOptions(Sized):
     notice: Address
     notice_context: Address
     stream_rows: UInt32
+    expert_cache: Size
 
 
 class Hash(Struct):
@@ -147,6 +148,7 @@ class ModelInfo(Sized):
     context_is_fixed: Bool
     is_encoder: Bool
     most_context: Size
+    gpu_share: Double
 
 
 class Sampling(Sized):

@@ -245,6 +245,7 @@ static sb_status open_list(sb_device *first, const char *rest, const uint64_t *s
                              .gpu_layers = options->gpu_layers,
                              .cpu_moe_layers = options->cpu_moe_layers,
                              .stream_rows = options->stream_rows ? options->stream_rows : USUAL_STREAM_ROWS,
+                             .expert_cache = (uint32_t)SB_MIN(options->expert_cache, UINT32_MAX),
                              .notice = options->notice,
                              .notice_context = options->notice_context};
     add_to_list(list, first);

@@ -23,7 +23,9 @@ static sb_status load(sb_model *model, const sb_source *source, sb_device *devic
     SB_TRY(sb_read_loras(adapted, options.loras, options.lora_count, sb_name_text_module, error));
     SB_TRY(sb_text_model_split(source, &model->text, error));
     SB_TRY(sb_vision_open(model, &options, error));
-    return sb_load_weights(&model->loaded, model->device, &model->text.weights, error);
+    SB_TRY(sb_load_weights(&model->loaded, model->device, &model->text.weights, error));
+    model->gpu_share = sb_gpu_share(&model->loaded, &model->text.weights);
+    return SAMEBITS_OK;
 }
 
 samebits_status samebits_model_load(const samebits_file *file, samebits_device *device,
@@ -52,7 +54,8 @@ void samebits_model_get_info(const samebits_model *model, samebits_model_info *i
                                       .trained_context = model->text.trained_context,
                                       .context_is_fixed = model->text.context_is_fixed,
                                       .is_encoder = model->text.embeds_only,
-                                      .most_context = model->text.positions.most_context};
+                                      .most_context = model->text.positions.most_context,
+                                      .gpu_share = model->gpu_share};
     sb_write_sized(info, &ours, sizeof ours);
 }
 

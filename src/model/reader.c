@@ -147,7 +147,6 @@ static void note_layer(sb_reader *reader, sb_weight *weight) {
         reader->layers_before_stack = reader->layer_count;
     reader->stack = stack;
     weight->layer = reader->layers_before_stack + (uint32_t)strtoul(scope + stem, NULL, 10) + 1;
-    weight->is_experts = reader->used_count && strstr(reader->used[reader->used_count - 1]->name, "_exps.");
     reader->layer_count = SB_MAX(reader->layer_count, weight->layer);
 }
 
@@ -239,13 +238,20 @@ sb_id sb_read_taps(sb_reader *reader, const char *name, uint32_t channels, uint3
     return id;
 }
 
+static sb_id keep_stack(sb_reader *reader, const char *name, const sb_matrix *stack, uint32_t count) {
+    const sb_id id = sb_keep_matrix(reader, stack, true);
+    if (id && strstr(name, "_exps"))
+        reader->weights->items[id - 1].experts = count;
+    return id;
+}
+
 void sb_read_alternating_linears(sb_reader *reader, const char *name, uint32_t count, uint32_t rows,
                                  uint32_t columns, sb_product products[2]) {
     const sb_matrix *matrix = sb_read_tensor(reader, name, "weight", SB_REQUIRED, 2 * count * rows, columns);
     for (uint32_t i = 0; i < 2 && matrix; i++) {
         sb_matrix half = sb_matrix_slice(matrix, i * rows, count * rows);
         half.row_runs = (sb_runs){rows, 2 * rows, count};
-        products[i].matrix = sb_keep_matrix(reader, &half, true);
+        products[i].matrix = keep_stack(reader, name, &half, count);
     }
 }
 
@@ -253,7 +259,7 @@ sb_product sb_read_stack(sb_reader *reader, const char *name, uint32_t count, ui
                          uint32_t columns) {
     const sb_matrix *stack = sb_read_tensor(reader, name, "weight", SB_REQUIRED, count * rows, columns);
     const sb_matrix *biases = sb_read_tensor(reader, name, "bias", SB_OPTIONAL, count, rows);
-    sb_product product = {.matrix = sb_keep_matrix(reader, stack, true)};
+    sb_product product = {.matrix = keep_stack(reader, name, stack, count)};
     float *values = biases ? add_vector(reader, count * rows, &product.bias) : NULL;
     for (uint32_t i = 0; values && i < count; i++)
         sb_matrix_floats(biases, i, values + (size_t)i * rows);

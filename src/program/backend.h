@@ -21,6 +21,7 @@ typedef struct sb_device_traits {
     bool replays_steps;     /* it records each shape of step once, and replays the recording from then on */
     bool samples;           /* its back end offers `draw` and `set_aside`, so no step waits for its logits */
     bool is_unproven;       /* its back end has never met such hardware, so it must give a golden hash */
+    uint32_t step_rows;     /* if set, the usual rows of a step of text, which suit the model's placement */
 } sb_device_traits;
 
 /* This is the struct behind the public samebits_device. */
@@ -39,6 +40,21 @@ typedef struct samebits_device {
     struct sb_device_list *list; /* if set, this is the first of the devices over which models are placed */
 } sb_device;
 
+#define SB_HOST_STEP_ROWS 512U
+#define SB_GPU_STEP_ROWS 2048U
+
+static inline uint32_t sb_usual_step_rows(const sb_device *device) {
+    if (device->traits.step_rows)
+        return device->traits.step_rows;
+    return device->traits.wants_large_steps ? SB_GPU_STEP_ROWS : SB_HOST_STEP_ROWS;
+}
+
+/* Two buffers with a row for each of a step's, and where their rows are on the host. */
+typedef struct sb_early_reads {
+    sb_id buffers[2];
+    const void *rows[2];
+} sb_early_reads;
+
 typedef enum sb_peak { SB_PEAK_COPY, SB_PEAK_NARROW, SB_PEAK_WIDE } sb_peak;
 
 /* `open`, `load` and `compile` store their handle as soon as it exists, and the caller releases it even
@@ -50,6 +66,9 @@ struct sb_backend {
     /* What a GPU's memory holds of a weight, and of one key head in one page. Hosts leave them NULL. */
     size_t (*weight_bytes)(const sb_weight *weight);
     sb_block_bytes *block_bytes;
+
+    /* Only the CPU has this. It gives its form of a matrix, for a GPU to stream. */
+    const struct sb_panels *(*panels)(void *loaded, sb_id matrix);
 
     /* Counts the GPUs, including those that `open` would refuse. It is NULL where the device is the host. */
     uint32_t (*count_gpus)(void);
@@ -70,9 +89,22 @@ struct sb_backend {
      * where vectors are read in place. Call it through sb_reload_weights. */
     sb_status (*reload)(void *loaded, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
 
-    /* Brings a streamed matrix in for the runs that follow, in place of those of any other layer. It is NULL
-     * where matrices cannot be streamed. */
-    sb_status (*stream)(void *loaded, sb_id matrix, sb_error *error);
+    /* The next four are NULL where matrices cannot be streamed. Products with an expert that the device lacks
+     * give any values. This brings in a layer's other experts for the runs that follow, in place of any other
+     * layer's. They may cross the bus during the run before. */
+    sb_status (*stream)(void *loaded, uint32_t layer, sb_error *error);
+
+    /* Changes one of a layer's cached experts, for the runs that follow. */
+    sb_status (*swap_experts)(void *loaded, uint32_t layer, uint32_t admitted, uint32_t evicted,
+                              sb_error *error);
+
+    /* Does what `read` and then `run` would, but the device need not wait for the host between them. */
+    sb_status (*read_and_run)(void *executable, sb_early_reads *reads, const sb_step *step, size_t first_op,
+                              size_t end_op, sb_error *error);
+
+    /* May follow `read_and_run` once. It is a `write` of only the wanted rows. */
+    sb_status (*patch)(void *executable, sb_id buffer, uint32_t rows, const bool *wanted, const void *data,
+                       sb_error *error);
 
     /* Allocates the buffers. The program outlives the executable. Call it through sb_compile. */
     sb_status (*compile)(void *loaded, const sb_program *program, void **executable, sb_error *error);

@@ -30,6 +30,7 @@ typedef struct sb_step {
     const sb_step_sequence *sequences;
     sb_page_table tables[SB_CACHE_CLASSES];
     sb_adapter_set idle_adapters; /* in all of its sequences */
+    const bool *skipped_experts;  /* optional, by expert: those whose products a back end may leave out */
 } sb_step;
 
 static inline sb_cache_class sb_class_for(const sb_attention_op *op) {

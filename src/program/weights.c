@@ -45,7 +45,7 @@ sb_status sb_weights_split(sb_weights *weights, sb_id matrix, sb_error *error) {
     sb_weight remainder = {.multiplied = true, .layer = whole.layer};
     sb_matrix leading;
     sb_id id;
-    if (!whole.multiplied || whole.is_experts || !sb_matrix_split(&whole.matrix, &leading, &remainder.matrix))
+    if (!whole.multiplied || whole.experts || !sb_matrix_split(&whole.matrix, &leading, &remainder.matrix))
         return SAMEBITS_OK;
     SB_TRY(append(weights, remainder, &id, error));
     weights->items[matrix - 1].matrix = leading;

@@ -11,14 +11,19 @@ typedef uint32_t sb_id;
 typedef struct sb_weight {
     sb_matrix matrix;    /* when `values` is NULL */
     bool multiplied;     /* false for a table that is only gathered from */
-    bool is_experts;     /* it stacks the matrices of a layer's experts */
-    bool is_streamed;    /* a GPU keeps it in host memory, and has room only for one layer's such matrices */
+    uint32_t experts;    /* if set, it stacks the matrices of so many experts of a layer */
     uint32_t layer;      /* from 1, through all of the model's stacks; 0 for a matrix outside them */
     sb_id column_scales; /* the matrix's, as a vector */
     sb_id remainder;     /* of a split matrix: the one that holds its rounding errors */
     float *values;       /* a vector, flushed, and padded with zeros to a multiple of SB_SPAN */
     uint32_t length;
     void *owned; /* the matrix's memory, if it is freed with the weights */
+
+    /* A GPU holds only `cached` experts of a streamed matrix, at first the lowest. It takes them from the
+     * CPU's panels, which all lie in one allocation, in the order of their ids. */
+    bool is_streamed;
+    uint32_t cached;
+    const struct sb_panels *panels;
 
     /* A matrix starts a list of its LoRA adapters' down matrices. The weight after each is its up matrix. */
     sb_id next_adapter;

@@ -18,6 +18,9 @@ sb_status sb_load_weights(sb_loaded_weights *loaded, sb_device *device, const sb
 sb_status sb_reload_weights(const sb_loaded_weights *loaded, const sb_weights *weights, sb_id first,
                             sb_id end, sb_error *error);
 
+/* The share of the matrices' bytes that GPUs hold, whether or not they were placed. */
+double sb_gpu_share(const sb_loaded_weights *loaded, const sb_weights *weights);
+
 /* Release the runners that use the weights first. */
 void sb_unload_weights(sb_loaded_weights *loaded);
 

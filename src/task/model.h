@@ -13,6 +13,7 @@ typedef struct samebits_model {
     sb_loras loras;
     const sb_weights *weights; /* those that are loaded, also in a copy that has read its text anew */
     sb_loaded_weights loaded;
+    double gpu_share;
     struct sb_vision *vision; /* NULL for a file that has no mmproj beside it */
     bool ignores_sampling;
     samebits_hash hash; /* empty until it is asked for */

@@ -1,13 +1,16 @@
 // A GPU that does all its work at once. It refuses the launches that a real one would.
+#include "faults.h"
 #include "threads.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <sys/mman.h>
+#include <utility>
 #include <vector>
 
 using emulator::fail;
@@ -19,6 +22,10 @@ struct emulated_graph {
     };
     std::vector<Node> nodes;
 };
+
+struct emulated_event {};
+
+cudaError_t (*emulated_fault)(bool allocates);
 
 struct emulated_stream {
     emulated_graph *capture;
@@ -39,6 +46,8 @@ struct Mapping {
 
 std::mutex mutex;
 std::map<void *, Mapping> mappings;
+std::atomic<size_t> other_objects;
+thread_local cudaError_t launch_error;
 std::map<void (*)(), size_t> allowed_shared_bytes;
 
 size_t setting(const char *name, size_t usual) {
@@ -78,11 +87,40 @@ void require_no_capture(cudaStream_t stream) {
         fail("only kernels can be part of a graph here");
 }
 
+cudaError_t fault(bool allocates = false) {
+    return emulated_fault ? emulated_fault(allocates) : cudaSuccess;
+}
+
+template <class Object>
+cudaError_t create(Object **made, const Object &model = {}) {
+    const cudaError_t error = fault(true);
+    if (!error)
+        *made = new Object(model), other_objects++;
+    return error;
+}
+
+template <class Object>
+cudaError_t destroy(Object *object) {
+    delete object;
+    other_objects--;
+    return cudaSuccess;
+}
+
 } // namespace
+
+#define MAY_FAIL(...)                                                                                        \
+    if (const cudaError_t error = fault(__VA_ARGS__))                                                        \
+    return error
+
+size_t emulated_objects() {
+    return mappings.size() + other_objects;
+}
 
 void emulator::enqueue(cudaStream_t stream, const Launch &work, const void *arguments, size_t bytes) {
     const auto *first = static_cast<const uint8_t *>(arguments);
-    if (stream->capture)
+    if (const cudaError_t error = fault())
+        launch_error = error;
+    else if (stream->capture)
         stream->capture->nodes.push_back({work, {first, first + bytes}});
     else
         run_checked(work, arguments);
@@ -120,15 +158,18 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *gpu, int) {
 }
 
 cudaError_t cudaGetLastError() {
-    return cudaSuccess;
+    return std::exchange(launch_error, cudaSuccess);
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
-    return error == cudaErrorInvalidDevice ? "the emulator has one device" : "the emulator is out of memory";
+    return error == cudaErrorInvalidDevice   ? "the emulator has one device"
+           : error == cudaErrorLaunchFailure ? "the emulated GPU is lost"
+                                             : "the emulator is out of memory";
 }
 
 // An allocation starts full of NaNs, and is followed by pages that fault.
 cudaError_t cudaMalloc(void **memory, size_t wanted) {
+    MAY_FAIL(true);
     const size_t bytes = round_up(wanted, ALIGNMENT), open = round_up(bytes, PAGE_BYTES);
     void *start = mmap(nullptr, open + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
@@ -161,6 +202,7 @@ cudaError_t cudaFreeHost(void *memory) {
 }
 
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
+    MAY_FAIL();
     const std::lock_guard<std::mutex> lock(mutex);
     *available = *total = MEMORY_BYTES;
     for (const auto &[memory, mapping] : mappings)
@@ -170,34 +212,77 @@ cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
 
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, int, cudaStream_t stream) {
     require_no_capture(stream);
+    MAY_FAIL();
     memcpy(target, source, bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy2DAsync(void *target, size_t target_pitch, const void *source, size_t source_pitch,
+                              size_t bytes, size_t rows, int, cudaStream_t stream) {
+    require_no_capture(stream);
+    MAY_FAIL();
+    if (bytes > std::min(target_pitch, source_pitch))
+        fail("a copy's rows are longer than their pitch");
+    for (size_t row = 0; row < rows; row++)
+        memcpy(static_cast<uint8_t *>(target) + row * target_pitch,
+               static_cast<const uint8_t *>(source) + row * source_pitch, bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostRegister(void *, size_t, unsigned) {
+    MAY_FAIL(true);
+    other_objects++;
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void *) {
+    other_objects--;
     return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void *target, int byte, size_t bytes, cudaStream_t stream) {
     require_no_capture(stream);
+    MAY_FAIL();
     memset(target, byte, bytes);
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
-    *stream = new emulated_stream();
-    return cudaSuccess;
+    return create(stream);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-    delete stream;
-    return cudaSuccess;
+    return destroy(stream);
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     require_no_capture(stream);
+    MAY_FAIL();
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t, unsigned) {
+    return cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+    return create(event);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t stream) {
+    return cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t) {
+    return fault();
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    return destroy(event);
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int) {
-    stream->capture = new emulated_graph();
-    return cudaSuccess;
+    return create(&stream->capture);
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
@@ -207,8 +292,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *instance, cudaGraph_t graph, unsigned) {
-    *instance = new emulated_graph(*graph);
-    return cudaSuccess;
+    return create(instance, *graph);
 }
 
 cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream) {
@@ -217,14 +301,14 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream) {
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t) {
+    MAY_FAIL();
     for (const emulated_graph::Node &node : instance->nodes)
         run_checked(node.work, node.arguments.data());
     return cudaSuccess;
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-    delete graph;
-    return cudaSuccess;
+    return destroy(graph);
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) {

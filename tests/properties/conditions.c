@@ -2,10 +2,13 @@
 #include "properties.h"
 
 #include "../robustness/float_modes.h"
+#include "base/memory.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static const sb_backend *wrapped;
+static const sb_program *compiled; /* last; a job with experts has one at a time */
 
 /* A GPU's driver computes with floats even where it only allocates or frees. These make any back end do so.
  */
@@ -23,6 +26,7 @@ static void unload_inexactly(void *loaded) {
 static sb_status compile_inexactly(void *loaded, const sb_program *program, void **executable,
                                    sb_error *error) {
     feraiseexcept(FE_INEXACT);
+    compiled = program;
     return wrapped->compile(loaded, program, executable, error);
 }
 
@@ -53,11 +57,48 @@ static sb_status run_op_by_op(void *executable, const sb_step *step, size_t firs
 }
 
 /* A back end that cannot stream loads such a matrix as any other, so it may claim to. */
-static sb_status stream_nothing(void *loaded, sb_id matrix, sb_error *error) {
-    (void)loaded;
-    (void)matrix;
-    (void)error;
+static sb_status stream_nothing(void *loaded, uint32_t layer, sb_error *error) {
+    (void)loaded, (void)layer, (void)error;
     return SAMEBITS_OK;
+}
+
+static sb_status swap_nothing(void *loaded, uint32_t layer, uint32_t admitted, uint32_t evicted,
+                              sb_error *error) {
+    (void)admitted, (void)evicted;
+    return stream_nothing(loaded, layer, error);
+}
+
+static uint8_t *copies[2];
+
+static size_t row_bytes(sb_id buffer) {
+    return sb_buffer_of(compiled, buffer)->stride * sizeof(float);
+}
+
+static sb_status read_copy(void *executable, sb_id buffer, uint32_t rows, uint8_t **copy, sb_error *error) {
+    const void *data;
+    SB_TRY(wrapped->read(executable, buffer, rows, &data, error));
+    free(*copy);
+    SB_TRY_MEMORY(*copy = sb_allocate(rows, row_bytes(buffer), error));
+    memcpy(*copy, data, rows * row_bytes(buffer));
+    return SAMEBITS_OK;
+}
+
+static sb_status read_and_run(void *executable, sb_early_reads *reads, const sb_step *step, size_t first_op,
+                              size_t end_op, sb_error *error) {
+    for (size_t i = 0; i < SB_COUNT(copies); i++) {
+        SB_TRY(read_copy(executable, reads->buffers[i], step->rows, &copies[i], error));
+        reads->rows[i] = copies[i];
+    }
+    return wrapped->run(executable, step, first_op, end_op, error);
+}
+
+static sb_status patch(void *executable, sb_id buffer, uint32_t rows, const bool *wanted, const void *data,
+                       sb_error *error) {
+    SB_TRY(read_copy(executable, buffer, rows, copies, error));
+    for (size_t row = 0, bytes = row_bytes(buffer); row < rows; row++)
+        if (wanted[row])
+            memcpy(copies[0] + row * bytes, (const uint8_t *)data + row * bytes, bytes);
+    return wrapped->write(executable, buffer, rows, copies[0], error);
 }
 
 /* A cap above what the hardware has gives its best. */
@@ -107,8 +148,10 @@ static void draw_placement(trial *run, placement *texts, samebits_device_options
     options->gpu_layers = one_in(random, 4) ? between(random, 1, 3) : 0;
     options->cpu_moe_layers = one_in(random, 2) ? between(random, 1, 3) : 0;
     options->stream_rows = one_in(random, 3) ? 0 : draw_size(random, 1, 40);
-    tell(run, "split %s, %u GPU layers, %u with experts on the CPU, streamed from %u rows", options->split,
-         options->gpu_layers, options->cpu_moe_layers, options->stream_rows);
+    options->expert_cache = one_in(random, 4) ? 0 : draw_size(random, 1, 20);
+    tell(run, "split %s, %u GPU layers, %u with experts on the CPU, streamed from %u rows, %zu cached",
+         options->split, options->gpu_layers, options->cpu_moe_layers, options->stream_rows,
+         options->expert_cache);
 }
 
 static sb_status open_and_run(job *work, const samebits_device_options *options, trial *run) {
@@ -128,8 +171,12 @@ static sb_status open_and_run(job *work, const samebits_device_options *options,
         wrapper.run = run_op_by_op;
         tell(run, "op by op");
     }
-    if (!wrapper.stream && options->stream_rows)
+    if (!wrapper.stream && options->stream_rows) {
         wrapper.stream = stream_nothing;
+        wrapper.swap_experts = swap_nothing;
+        wrapper.read_and_run = read_and_run;
+        wrapper.patch = patch;
+    }
     run->device->backend = &wrapper;
     const sb_status status = work(run);
     samebits_device_close(run->device);

@@ -161,6 +161,7 @@ def test_the_models_are_described(server, client):
     listed = client.list().models
     assert [model.model for model in listed] == ["random", "actor", "coder", "bert"]
     assert [model.digest for model in client.ps().models] == [model.digest for model in listed]
+    assert {model.size_vram for model in client.ps().models} == {0}
     assert server.call("/v1/models/random")["system_fingerprint"].startswith(listed[0].digest)
     shown = client.show("random")
     assert shown.capabilities == ["completion", "tools", "thinking"] and "<tool_call>" in shown.template

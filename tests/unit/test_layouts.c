@@ -1,6 +1,6 @@
 /* The list of layouts: its lines are consistent, the checker reaches each, and a lacking one is refused. */
-#include "backend/cpu/panels.h"
 #include "num/half.h"
+#include "quant/panels.h"
 #include "quant/random.h"
 #include "unit.h"
 

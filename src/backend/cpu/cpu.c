@@ -95,6 +95,10 @@ static void unload(void *handle) {
     free(loaded);
 }
 
+static const sb_panels *panels_of(void *loaded, sb_id matrix) {
+    return &((const sb_cpu_weights *)loaded)->matrices[matrix];
+}
+
 /* The ops share their scratch memory, so each part of it is as large as any op needs. */
 static sb_status allocate_scratch(sb_cpu_executable *executable, sb_error *error) {
     const sb_program *program = executable->program;
@@ -154,6 +158,7 @@ const sb_backend sb_backend_cpu = {
     .features = {{SB_CORE_FEATURES(SB_SUPPORTS) SB_HYBRID_FEATURES(SB_SUPPORTS)
                       SB_STREAM_FEATURES(SB_SUPPORTS) SB_DECODER_FEATURES(SB_SUPPORTS)
                           SB_ENCODER_FEATURES(SB_SUPPORTS) SB_VISION_FEATURES(SB_SUPPORTS)}},
+    .panels = panels_of,
     .open = open_device,
     .close = close_device,
     .load = load,

@@ -52,7 +52,8 @@ static void sort_choices(const op_run *run, sb_choice_order *order) {
     order->run_count = 0;
     for (uint32_t expert = 0, first = 0; expert < experts; expert++) {
         const sb_range tokens = {first, first + next[expert]};
-        add_runs(&run->kernels->multiplier, (sb_expert_run){expert, tokens}, order);
+        if (!run->step->skipped_experts || !run->step->skipped_experts[expert])
+            add_runs(&run->kernels->multiplier, (sb_expert_run){expert, tokens}, order);
         next[expert] = first;
         first = tokens.end;
     }

@@ -2,9 +2,9 @@
 #ifndef SB_BACKEND_CPU_KERNELS_H
 #define SB_BACKEND_CPU_KERNELS_H
 
-#include "backend/cpu/panels.h"
 #include "num/probe.h"
 #include "program/program.h"
+#include "quant/panels.h"
 
 /* Rows of floats. `first` is NULL for an optional buffer that is absent. */
 typedef struct sb_rows {

@@ -53,7 +53,16 @@ static int gpu_of_executable(const sb_cuda_executable *executable) {
     X(reload, sb_cuda_reload, weights, \
       (void *handle, const sb_weights *weights, sb_id first, sb_id end, sb_error *error), \
       (handle, weights, first, end, error)) \
-    X(stream, sb_cuda_stream, weights, (void *handle, sb_id matrix, sb_error *error), (handle, matrix, error)) \
+    X(stream, sb_cuda_stream, weights, (void *handle, uint32_t layer, sb_error *error), (handle, layer, error)) \
+    X(swap_experts, sb_cuda_swap_experts, weights, \
+      (void *handle, uint32_t layer, uint32_t admitted, uint32_t evicted, sb_error *error), \
+      (handle, layer, admitted, evicted, error)) \
+    X(read_and_run, sb_cuda_read_and_run, executable, \
+      (void *handle, sb_early_reads *reads, const sb_step *step, size_t first_op, size_t end_op, sb_error *error), \
+      (handle, reads, step, first_op, end_op, error)) \
+    X(patch, sb_cuda_patch, executable, \
+      (void *handle, sb_id buffer, uint32_t rows, const bool *wanted, const void *data, sb_error *error), \
+      (handle, buffer, rows, wanted, data, error)) \
     X(compile, sb_cuda_compile, weights, \
       (void *handle, const sb_program *program, void **executable, sb_error *error), \
       (handle, program, executable, error)) \

@@ -176,6 +176,8 @@ void sb_cuda_release(void *handle) {
     cudaFreeHost(executable->readback.memory);
     cudaFreeHost(executable->outbox.memory);
     sb_cuda_free_aside(&executable->aside);
+    if (executable->was_read)
+        cudaEventDestroy(executable->was_read);
     sb_gpu_release(&executable->common);
     free(executable->readers);
     free(executable->step_words);
@@ -213,15 +215,21 @@ static sb_status run_or_replay(sb_cuda_executable *executable, const sb_gpu_shap
     return known ? capture(executable, shape, graph, error) : SAMEBITS_OK;
 }
 
+/* Kernels never start ahead of a copy, so it also separates this step from the one before. */
+static sb_status upload_step(const sb_cuda_executable *executable, const sb_step *step, sb_gpu_shape *shape,
+                             sb_error *error) {
+    const size_t words = sb_cuda_stage_step(step, executable->split_capacity, shape, executable->step_words);
+    return upload(executable, &executable->common.scratch[SB_CUDA_STEP], executable->step_words,
+                  words * sizeof(uint32_t), error);
+}
+
 sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, size_t end_op,
                            sb_error *error) {
     sb_cuda_executable *executable = handle;
     const sb_gpu_executable *common = &executable->common;
     sb_gpu_shape shape = sb_gpu_shape_of(common, step, first_op, end_op);
-    const size_t words = sb_cuda_stage_step(step, executable->split_capacity, &shape, executable->step_words);
-    /* Kernels never start ahead of a copy, so it also separates this step from the one before. */
-    SB_TRY(upload(executable, &common->scratch[SB_CUDA_STEP], executable->step_words,
-                  words * sizeof(uint32_t), error));
+    SB_TRY(upload_step(executable, step, &shape, error));
+    SB_TRY(sb_cuda_let_experts_follow(executable->weights->streaming, error));
     /* A group norm has launches for each picture, which the shape does not describe. */
     if (shape.needs & SB_GPU_PICTURES ||
         end_op - first_op < SB_MIN(common->program->op_count, LEAST_GRAPH_OPS))
@@ -266,14 +274,70 @@ sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *d
     return upload(executable, to, memcpy(waiting, data, bytes), bytes, error);
 }
 
+static sb_status reserve_readback(sb_cuda_executable *executable, size_t bytes, sb_error *error) {
+    if (bytes > executable->readback.bytes) /* a patch may still be read from it */
+        SB_TRY(finish(executable, error));
+    return grow(&executable->readback, bytes, error);
+}
+
+static sb_status download(const sb_cuda_executable *executable, sb_id buffer, size_t bytes, size_t offset,
+                          const void **data, sb_error *error) {
+    *data = executable->readback.memory;
+    if (!bytes)
+        return SAMEBITS_OK;
+    uint8_t *target = (uint8_t *)executable->readback.memory + offset;
+    *data = target;
+    return sb_cuda_status(cudaMemcpyAsync(target,
+                                          executable->memory + executable->common.buffers[buffer - 1].offset,
+                                          bytes, cudaMemcpyDeviceToHost, stream_of(executable)),
+                          error);
+}
+
 sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error) {
     sb_cuda_executable *executable = handle;
     const size_t bytes = sb_gpu_rows_bytes(executable->common.program, buffer, rows);
-    SB_TRY(grow(&executable->readback, bytes, error));
-    if (bytes)
-        SB_CUDA_TRY(cudaMemcpyAsync(executable->readback.memory,
-                                    executable->memory + executable->common.buffers[buffer - 1].offset, bytes,
-                                    cudaMemcpyDeviceToHost, stream_of(executable)));
-    *data = executable->readback.memory;
+    SB_TRY(reserve_readback(executable, bytes, error));
+    SB_TRY(download(executable, buffer, bytes, 0, data, error));
     return finish(executable, error);
+}
+
+/* The ops need no graph, since they are launched while the GPU is still busy with those before. */
+sb_status sb_cuda_read_and_run(void *handle, sb_early_reads *reads, const sb_step *step, size_t first_op,
+                               size_t end_op, sb_error *error) {
+    sb_cuda_executable *executable = handle;
+    const sb_program *program = executable->common.program;
+    const size_t first = sb_gpu_rows_bytes(program, reads->buffers[0], step->rows),
+                 second = sb_gpu_rows_bytes(program, reads->buffers[1], step->rows);
+    if (!executable->was_read)
+        SB_CUDA_TRY(cudaEventCreateWithFlags(&executable->was_read, cudaEventDisableTiming));
+    SB_TRY(reserve_readback(executable, first + second, error));
+    SB_TRY(download(executable, reads->buffers[0], first, 0, &reads->rows[0], error));
+    SB_TRY(download(executable, reads->buffers[1], second, first, &reads->rows[1], error));
+    SB_CUDA_TRY(cudaEventRecord(executable->was_read, stream_of(executable)));
+    sb_gpu_shape shape = sb_gpu_shape_of(&executable->common, step, first_op, end_op);
+    SB_TRY(upload_step(executable, step, &shape, error));
+    SB_CUDA_TRY(sb_cuda_launch_ops(executable, step, &shape));
+    return sb_cuda_status(cudaEventSynchronize(executable->was_read), error);
+}
+
+/* The pick kernel takes the rows straight from pinned memory, which is sooner done than a copy of each. */
+sb_status sb_cuda_patch(void *handle, sb_id buffer, uint32_t rows, const bool *wanted, const void *data,
+                        sb_error *error) {
+    sb_cuda_executable *executable = handle;
+    const sb_buffer *shape = sb_buffer_of(executable->common.program, buffer);
+    const size_t row_bytes = shape->stride * sizeof(float);
+    SB_TRY(reserve_readback(executable, rows * (row_bytes + sizeof(int32_t)), error));
+    uint8_t *pinned = executable->readback.memory;
+    int32_t *sources = (int32_t *)(pinned + rows * row_bytes);
+    for (uint32_t row = 0; row < rows; row++) {
+        sources[row] = wanted[row] ? -1 - (int32_t)row : (int32_t)row;
+        if (wanted[row])
+            memcpy(pinned + row * row_bytes, (const uint8_t *)data + row * row_bytes, row_bytes);
+    }
+    const sb_cuda_rows own = {(float *)(executable->memory + executable->common.buffers[buffer - 1].offset),
+                              shape->stride};
+    const sb_cuda_pick pick = {own, {executable->readback.memory, shape->stride}, own, sources, shape->width,
+                               rows};
+    sb_cuda_launch_pick(executable->weights->queue, &pick);
+    return sb_cuda_status(cudaGetLastError(), error);
 }

@@ -40,27 +40,45 @@ sb_status sb_cuda_measure_peak(sb_device *device, sb_peak peak, double *work, do
 typedef struct sb_cuda_weight {
     sb_cuda_matrix matrix;
     const float *vector;
-    const uint8_t *stored; /* a streamed matrix, in host memory */
-    size_t stored_bytes;
 } sb_cuda_weight;
+
+typedef struct sb_cuda_streaming sb_cuda_streaming;
 
 typedef struct sb_cuda_weights {
     const sb_cuda_queue *queue;
     int gpu;
-    uint8_t *memory; /* it starts with the window that streamed matrices share */
-    size_t window_bytes;
-    uint8_t *store;         /* the streamed matrices, pinned */
-    sb_cuda_weight items[]; /* by id; all NULL for SB_NONE */
+    uint8_t *memory;
+    sb_cuda_streaming *streaming; /* NULL unless a matrix is streamed */
+    sb_cuda_weight items[];       /* by id; all NULL for SB_NONE */
 } sb_cuda_weights;
 
 size_t sb_cuda_weight_bytes(const sb_weight *weight);
 sb_status sb_cuda_load(sb_device *device, const sb_weights *weights, void **handle, sb_error *error);
 void sb_cuda_unload(void *handle);
-sb_status sb_cuda_stream(void *handle, sb_id matrix, sb_error *error);
 sb_status sb_cuda_reload(void *handle, const sb_weights *weights, sb_id first, sb_id end, sb_error *error);
+
+static inline size_t sb_cuda_tile_bytes(const sb_cuda_matrix *packed) {
+    return (size_t)packed->terms * sb_slab_bytes(packed->scaling, packed->planes);
+}
 
 /* Writes the slabs of one tile of rows. */
 void sb_cuda_pack_tile(const sb_matrix *matrix, const sb_cuda_matrix *packed, uint32_t tile, uint8_t *slabs);
+
+/* ---- Streamed experts ---- */
+
+/* Planning gives the bytes that streaming needs at the start of the weights' memory. It starts once all else
+ * is uploaded, and is ended even after a failure. */
+sb_status sb_cuda_plan_streaming(sb_cuda_weights *loaded, const sb_weights *weights, size_t *bytes,
+                                 sb_error *error);
+sb_status sb_cuda_start_streaming(sb_cuda_weights *loaded, const sb_weights *weights, sb_error *error);
+void sb_cuda_end_streaming(sb_cuda_streaming *streaming);
+
+/* Call this between the upload of a step and its kernels. `streaming` may be NULL. */
+sb_status sb_cuda_let_experts_follow(const sb_cuda_streaming *streaming, sb_error *error);
+
+sb_status sb_cuda_stream(void *handle, uint32_t layer, sb_error *error);
+sb_status sb_cuda_swap_experts(void *handle, uint32_t layer, uint32_t admitted, uint32_t evicted,
+                               sb_error *error);
 
 /* ---- Steps ---- */
 
@@ -131,6 +149,7 @@ typedef struct sb_cuda_executable {
     sb_cuda_pinned readback, outbox;
     size_t outbox_used; /* by copies that may still wait in the stream */
     sb_cuda_aside aside;
+    cudaEvent_t was_read; /* made when it is first needed */
     cudaGraphExec_t graphs[SB_GPU_REPLAYS];
 } sb_cuda_executable;
 
@@ -144,6 +163,10 @@ sb_status sb_cuda_run_step(void *handle, const sb_step *step, size_t first_op, s
                            sb_error *error);
 sb_status sb_cuda_write(void *handle, sb_id buffer, uint32_t rows, const void *data, sb_error *error);
 sb_status sb_cuda_read(void *handle, sb_id buffer, uint32_t rows, const void **data, sb_error *error);
+sb_status sb_cuda_read_and_run(void *handle, sb_early_reads *reads, const sb_step *step, size_t first_op,
+                               size_t end_op, sb_error *error);
+sb_status sb_cuda_patch(void *handle, sb_id buffer, uint32_t rows, const bool *wanted, const void *data,
+                        sb_error *error);
 
 sb_status sb_cuda_draw(void *handle, const sb_draws *draws, sb_error *error);
 sb_status sb_cuda_set_aside(void *handle, sb_id buffer, uint32_t first_row, uint32_t rows, sb_error *error);

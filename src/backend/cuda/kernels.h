@@ -198,6 +198,17 @@ typedef struct sb_cuda_pick {
     uint32_t width, rows;
 } sb_cuda_pick;
 
+/* The matrix has the rows of one expert. The fields from `panels` on are those of an sb_panels. */
+typedef struct sb_cuda_repack {
+    sb_cuda_matrix matrix;
+    uint32_t slab_bytes, first_expert, experts;
+    bool skips_cached;
+    const uint8_t *panels;
+    size_t plane_bytes, scale_bytes;
+    sb_layout layout;
+    uint32_t panel_rows, bytes_an_item, blocks, block_bytes, term_scale_bytes;
+} sb_cuda_repack;
+
 typedef struct sb_cuda_route {
     sb_cuda_rows scores, routes;
     sb_cuda_order order;
@@ -374,6 +385,7 @@ void sb_cuda_launch_depthwise(const sb_cuda_queue *queue, const sb_cuda_depthwis
 void sb_cuda_launch_moments(const sb_cuda_queue *queue, const sb_cuda_moments *moments);
 void sb_cuda_launch_pixels(const sb_cuda_queue *queue, const sb_cuda_pixels *pixels);
 void sb_cuda_launch_pick(const sb_cuda_queue *queue, const sb_cuda_pick *pick);
+void sb_cuda_launch_repack(const sb_cuda_queue *queue, const sb_cuda_repack *repack);
 void sb_cuda_launch_relative(const sb_cuda_queue *queue, const sb_cuda_relative *relative);
 void sb_cuda_launch_fold(const sb_cuda_queue *queue, const sb_cuda_attention *op);
 void sb_cuda_launch_decode_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);

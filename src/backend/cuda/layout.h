@@ -96,8 +96,9 @@ SB_CONSTEXPR uint32_t sb_slab_bytes(uint32_t scaling, uint32_t planes) {
 
 typedef struct sb_cuda_matrix {
     const uint8_t *slabs;
-    const float *row_scales; /* with row or outer scales */
-    const uint8_t *codebook; /* one for all matrices of an encoding */
+    const float *row_scales;       /* with row or outer scales */
+    const uint8_t *codebook;       /* one for all matrices of an encoding */
+    const uint8_t *const *experts; /* if they are streamed: where the slabs of each start */
     uint32_t scaling;
     uint32_t planes;
     uint32_t rows;

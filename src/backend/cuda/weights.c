@@ -24,26 +24,27 @@ typedef struct piece {
     uint8_t *stage;
 } piece;
 
-static size_t tile_bytes(const sb_cuda_matrix *packed) {
-    return (size_t)packed->terms * sb_slab_bytes(packed->scaling, packed->planes);
-}
-
 static size_t slabs_bytes(const sb_cuda_matrix *packed) {
-    return SB_ROUND_UP(SB_DIVIDE_UP(packed->rows, SB_SLAB_ROWS) * tile_bytes(packed), SB_PLAN_ALIGNMENT);
+    return SB_ROUND_UP(SB_DIVIDE_UP(packed->rows, SB_SLAB_ROWS) * sb_cuda_tile_bytes(packed),
+                       SB_PLAN_ALIGNMENT);
 }
 
 static size_t floats_bytes(size_t count) {
     return SB_ROUND_UP(count, SB_SPAN) * sizeof(float);
 }
 
-/* The first matrix of an encoding holds its codebook, after its slabs. A streamed one has its own. */
+/* The first matrix of an encoding holds its codebook, after its slabs. */
 static sb_id codebook_holder(const sb_weights *weights, sb_id id) {
     const sb_encoding *encoding = sb_weight_of(weights, id)->matrix.encoding;
-    sb_id first = encoding->codebook && !sb_weight_of(weights, id)->is_streamed ? 1 : id;
-    while (first < id && (sb_weight_of(weights, first)->matrix.encoding != encoding ||
-                          sb_weight_of(weights, first)->is_streamed))
+    sb_id first = encoding->codebook ? 1 : id;
+    while (sb_weight_of(weights, first)->matrix.encoding != encoding)
         first++;
     return first;
+}
+
+/* A streamed matrix starts with a table of its experts' places. */
+static size_t table_bytes(const sb_weight *weight) {
+    return weight->is_streamed ? SB_ROUND_UP(weight->experts * sizeof(void *), SB_PLAN_ALIGNMENT) : 0;
 }
 
 static size_t weight_bytes(const sb_weights *weights, sb_id id, const sb_cuda_matrix *packed) {
@@ -51,15 +52,19 @@ static size_t weight_bytes(const sb_weights *weights, sb_id id, const sb_cuda_ma
     if (weight->values)
         return floats_bytes(weight->length);
     const sb_layout layout = weight->matrix.encoding->layout;
-    return slabs_bytes(packed) + (SB_SCALES_ROWS(layout) ? floats_bytes(packed->rows) : 0) +
+    return table_bytes(weight) + slabs_bytes(packed) +
+           (SB_SCALES_ROWS(layout) ? floats_bytes(weight->matrix.rows) : 0) +
            (codebook_holder(weights, id) == id ? SB_CODEBOOK_BYTES(layout) : 0);
 }
 
-static sb_status describe(const sb_matrix *matrix, sb_cuda_matrix *packed, sb_error *error) {
+/* A streamed matrix has slabs for the rows of its cached experts. */
+static sb_status describe(const sb_weight *weight, sb_cuda_matrix *packed, sb_error *error) {
+    const sb_matrix *matrix = &weight->matrix;
     const sb_layout layout = matrix->encoding->layout;
     *packed = (sb_cuda_matrix){.scaling = SB_SCALING(layout),
                                .planes = sb_plane_count(layout),
-                               .rows = matrix->rows,
+                               .rows = weight->is_streamed ? matrix->rows / weight->experts * weight->cached
+                                                           : matrix->rows,
                                .terms = sb_term_count(SB_HAS(layout, SB_WIDE_GROUPS), matrix->columns)};
     return sb_require_layout(matrix->encoding, SB_CUDA_PROPERTIES, "cuda", error);
 }
@@ -67,29 +72,29 @@ static sb_status describe(const sb_matrix *matrix, sb_cuda_matrix *packed, sb_er
 size_t sb_cuda_weight_bytes(const sb_weight *weight) {
     sb_cuda_matrix packed = {0};
     if (!weight->values)
-        describe(&weight->matrix, &packed, NULL); /* loading reports an encoding that it lacks */
-    sb_weight alone = *weight;                    /* so that a codebook is counted with each matrix */
+        describe(weight, &packed, NULL); /* loading reports an encoding that it lacks */
+    sb_weight alone = *weight;           /* so that a codebook is counted with each matrix */
     return weight_bytes(&(sb_weights){.items = &alone, .count = 1}, 1, &packed);
 }
 
 static void pack_tile(void *context, size_t index) {
     const piece *work = context;
     sb_cuda_pack_tile(work->matrix, work->packed, work->first_tile + (uint32_t)index,
-                      work->stage + index * tile_bytes(work->packed));
+                      work->stage + index * sb_cuda_tile_bytes(work->packed));
 }
 
 static sb_status upload_slabs(uploader *up, const sb_matrix *matrix, const sb_cuda_matrix *packed,
                               uint8_t *target, sb_error *error) {
     const uint32_t tiles = SB_DIVIDE_UP(matrix->rows, SB_SLAB_ROWS);
-    const uint32_t most = (uint32_t)(up->stage_bytes / tile_bytes(packed));
+    const uint32_t most = (uint32_t)(up->stage_bytes / sb_cuda_tile_bytes(packed));
     for (uint32_t first = 0; first < tiles; first += most) {
         const uint32_t count = SB_MIN(most, tiles - first), first_row = first * SB_SLAB_ROWS;
-        const size_t bytes = count * tile_bytes(packed);
+        const size_t bytes = count * sb_cuda_tile_bytes(packed);
         piece work = {matrix, packed, first, up->stages + up->turn++ % 2 * up->stage_bytes};
         sb_parallel_for((uint32_t)SB_MIN(up->threads, 1 + bytes / TASK_BYTES), count, pack_tile, &work);
         sb_matrix_evict(matrix, first_row, SB_MIN(count * SB_SLAB_ROWS, matrix->rows - first_row));
         SB_CUDA_TRY(cudaStreamSynchronize(up->stream)); /* frees the other stage for the next piece */
-        SB_CUDA_TRY(cudaMemcpyAsync(target + first * tile_bytes(packed), work.stage, bytes,
+        SB_CUDA_TRY(cudaMemcpyAsync(target + first * sb_cuda_tile_bytes(packed), work.stage, bytes,
                                     cudaMemcpyHostToDevice, up->stream));
     }
     return SAMEBITS_OK;
@@ -101,6 +106,7 @@ static sb_status upload_row_scales(const uploader *up, const sb_matrix *matrix, 
     SB_TRY_MEMORY(scales);
     for (uint32_t row = 0; row < matrix->rows; row++)
         scales[row] = sb_matrix_row_scale(matrix, row);
+    sb_matrix_evict(matrix, 0, matrix->rows);
     const cudaError_t result =
         cudaMemcpyAsync(target, scales, matrix->rows * sizeof *scales, cudaMemcpyHostToDevice, up->stream);
     free(scales); /* a copy from unpinned memory has read it by the time it returns */
@@ -120,11 +126,15 @@ static sb_status upload_codebook(const uploader *up, const sb_encoding *encoding
 
 static sb_status upload_matrix(uploader *up, const sb_weights *weights, sb_id id, sb_cuda_weights *loaded,
                                uint8_t *target, sb_error *error) {
-    const sb_matrix *matrix = &sb_weight_of(weights, id)->matrix;
+    const sb_weight *weight = sb_weight_of(weights, id);
+    const sb_matrix *matrix = &weight->matrix;
     sb_cuda_matrix *packed = &loaded->items[id].matrix;
-    uint8_t *after = target + slabs_bytes(packed);
-    packed->slabs = target;
-    SB_TRY(upload_slabs(up, matrix, packed, target, error));
+    uint8_t *after = target + table_bytes(weight) + slabs_bytes(packed);
+    packed->slabs = target + table_bytes(weight);
+    if (weight->is_streamed)
+        packed->experts = (const uint8_t *const *)target;
+    else
+        SB_TRY(upload_slabs(up, matrix, packed, target, error));
     if (SB_SCALES_ROWS(matrix->encoding->layout)) {
         packed->row_scales = (const float *)after;
         return upload_row_scales(up, matrix, after, error);
@@ -142,64 +152,11 @@ static sb_status upload_vector(const sb_weight *weight, void *target, cudaStream
         error);
 }
 
-/* The streamed matrices of one layer lie side by side in the window. */
-static size_t window_offset(const sb_weights *weights, const sb_cuda_weights *loaded, sb_id matrix) {
-    size_t offset = 0;
-    for (sb_id id = 1; id < matrix; id++)
-        if (sb_weight_of(weights, id)->layer == sb_weight_of(weights, matrix)->layer)
-            offset += loaded->items[id].stored_bytes;
-    return offset;
-}
-
-static void store_matrix(const uploader *up, const sb_matrix *matrix, const uint8_t *place, uint8_t *stored,
-                         sb_cuda_weight *item) {
-    piece work = {matrix, &item->matrix, 0, stored};
-    sb_parallel_for((uint32_t)SB_MIN(up->threads, 1 + item->stored_bytes / TASK_BYTES),
-                    SB_DIVIDE_UP(matrix->rows, SB_SLAB_ROWS), pack_tile, &work);
-    item->stored = stored;
-    item->matrix.slabs = place;
-    const size_t after = slabs_bytes(&item->matrix);
-    if (SB_SCALES_ROWS(matrix->encoding->layout)) {
-        float *scales = (float *)(stored + after);
-        for (uint32_t row = 0; row < matrix->rows; row++)
-            scales[row] = sb_matrix_row_scale(matrix, row);
-        item->matrix.row_scales = (const float *)(place + after);
-    } else if (matrix->encoding->codebook) {
-        sb_write_codebook(matrix->encoding, (int8_t *)(stored + after));
-        item->matrix.codebook = place + after;
-    }
-    sb_matrix_evict(matrix, 0, matrix->rows);
-}
-
-sb_status sb_cuda_stream(void *handle, sb_id matrix, sb_error *error) {
-    const sb_cuda_weights *loaded = handle;
-    const sb_cuda_weight *item = &loaded->items[matrix];
-    return sb_cuda_status(cudaMemcpyAsync((void *)item->matrix.slabs, item->stored, item->stored_bytes,
-                                          cudaMemcpyHostToDevice, loaded->queue->stream),
-                          error);
-}
-
-static sb_status allocate_store(sb_cuda_weights *loaded, size_t bytes, sb_error *error) {
-    const sb_status status = sb_cuda_status(cudaMallocHost((void **)&loaded->store, bytes), error);
-    if (status != SAMEBITS_ERROR_MEMORY)
-        return status;
-    return SB_FAIL(error, MEMORY,
-                   "%.0f MiB of host memory could not be pinned for the experts; use --stream-rows -1",
-                   SB_MEBIBYTES(bytes));
-}
-
-static sb_status upload_all(uploader *up, const sb_weights *weights, sb_cuda_weights *loaded,
+static sb_status upload_all(uploader *up, const sb_weights *weights, sb_cuda_weights *loaded, uint8_t *target,
                             sb_error *error) {
-    uint8_t *target = loaded->memory + loaded->window_bytes, *stored = loaded->store;
     for (sb_id id = 1; id <= weights->count; id++) {
         const sb_weight *weight = sb_weight_of(weights, id);
-        sb_cuda_matrix *packed = &loaded->items[id].matrix;
-        if (weight->is_streamed) {
-            store_matrix(up, &weight->matrix, loaded->memory + window_offset(weights, loaded, id), stored,
-                         &loaded->items[id]);
-            stored += loaded->items[id].stored_bytes;
-            continue;
-        }
+        const sb_cuda_matrix *packed = &loaded->items[id].matrix;
         if (weight->values) {
             loaded->items[id].vector = (const float *)target;
             SB_TRY(upload_vector(weight, target, up->stream, error));
@@ -218,37 +175,31 @@ sb_status sb_cuda_load(sb_device *device, const sb_weights *weights, void **hand
     loaded->queue = device->state;
     loaded->gpu = device->gpu;
     uploader up = {.stream = loaded->queue->stream, .threads = device->threads, .stage_bytes = 1};
-    size_t total = SB_PLAN_ALIGNMENT, streamed = 0;
+    size_t total = SB_PLAN_ALIGNMENT, streaming_bytes;
     for (sb_id id = 1; id <= weights->count; id++) {
         const sb_weight *weight = sb_weight_of(weights, id);
         sb_cuda_matrix *packed = &loaded->items[id].matrix;
         if (!weight->values) {
-            SB_TRY(describe(&weight->matrix, packed, error));
-            const size_t wanted = SB_MAX(SB_MIN(slabs_bytes(packed), STAGE_BYTES), tile_bytes(packed));
+            SB_TRY(describe(weight, packed, error));
+            const size_t wanted =
+                SB_MAX(SB_MIN(slabs_bytes(packed), STAGE_BYTES), sb_cuda_tile_bytes(packed));
             up.stage_bytes = SB_MAX(up.stage_bytes, wanted);
         }
-        const size_t bytes = weight_bytes(weights, id, packed);
-        if (weight->is_streamed) {
-            streamed += loaded->items[id].stored_bytes = bytes;
-            const size_t end = window_offset(weights, loaded, id) + bytes;
-            loaded->window_bytes = SB_MAX(loaded->window_bytes, end);
-        } else {
-            total += bytes;
-        }
+        total += weight_bytes(weights, id, packed);
     }
-    SB_TRY(sb_cuda_allocate(loaded->window_bytes + total, "the weights", &loaded->memory, error));
-    if (streamed)
-        SB_TRY(allocate_store(loaded, streamed, error));
+    SB_TRY(sb_cuda_plan_streaming(loaded, weights, &streaming_bytes, error));
+    SB_TRY(sb_cuda_allocate(streaming_bytes + total, "the weights", &loaded->memory, error));
     SB_CUDA_TRY(cudaMallocHost((void **)&up.stages, 2 * up.stage_bytes));
-    const sb_status status = upload_all(&up, weights, loaded, error);
+    const sb_status status = upload_all(&up, weights, loaded, loaded->memory + streaming_bytes, error);
     cudaFreeHost(up.stages);
-    return status;
+    return status == SAMEBITS_OK && loaded->streaming ? sb_cuda_start_streaming(loaded, weights, error)
+                                                      : status;
 }
 
 void sb_cuda_unload(void *handle) {
     sb_cuda_weights *loaded = handle;
-    cudaFree(loaded->memory); /* this waits for any copy from the store */
-    cudaFreeHost(loaded->store);
+    sb_cuda_end_streaming(loaded->streaming);
+    cudaFree(loaded->memory);
     free(loaded);
 }
 

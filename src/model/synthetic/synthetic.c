@@ -139,10 +139,24 @@ static void add_delta_net(synthesis *model) {
     sb_synthetic_matrix(model, "ssm_out", shape->width, values);
 }
 
+/* An expert whose scores spread wider is chosen more often. The last quarter gets most of the choices. */
+static void add_skewed_router(synthesis *model, uint32_t experts, uint32_t width) {
+    const sb_matrix router = sb_random_floats(&model->writer, experts, width, 0.0f, model->writer.deviation);
+    for (uint32_t i = 0; router.data && i < experts * width; i++) {
+        const uint32_t rank = experts - 1 - i / width;
+        ((float *)router.data)[i] *= (float)experts / (float)(experts + 4 * rank);
+    }
+    sb_write_tensor(&model->writer, "ffn_gate_inp", ".weight",
+                    (sb_tensor){NULL, 2, {width, experts, 1, 1}, router});
+}
+
 static void add_experts(synthesis *model) {
     const uint32_t experts = model->shape->experts, width = model->shape->width,
                    hidden = model->shape->feed_forward;
-    sb_synthetic_matrix(model, "ffn_gate_inp", experts, width);
+    if (model->shape->is_skewed)
+        add_skewed_router(model, experts, width);
+    else
+        sb_synthetic_matrix(model, "ffn_gate_inp", experts, width);
     sb_synthetic_stack(model, "ffn_gate_exps", experts, hidden, width);
     sb_synthetic_stack(model, "ffn_up_exps", experts, hidden, width);
     sb_synthetic_stack(model, "ffn_down_exps", experts, width, hidden);

@@ -32,6 +32,7 @@ typedef struct sb_shape {
         uint32_t heads, key_heads, interval; /* all layers but the last of each interval have DeltaNet */
     } delta;
     bool has_mtp;
+    bool is_skewed; /* its routers prefer some experts, as trained ones do */
     sb_stream_sizes streams;
     sb_index_sizes index;
     sb_ngram_sizes ngrams;

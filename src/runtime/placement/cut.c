@@ -44,8 +44,6 @@ static uint8_t choose_device(const cutter *self, const sb_op *op, uint8_t previo
         self->storers[op->attention.cache] != SB_NO_DEVICE)
         return self->storers[op->attention.cache];
     const sb_uses uses = sb_op_uses(op);
-    if (self->fit->is_relief && !(uses.reads[0] && sb_buffer_of(self->program, uses.reads[0])->choices))
-        return self->fit->head;
     for (size_t i = 0; i < SB_COUNT(uses.reads); i++)
         if (uses.reads[i] && place_of(self, uses.reads[i])->home != SB_NO_DEVICE)
             return place_of(self, uses.reads[i])->home;
@@ -76,7 +74,8 @@ static sb_status place_ops(const cutter *self, sb_error *error) {
         const sb_uses uses = sb_op_uses(op);
         for (size_t i = 0; i < SB_COUNT(uses.writes); i++)
             if (uses.writes[i])
-                place_of(self, uses.writes[i])->home = device;
+                *place_of(self, uses.writes[i]) =
+                    (sb_buffer_place){device, .after_writer = (uint32_t)index + 1};
     }
     return SAMEBITS_OK;
 }
@@ -89,7 +88,7 @@ static void place_buffers(const cutter *self) {
         for (size_t i = 0; i < SB_COUNT(uses.reads); i++) {
             sb_buffer_place *place = place_of(self, uses.reads[i]);
             if (place->home == SB_NO_DEVICE)
-                place->home = self->fit->is_relief ? self->fit->head : device;
+                place->home = device;
             place->guests |= uses.reads[i] && place->home != device ? 1U << device : 0;
         }
     }
@@ -120,10 +119,6 @@ static void copy_ops(const cutter *self, uint8_t device, sb_program *part) {
     }
 }
 
-static bool is_always_kept(const sb_buffer *buffer) {
-    return buffer->kept && !buffer->end_op;
-}
-
 static sb_status make_part(const cutter *self, uint8_t device, sb_error *error) {
     static const sb_buffer absent = {.domain = SB_FIXED, .width = 1, .stride = 32, .per_row = 1};
     const sb_program *whole = self->program;
@@ -139,9 +134,6 @@ static sb_status make_part(const cutter *self, uint8_t device, sb_error *error) 
         const sb_buffer_place *place = place_of(self, id);
         part->buffers[id - 1] =
             place->home == device || place->guests >> device & 1 ? *sb_buffer_of(whole, id) : absent;
-        /* A part may be cut again, and its passages were timed by its own ops. */
-        part->buffers[id - 1].kept = is_always_kept(&part->buffers[id - 1]);
-        part->buffers[id - 1].end_op = 0;
     }
     copy_ops(self, device, part);
     return SAMEBITS_OK;
@@ -160,7 +152,7 @@ static void time_passages(const cutter *self) {
         for (size_t i = 0; i < SB_COUNT(uses.reads); i++) {
             const sb_id id = sb_owner_of(self->program, uses.reads[i]);
             const uint8_t home = cut->buffers[id].home;
-            if (!id || home == at.device || is_always_kept(sb_buffer_of(self->program, id)))
+            if (!id || home == at.device || sb_buffer_of(self->program, id)->kept)
                 continue;
             sb_buffer *sent = &cut->parts[home].buffers[id - 1],
                       *copy = &cut->parts[at.device].buffers[id - 1];
@@ -177,6 +169,29 @@ static void time_passages(const cutter *self) {
     }
 }
 
+size_t sb_end_of_lookup(const sb_program *program, const sb_cut *cut, size_t first_op, size_t end_op) {
+    const size_t end = sb_end_of_stretch(cut, first_op, end_op);
+    for (size_t op = first_op; op < end; op++)
+        if (program->ops[first_op].kind != SB_OP_GATHER || program->ops[op].kind == SB_OP_MATMUL)
+            return first_op;
+    return end;
+}
+
+/* In a pipeline, these rows wait while the same device gets those of an earlier step. */
+static void keep_lookups(const cutter *self) {
+    const sb_program *program = self->program;
+    for (size_t first = 0; program->caches_grow && first < program->op_count; first++) {
+        if (program->ops[first].kind != SB_OP_GATHER)
+            continue;
+        const size_t end = sb_end_of_lookup(program, self->cut, first, program->op_count);
+        for (sb_id id = 1; id <= program->buffer_count; id++) {
+            const sb_buffer_place *place = &self->cut->buffers[id];
+            if (place->after_writer > first && place->after_writer <= end)
+                self->cut->parts[place->home].buffers[id - 1].end_op = 0;
+        }
+    }
+}
+
 static sb_status cut_all(const cutter *self, sb_error *error) {
     memset(self->storers, SB_NO_DEVICE, self->program->cache_count + 1);
     for (sb_id id = 0; id <= self->program->buffer_count; id++)
@@ -187,6 +202,7 @@ static sb_status cut_all(const cutter *self, sb_error *error) {
         if (self->cut->parts[device].op_count || device == self->fit->head)
             SB_TRY(make_part(self, device, error));
     time_passages(self);
+    keep_lookups(self);
     return SAMEBITS_OK;
 }
 

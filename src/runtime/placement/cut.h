@@ -11,8 +11,9 @@ typedef struct sb_op_place {
 } sb_op_place;
 
 typedef struct sb_buffer_place {
-    uint8_t home;    /* where it is written, by its op or by the caller */
-    uint32_t guests; /* a bit for each other device that reads it */
+    uint8_t home;          /* where it is written, by its op or by the caller */
+    uint32_t guests;       /* a bit for each other device that reads it */
+    uint32_t after_writer; /* the index after its op's, or 0 */
 } sb_buffer_place;
 
 typedef struct sb_cut {
@@ -32,5 +33,8 @@ static inline size_t sb_end_of_stretch(const sb_cut *cut, size_t first_op, size_
         end++;
     return end;
 }
+
+/* Gives the end of a stretch that only looks rows up and prepares them, or else `first_op`. */
+size_t sb_end_of_lookup(const sb_program *program, const sb_cut *cut, size_t first_op, size_t end_op);
 
 #endif

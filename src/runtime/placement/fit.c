@@ -9,8 +9,15 @@
 /* The matrices of a group stay together. Each layer has two groups: its dense part, and then its experts. */
 enum { HEAD, TABLES, FIRST_LAYER };
 
+#define MOST_STREAMING_ROWS 4096U
+#define ROOM_PER_ROW                                                                                         \
+    ((uint64_t)640 << 10) /* activations take about a third of it, and the KV cache the rest */
+
 typedef struct group {
     uint64_t bytes[SB_MOST_DEVICES + 1];
+    uint64_t
+        scales[SB_MOST_DEVICES + 1]; /* what a device that streams the experts holds of them all the same */
+    uint32_t experts;
     bool exists;
     uint8_t home;
 } group;
@@ -33,6 +40,7 @@ typedef struct fitting {
     uint32_t layers;
     uint64_t available[SB_MOST_DEVICES + 1], vectors[SB_MOST_DEVICES + 1];
     uint64_t taken[SB_MOST_DEVICES + 1];
+    uint32_t cached[SB_MOST_DEVICES + 1];
     way way;
     bool streams;
 } fitting;
@@ -47,7 +55,7 @@ static uint64_t room_for_weights(uint64_t available, bool is_tight) {
 static size_t group_of(const sb_weight *weight) {
     if (!weight->layer)
         return weight->multiplied ? HEAD : TABLES;
-    return FIRST_LAYER + (size_t)2 * (weight->layer - 1) + weight->is_experts;
+    return FIRST_LAYER + (size_t)2 * (weight->layer - 1) + (weight->experts != 0);
 }
 
 static group *layer_groups(const fitting *self, uint32_t layer) {
@@ -119,6 +127,8 @@ static bool fill_layers(fitting *self, uint8_t device) {
     for (uint32_t layer = 0; layer < self->layers; layer++)
         if (!fill(self, layer_groups(self, layer), parts_ways ? 1 : 2, &device))
             return false;
+    if (self->streams && device == self->list->count) /* the room for streaming has cost a whole layer */
+        return false;
     for (uint32_t layer = self->layers; parts_ways && layer--;) {
         group *dense = layer_groups(self, layer);
         device = dense->home == self->list->host ? self->list->count : 0;
@@ -137,24 +147,77 @@ static bool is_streamed(const fitting *self, uint32_t layer) {
     return dense[1].exists && dense[1].home == self->list->host && may_stream(self, dense->home);
 }
 
-/* A device that streams needs room for any one layer's experts. */
+/* A device that streams needs room for any one layer's experts twice: as they arrive, and in its own form. */
 static void take_windows(fitting *self) {
     for (uint8_t device = 0; device < self->list->count; device++) {
         uint64_t window = 0;
-        for (uint32_t layer = 0; may_stream(self, device) && layer < self->layers; layer++)
+        for (uint32_t layer = 0; may_stream(self, device) && layer < self->layers; layer++) {
             window = SB_MAX(window, layer_groups(self, layer)[1].bytes[device]);
-        self->taken[device] += window;
+            self->taken[device] += layer_groups(self, layer)[1].scales[device];
+        }
+        self->taken[device] += 2 * window;
     }
 }
 
-/* The GPU's form of the streamed experts is a second copy, which must not crowd the host. */
-static bool has_room_to_stream(const fitting *self) {
-    uint64_t bytes = 0;
+static bool streams_any(const fitting *self) {
     for (uint32_t layer = 0; layer < self->layers; layer++)
         if (is_streamed(self, layer))
-            bytes += layer_groups(self, layer)[1].bytes[layer_groups(self, layer)->home];
+            return true;
+    return false;
+}
+
+/* Each layer with a cache makes the GPU wait for the CPU, and the host hold all its experts. So whole layers
+ * stay where they are most of the model, or where the host has no room for them. */
+static void trade_layers_for_caches(fitting *self, uint8_t device) {
     const uint8_t host = self->list->host;
-    return !self->streams || (bytes && self->taken[host] + bytes <= self->available[host] / 4 * 3);
+    uint64_t own = 0, hosts = 0;
+    for (group *dense = layer_groups(self, 0); dense < layer_groups(self, self->layers); dense += 2) {
+        own += dense->home == device && dense[1].home == device ? dense[1].bytes[host] : 0;
+        hosts += dense->home == device && dense[1].home == host ? dense[1].bytes[host] : 0;
+    }
+    if (!hosts || (own > 3 * hosts && !self->list->expert_cache) ||
+        self->taken[host] + own > self->available[host] / 4 * 3)
+        return;
+    for (group *dense = layer_groups(self, 0); dense < layer_groups(self, self->layers); dense += 2) {
+        if (dense->home == device && dense[1].home == device) {
+            self->taken[device] -= dense[1].bytes[device];
+            put(self, dense + 1, host);
+        }
+    }
+}
+
+/* A cached expert needs no place in the window. */
+static void fill_caches(fitting *self, uint8_t device) {
+    const sb_device_list *list = self->list;
+    uint64_t each = 0, largest = 0;
+    uint32_t most = list->expert_cache ? list->expert_cache : UINT32_MAX;
+    for (uint32_t layer = 0; layer < self->layers; layer++) {
+        const group *dense = layer_groups(self, layer), *experts = dense + 1;
+        if (dense->home != device || !is_streamed(self, layer))
+            continue;
+        const uint64_t bytes = SB_DIVIDE_UP(experts->bytes[device], experts->experts);
+        each += bytes;
+        largest = SB_MAX(largest, bytes);
+        most = SB_MIN(most, experts->experts - 1);
+    }
+    const uint64_t room = room_for_weights(self->available[device], self->way.is_tight);
+    const uint64_t fitting_count = (room - SB_MIN(room, self->taken[device])) / SB_MAX(each - largest, 1);
+    self->cached[device] = each ? (uint32_t)SB_MIN(most, fitting_count) : 0;
+    self->taken[device] += self->cached[device] * (each - largest);
+}
+
+/* Whoever sends experts to the CPU by hand wants the GPU's memory for something else. */
+static void add_caches(fitting *self) {
+    const sb_device_list *list = self->list;
+    if (list->expert_cache == UINT32_MAX || (list->cpu_moe_layers && !list->expert_cache))
+        return;
+    for (uint8_t device = 0; device < list->count; device++) {
+        if (!may_stream(self, device))
+            continue;
+        if (!list->cpu_moe_layers)
+            trade_layers_for_caches(self, device);
+        fill_caches(self, device);
+    }
 }
 
 static bool try_way(fitting *self, way tried) {
@@ -166,7 +229,8 @@ static bool try_way(fitting *self, way tried) {
     take_windows(self);
     follow_wishes(self);
     /* A token reads one row of a table, which costs the host next to nothing. */
-    if (tried.reach != FIRST_DEVICE && list->host != SB_NO_DEVICE)
+    if (list->host != SB_NO_DEVICE &&
+        (tried.reach != FIRST_DEVICE || self->taken[list->host] > self->vectors[list->host]))
         put(self, &self->groups[TABLES], list->host);
     uint8_t first = 0;
     while (list->all_shares && !list->shares[first])
@@ -177,7 +241,7 @@ static bool try_way(fitting *self, way tried) {
     for (const group *each = self->groups; each < layer_groups(self, self->layers); each++)
         if (each->exists && self->taken[each->home] > self->available[each->home])
             return false;
-    return has_room_to_stream(self);
+    return !self->streams || streams_any(self);
 }
 
 static bool find_way(fitting *self) {
@@ -214,7 +278,7 @@ static sb_status refuse(const fitting *self, sb_error *error) {
 }
 
 static void describe(const fitting *self, sb_fit *fit) {
-    char parts[sizeof fit->line - 64] = "";
+    char parts[sizeof fit->line - 128] = "";
     for (uint8_t device = 0; device < self->list->count; device++) {
         uint32_t counts[2] = {0}, all_experts = 0;
         for (uint32_t i = 0; i < 2 * self->layers; i++) {
@@ -230,8 +294,35 @@ static void describe(const fitting *self, sb_fit *fit) {
         if (fit->devices >> device & 1)
             sb_list_append(parts, sizeof parts, part);
     }
-    snprintf(fit->line, sizeof fit->line, "placed %s%s", parts,
-             self->streams ? "; long prompts stream the CPU's experts" : "");
+    uint32_t cached = 0;
+    for (uint8_t device = 0; device < self->list->count; device++)
+        cached = SB_MAX(cached, self->cached[device]);
+    char cache[64] = "";
+    if (cached)
+        snprintf(cache, sizeof cache, ", and the GPU keeps each layer's %u busiest", cached);
+    snprintf(fit->line, sizeof fit->line, "placed %s%s%s", parts,
+             self->streams ? "; long prompts stream the CPU's experts" : "", cache);
+}
+
+static void weigh(const fitting *self, size_t device, const sb_weight *weight, group *own) {
+    own->exists = true;
+    own->experts = weight->experts;
+    own->bytes[device] += sb_weight_bytes_on(self->list, device, weight);
+    sb_weight streamed = *weight;
+    streamed.is_streamed = true;
+    if (weight->experts && self->list->devices[device]->backend->weight_bytes)
+        own->scales[device] += sb_weight_bytes_on(self->list, device, &streamed);
+}
+
+/* Every large step copies all streamed experts, so steps are then larger, as far as there is room for them.
+ */
+static uint32_t choose_step_rows(const fitting *self, const sb_fit *fit) {
+    uint32_t rows = self->streams ? MOST_STREAMING_ROWS : sb_usual_step_rows(self->list->devices[0]);
+    for (uint8_t device = 0; device < self->list->count; device++)
+        while (fit->devices >> device & 1 && device != self->list->host && rows > SB_HOST_STEP_ROWS &&
+               rows * ROOM_PER_ROW > self->available[device] - self->taken[device])
+            rows /= 2;
+    return rows;
 }
 
 static sb_status choose(fitting *self, const sb_weights *weights, sb_fit *fit, sb_error *error) {
@@ -239,25 +330,28 @@ static sb_status choose(fitting *self, const sb_weights *weights, sb_fit *fit, s
     for (size_t device = 0; device < list->count; device++) {
         SB_TRY(sb_available_bytes(list, device, &self->available[device], error));
         for (const sb_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
-            group *own = &self->groups[group_of(weight)];
-            own->exists |= !weight->values;
-            *(weight->values ? &self->vectors[device] : &own->bytes[device]) +=
-                sb_weight_bytes_on(list, device, weight);
+            if (weight->values)
+                self->vectors[device] += sb_weight_bytes_on(list, device, weight);
+            else
+                weigh(self, device, weight, &self->groups[group_of(weight)]);
         }
     }
     if (!find_way(self))
         return refuse(self, error);
+    add_caches(self);
     fit->head = self->groups[HEAD].home;
     fit->devices = 1U << fit->head;
     for (sb_id id = 1; id <= weights->count; id++) {
         const sb_weight *weight = sb_weight_of(weights, id);
         fit->homes[id] = weight->values ? fit->head : self->groups[group_of(weight)].home;
         fit->devices |= 1U << fit->homes[id];
-        fit->is_streamed[id] = weight->is_experts && is_streamed(self, weight->layer - 1);
+        fit->is_streamed[id] = weight->experts && is_streamed(self, weight->layer - 1);
         if (fit->is_streamed[id])
             fit->homes[id] = layer_groups(self, weight->layer - 1)->home;
     }
+    fit->step_rows = choose_step_rows(self, fit);
     memcpy(fit->bytes, self->taken, sizeof fit->bytes);
+    memcpy(fit->cached, self->cached, sizeof fit->cached);
     describe(self, fit);
     return SAMEBITS_OK;
 }

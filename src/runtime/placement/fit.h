@@ -8,9 +8,10 @@ typedef struct sb_fit {
     uint8_t *homes;    /* by weight id; release with free(), even after a failure */
     bool *is_streamed; /* likewise: the CPU has the matrix too, and its home has it only when it needs it */
     uint64_t bytes[SB_MOST_DEVICES + 1];
+    uint32_t cached[SB_MOST_DEVICES + 1]; /* of the experts of each layer that a device streams */
+    uint32_t step_rows;
     uint32_t devices; /* a bit for each that takes part */
     uint8_t head;     /* has the matrices outside the layers, such as the output's */
-    bool is_relief;   /* the head runs all but the ops of the other device's experts */
     char line[1024];  /* says how, for the user */
 } sb_fit;
 

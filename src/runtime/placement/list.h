@@ -19,11 +19,18 @@ typedef struct sb_device_list {
     char isa[32];
     char id[(SB_MOST_DEVICES + 1) * 32];
     uint64_t memory;
-    uint32_t gpu_layers, cpu_moe_layers, stream_rows;
+    uint32_t gpu_layers, cpu_moe_layers, stream_rows, expert_cache;
     void (*notice)(void *context, const char *line);
     void *notice_context;
     char last_notice[1024];
 } sb_device_list;
+
+/* Gives the status and the message of a fault that lasts, which is zeroed while there is none. */
+static inline sb_status sb_repeat_error(const sb_error *fault, sb_error *error) {
+    if (fault->status != SAMEBITS_OK && error)
+        *error = *fault;
+    return fault->status;
+}
 
 /* Reads one share for each of the `named` devices. */
 sb_status sb_read_split(const char *split, size_t named, uint64_t *shares, sb_error *error);

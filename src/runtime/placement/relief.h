@@ -1,17 +1,16 @@
-/* Experts in host memory, for a GPU that can stream them. The GPU has the whole program. A large step brings
- * each layer's experts to it, and in a small one the CPU relieves it of their ops. */
+/* Experts in host memory, for a GPU that can stream them. The GPU has the whole program, and a cache of each
+ * layer's busiest experts. A large step brings the others to it. In a small one, the CPU relieves it of
+ * those. */
 #ifndef SB_RUNTIME_PLACEMENT_RELIEF_H
 #define SB_RUNTIME_PLACEMENT_RELIEF_H
 
-#include "runtime/weights.h"
+#include "runtime/placement/list.h"
 
-typedef struct sb_relief_options {
-    sb_loaded_weights gpu, host;
-    const sb_weights *host_weights;
-    uint32_t stream_rows; /* the least that make a step large */
-} sb_relief_options;
+/* This has the contract of a back end's `load`, and gives the streamed matrices their panels. */
+sb_status sb_relief_load(const sb_device_list *list, size_t gpu, sb_weights *weights, void **loaded,
+                         sb_error *error);
 
-/* This has only the functions of an executable. What its `compile` takes as loaded is the options. */
+/* It has the functions of what is loaded, and of an executable. */
 extern const sb_backend sb_relief_backend;
 
 #endif

@@ -73,8 +73,16 @@ static sb_status make_room(sb_embedder *embedder, const samebits_embed_input *in
     uint32_t rows = SB_MIN(power_of_two_for(SB_MIN(total, batch_rows)), batch_rows);
     if (longest > rows)
         rows = SB_MIN(power_of_two_for(longest), embedder->embedding.max_tokens);
-    return sb_runner_fits(&embedder->runner, (sb_limits){.rows = rows}) ? SAMEBITS_OK
-                                                                        : compile(embedder, rows, error);
+    if (sb_runner_fits(&embedder->runner, (sb_limits){.rows = rows}))
+        return SAMEBITS_OK;
+    sb_status status = compile(embedder, rows, error);
+    /* Smaller steps give the same bits, so a device that is short of memory gets those. */
+    while (status == SAMEBITS_ERROR_MEMORY && rows / 2 >= SB_MAX(longest, HOST_BATCH_ROWS)) {
+        rows /= 2;
+        embedder->batch_rows = SB_MIN(embedder->batch_rows, rows);
+        status = compile(embedder, rows, error);
+    }
+    return status;
 }
 
 static sb_status check_input(const sb_embedder *embedder, const samebits_embed_input *input, size_t index,

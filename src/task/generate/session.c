@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define HOST_BATCH_ROWS 512U
-#define GPU_BATCH_ROWS 2048U
 #define MOST_BATCH_ROWS 32768U
 #define MOST_CACHE_TOKENS ((uint64_t)1 << 30)
 #define MOST_GROWN_TOKENS ((uint64_t)1 << 22) /* unless one context has more */
@@ -83,8 +81,7 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
                        "%s: this model has no logits and generates no text; use it to embed or rerank",
                        sb_source_path(model->source));
     if (!options.batch_rows)
-        session->options.batch_rows =
-            model->loaded.device->traits.wants_large_steps ? GPU_BATCH_ROWS : HOST_BATCH_ROWS;
+        session->options.batch_rows = sb_usual_step_rows(model->loaded.device);
     session->drafter = sb_choose_drafter(&model->text, &session->options);
     session->provisional_tokens += session->options.draft_tokens;
     sb_limits limits;

@@ -47,11 +47,10 @@ static bool list_models(exchange *call, bool as_running) {
         put(out, ",'size':%" PRIu64 ",'digest':'%s',", weights.bytes, model->hash.hex);
         put_details(out, model, &weights);
         if (as_running) {
-            const char *device = samebits_device_kind(call->owner->device);
-            const bool is_on_host = !strcmp(device, "cpu") || !strcmp(device, "scalar");
-            put(out,
-                ",'size_vram':%" PRIu64 ",'context_length':%u,'expires_at':", is_on_host ? 0 : weights.bytes,
-                context_of(model));
+            samebits_model_info info = {.size = sizeof info};
+            samebits_model_get_info(model->weights, &info);
+            put(out, ",'size_vram':%" PRIu64 ",'context_length':%u,'expires_at':",
+                (uint64_t)(info.gpu_share * (double)weights.bytes), context_of(model));
             put_date(out, LATEST_TIME);
         }
         put(out, "}");

@@ -64,7 +64,8 @@ typedef struct encoder_room {
 static encoder_room draw_step(const sb_parakeet_engine *engine, sb_speech_batch *batch, uint32_t next) {
     const uint32_t window_rows = window_rows_of(engine);
     const uint32_t most_rows =
-        (engine->loaded.device->traits.wants_large_steps ? GPU_STEP_WINDOWS : 1) * window_rows;
+        (engine->loaded.device->traits.wants_large_steps ? GPU_STEP_WINDOWS >> engine->halvings : 1) *
+        window_rows;
     uint32_t total = 0, longest = 0;
     for (bool has_more = true;;) {
         for (; next < batch->count; next++) {
@@ -188,7 +189,12 @@ sb_status sb_parakeet_encode(sb_parakeet_engine *engine, sb_speech_batch *batch,
         const encoder_room room = draw_step(engine, batch, next);
         if (!has_room(engine, room)) {
             SB_TRY(finish_step(engine, &running, error));
-            SB_TRY(make_room(engine, room, error));
+            const sb_status status = make_room(engine, room, error);
+            if (status == SAMEBITS_ERROR_MEMORY && room.rows > window_rows_of(engine)) {
+                engine->halvings++;
+                continue;
+            }
+            SB_TRY(status);
         }
         const double drawn = sb_seconds();
         encoder_step step = {0};

@@ -24,7 +24,8 @@ typedef struct sb_parakeet_engine {
     sb_runner encoding; /* grows with the work */
     sb_parakeet_encoder encoder;
     uint32_t reach;
-    float *inputs; /* the encoder's distances, and then each step's mel frames */
+    uint32_t halvings; /* of a step's windows, for lack of memory */
+    float *inputs;     /* the encoder's distances, and then each step's mel frames */
     sb_parakeet_frames frames[SB_MAX_BATCH_WINDOWS]; /* kept, since a GPU would wait for fresh pages */
 
     sb_runner decoding;

@@ -43,6 +43,8 @@ static const sb_importer importers[] = {
 
 static const sb_shape shapes[] = {
     {"30b-a3b", "qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, 40960, 1e6f, .experts = 128, .choices = 8},
+    {"30b-a3b-skewed", "qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, 40960, 1e6f, .experts = 128,
+     .choices = 8, .is_skewed = true},
     {"tiny-qwen3moe", "qwen3moe", 2, 256, 256, 8, 1, 128, 515, 4096, 1e6f, .experts = 16, .choices = 4},
     {0},
 };

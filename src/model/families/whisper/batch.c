@@ -264,14 +264,20 @@ sb_status sb_whisper_run(void *model, sb_speech_batch *drawn, sb_speech_times *t
     const uint32_t most_lanes = SB_MAX(2 * engine->most_windows, SAMEBITS_MOST_BEAMS);
     for (sb_speech_window *windows = drawn->windows, *end = windows + drawn->count; windows < end;) {
         sb_whisper_room room = {0};
-        for (const sb_speech_window *next = windows;
-             next < end && room.lanes + sb_whisper_lanes_of(next) <= most_lanes; next++) {
+        for (const sb_speech_window *next = windows; next < end && room.windows < engine->most_windows &&
+                                                     room.lanes + sb_whisper_lanes_of(next) <= most_lanes;
+             next++) {
             room.windows++;
             room.lanes += sb_whisper_lanes_of(next);
             room.widest = SB_MAX(room.widest, sb_whisper_lanes_of(next));
             room.aligns |= next->times_words;
         }
-        SB_TRY(sb_whisper_make_room(engine, room, error));
+        const sb_status status = sb_whisper_make_room(engine, room, error);
+        if (status == SAMEBITS_ERROR_MEMORY && room.windows > 1) { /* fewer at once give the same bits */
+            engine->most_windows = room.windows / 2;
+            continue;
+        }
+        SB_TRY(status);
         SB_TRY(run_together(engine, windows, room.windows, times, error));
         windows += room.windows;
     }

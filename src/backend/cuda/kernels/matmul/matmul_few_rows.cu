@@ -294,8 +294,8 @@ struct Block {
         for_each_pass([&](const Pass &pass) {
             const sb_cuda_matrix &matrix = pass.product.matrix;
             const uint32_t slab_bytes = sb_slab_bytes(matrix.scaling, matrix.planes);
-            const uint32_t first_tile = pass.task.expert * (matrix.rows / SB_SLAB_ROWS) + pass.first_tile;
-            const uint8_t *slabs = matrix.slabs + size_t(first_tile) * terms * slab_bytes;
+            const uint8_t *slabs = slabs_of_expert(matrix, pass.task.expert, slab_bytes) +
+                                   size_t(pass.first_tile) * terms * slab_bytes;
             uint32_t left = SB_DIVIDE_UP(pass.tiles, arguments.item_tiles) * SB_DIVIDE_UP(terms, TERMS);
 #pragma unroll 1
             for (uint32_t term = 0; term < terms; term += TERMS)

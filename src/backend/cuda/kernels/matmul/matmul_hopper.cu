@@ -77,7 +77,7 @@ struct Block {
         const uint8_t *slabs[OWN];
         SB_EACH (i, OWN)
             slabs[i] = first_slab(matrix, row_block * SLABS + feeder * OWN + i, slab_bytes) +
-                       size_t(expert * (matrix.rows / SB_SLAB_ROWS)) * matrix.terms * slab_bytes;
+                       (ROUTED ? slabs_of_expert(matrix, expert, slab_bytes) - matrix.slabs : 0);
 #pragma unroll 1
         for (uint32_t term = 0; term < matrix.terms;
              term++, turn++, operand += operand_term_bytes(arguments.matmul)) {

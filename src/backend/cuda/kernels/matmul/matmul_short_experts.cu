@@ -41,9 +41,10 @@ __global__ __launch_bounds__(WARPS * 32,
         return;
     }
     const sb_cuda_task task = load_task(matmul.order.tasks + blockIdx.y);
-    const uint32_t tile_bytes = matrix.terms * sb_slab_bytes(matrix.scaling, matrix.planes);
+    const uint32_t slab_bytes = sb_slab_bytes(matrix.scaling, matrix.planes),
+                   tile_bytes = matrix.terms * slab_bytes;
     const uint8_t *weights =
-        matrix.slabs + size_t((task.expert * matrix.rows + row) / SB_SLAB_ROWS) * tile_bytes;
+        slabs_of_expert(matrix, task.expert, slab_bytes) + row / SB_SLAB_ROWS * tile_bytes;
     if (lane_index() == 0)
         prefetch_to_l2(weights, tile_bytes);
     wait_for_inputs();

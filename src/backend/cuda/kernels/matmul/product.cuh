@@ -49,6 +49,12 @@ SB_DEVICE const sb_cuda_product &find_product(const sb_cuda_matmul &matmul, uint
     return matmul.products[index];
 }
 
+SB_DEVICE const uint8_t *slabs_of_expert(const sb_cuda_matrix &matrix, uint32_t expert, uint32_t slab_bytes) {
+    if (matrix.experts)
+        return matrix.experts[expert];
+    return matrix.slabs + size_t(expert * (matrix.rows / SB_SLAB_ROWS)) * matrix.terms * slab_bytes;
+}
+
 // Past the matrix's end it gives the last tile again, whose results are then not stored.
 SB_DEVICE const uint8_t *first_slab(const sb_cuda_matrix &matrix, uint32_t row_tile, uint32_t slab_bytes) {
     return matrix.slabs + size_t(min(row_tile, (matrix.rows - 1) / SB_SLAB_ROWS)) * matrix.terms * slab_bytes;

@@ -1,10 +1,12 @@
-/* Weights repacked so that a vector's lanes are rows, at the file's bits per weight.
+/* The CPU's weights, repacked so that a vector's lanes are rows, at the file's bits per weight.
  *
  * A panel is two vectors' worth of rows. Its codes are blocks of 32 columns, and its scales go span by span.
  * Both are sequences of items, and every item is stored once for each row before the next begins.
  *
  * The blocks, numbered through all the panels, are dealt out in turn to SB_PLANES planes. A core that reads
  * several places at once gets about a third more from memory than one that reads a single stream.
+ *
+ * CUDA reads panels too, in repack.cu, when it streams the CPU's experts.
  *
  *   layout                   scale items of a span
  *   block scales             a half for each block, and then any second halves likewise
@@ -24,8 +26,8 @@
  * A LoRA adapter's matrix is thin if it has few rows or columns. It has no blocks, and in place of a panel's
  * scales a strip for each vector's worth of rows. That has each group's pairs of codes, in whole runs, and
  * then its float. */
-#ifndef SB_BACKEND_CPU_PANELS_H
-#define SB_BACKEND_CPU_PANELS_H
+#ifndef SB_QUANT_PANELS_H
+#define SB_QUANT_PANELS_H
 
 #include "base/sizes.h"
 #include "num/group.h"

@@ -1,5 +1,5 @@
 /* Packs a matrix's spans or wide groups into the panels that panels.h describes. */
-#include "backend/cpu/panels.h"
+#include "quant/panels.h"
 
 #define EACH_BYTE 0x01010101U
 #define BATCH_COLUMNS (SB_BATCH_GROUPS * SB_WIDE_GROUP)
