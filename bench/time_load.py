@@ -59,7 +59,7 @@ def compare_flags(options: argparse.Namespace) -> None:
     print("| flags | " + " | ".join(f"{clients} clients" for clients in options.clients) + " |")
     first: dict[int, list[list[bytes]]] = {}
     for flags in ["", *options.flags]:
-        with serving(options, *flags.split()) as server:
+        with serving(options, *options.common.split(), *flags.split()) as server:
             rates = []
             for clients in options.clients:
                 runs = [asyncio.run(time_crowd(server, options, clients)) for _ in range(options.repetitions)]
@@ -96,6 +96,7 @@ def main() -> None:
     add_server_flags(parser)
     parser.add_argument("--clients", type=positive, nargs="*", default=[64, 256])
     parser.add_argument("--flags", action="append", default=[], help='to compare, as --flags="-np 64 -b 512"')
+    parser.add_argument("--common", default="", help="flags that every compared server gets")
     parser.add_argument("-n", "--tokens", type=positive, default=128, help="of each prompt and each reply")
     parser.add_argument(
         "--rounds", type=positive, default=1, help="the requests that each client sends in turn"
