@@ -28,17 +28,24 @@ typedef struct counter {
     char padding[128];
 } counter;
 
+/* A thread's share of a job's items is one run, so that its reading ahead is not wasted. */
+typedef struct share {
+    _Atomic uint64_t unclaimed; /* the first item, and above it the end */
+    char padding[128];
+} share;
+
 struct sb_team {
-    counter unclaimed;
+    counter jobs;
     counter unfinished;
+    share shares[SB_MAX_THREADS];
 
     /* These describe the job, which cannot change while a thread holds one of its items. */
     sb_team_work work;
     const void *context;
-    uint32_t count;
 
     uint32_t threads;
-    uint32_t cores;
+    uint32_t share_count;
+    atomic_uint seats; /* that helpers have taken */
     atomic_bool stopping;
     pthread_mutex_t turn;
     pthread_mutex_t sleep;
@@ -54,15 +61,22 @@ static void relax(void) {
 #endif
 }
 
-static bool is_zero(counter *count) {
-    return atomic_load(&count->value) == 0;
+/* A thread waits until a counter has this value, or until it has another. */
+typedef struct awaited {
+    counter *count;
+    unsigned value;
+    bool is_reached;
+} awaited;
+
+static bool has_come(awaited event) {
+    return (atomic_load(&event.count->value) == event.value) == event.is_reached;
 }
 
-static bool spin_until(counter *count, bool zero, double patience, bool yielding) {
+static bool spin_until(awaited event, double patience, bool yielding) {
     const double start = sb_seconds();
     for (;;) {
         for (int spin = 0; spin < SPINS_PER_LOOK; spin++) {
-            if (is_zero(count) == zero)
+            if (has_come(event))
                 return true;
             relax();
         }
@@ -74,12 +88,14 @@ static bool spin_until(counter *count, bool zero, double patience, bool yielding
     }
 }
 
-static void sleep_until(sb_team *team, counter *count, bool zero) {
+static void wait_until(sb_team *team, awaited event, double patience, bool yielding) {
+    if (spin_until(event, patience, yielding))
+        return;
     pthread_mutex_lock(&team->sleep);
-    atomic_fetch_add(&count->sleepers, 1);
-    while (is_zero(count) != zero && !atomic_load(&team->stopping))
-        pthread_cond_wait(&count->changed, &team->sleep);
-    atomic_fetch_sub(&count->sleepers, 1);
+    atomic_fetch_add(&event.count->sleepers, 1);
+    while (!has_come(event) && !atomic_load(&team->stopping))
+        pthread_cond_wait(&event.count->changed, &team->sleep);
+    atomic_fetch_sub(&event.count->sleepers, 1);
     pthread_mutex_unlock(&team->sleep);
 }
 
@@ -91,39 +107,49 @@ static void wake(sb_team *team, counter *count, uint32_t threads) {
         pthread_cond_signal(&count->changed);
 }
 
-/* Claims shrink as the job runs out: long runs stream well, and short ones end together. */
-static void take_items(sb_team *team) {
-    unsigned left = atomic_load(&team->unclaimed.value);
-    while (left) {
-        const unsigned claim = SB_DIVIDE_UP(left, 2 * team->threads);
-        if (!atomic_compare_exchange_weak(&team->unclaimed.value, &left, left - claim))
+/* Claims shrink as a share runs out, so that the threads end together. Others than its owner start at its
+ * end. */
+static uint32_t take_share(sb_team *team, share *from, bool is_own) {
+    uint32_t done = 0;
+    for (uint64_t left = atomic_load(&from->unclaimed); (uint32_t)left != left >> 32;) {
+        const uint32_t first = (uint32_t)left, end = (uint32_t)(left >> 32);
+        const uint32_t claim = SB_DIVIDE_UP(end - first, 4), start = is_own ? first : end - claim;
+        if (!atomic_compare_exchange_weak(&from->unclaimed, &left,
+                                          is_own ? left + claim : left - ((uint64_t)claim << 32)))
             continue;
-        const uint32_t first = team->count - left;
-        team->work(team->context, first, first + claim);
-        if (atomic_fetch_sub(&team->unfinished.value, claim) == claim &&
-            atomic_load(&team->unfinished.sleepers))
-            wake(team, &team->unfinished, 1);
-        left = atomic_load(&team->unclaimed.value);
+        team->work(team->context, start, start + claim);
+        done += claim;
+        left = atomic_load(&from->unclaimed);
     }
+    return done;
+}
+
+static void take_items(sb_team *team, uint32_t seat) {
+    uint32_t done = 0;
+    for (uint32_t i = 0; i < team->share_count; i++)
+        done += take_share(team, &team->shares[(seat + i) % team->share_count], i == 0);
+    if (done && atomic_fetch_sub(&team->unfinished.value, done) == done &&
+        atomic_load(&team->unfinished.sleepers))
+        wake(team, &team->unfinished, 1);
 }
 
 static void *help(void *argument) {
     sb_team *team = argument;
     (void)sb_fpu_enter();
-    while (!atomic_load(&team->stopping)) {
-        if (!spin_until(&team->unclaimed, false, HELPER_PATIENCE, true))
-            sleep_until(team, &team->unclaimed, false);
-        take_items(team);
+    const uint32_t seat = atomic_fetch_add(&team->seats, 1) + 1;
+    for (unsigned seen = 0; !atomic_load(&team->stopping);) {
+        wait_until(team, (awaited){&team->jobs, seen, false}, HELPER_PATIENCE, true);
+        seen = atomic_load(&team->jobs.value);
+        take_items(team, seat);
     }
     return NULL;
 }
 
-/* More awake threads than cores would only take turns, so the surplus stays asleep. */
 static void wake_helpers(sb_team *team, uint32_t items) {
-    const uint32_t awake = team->started + 1 - atomic_load(&team->unclaimed.sleepers);
-    const uint32_t wanted = SB_MIN(SB_MIN(items, team->started + 1), SB_MAX(team->cores, 2));
+    const uint32_t awake = team->started + 1 - atomic_load(&team->jobs.sleepers);
+    const uint32_t wanted = SB_MIN(SB_MIN(items, team->started + 1), team->share_count);
     if (awake < wanted)
-        wake(team, &team->unclaimed, wanted - awake);
+        wake(team, &team->jobs, wanted - awake);
 }
 
 void sb_team_run(sb_team *team, uint32_t count, sb_team_work work, const void *context) {
@@ -136,13 +162,16 @@ void sb_team_run(sb_team *team, uint32_t count, sb_team_work work, const void *c
     pthread_mutex_lock(&team->turn);
     team->work = work;
     team->context = context;
-    team->count = count;
     atomic_store(&team->unfinished.value, count);
-    atomic_store(&team->unclaimed.value, count);
+    for (uint64_t i = 0, first = 0; i < team->share_count; i++) {
+        const uint64_t end = SB_DIVIDE_UP((i + 1) * count, team->share_count);
+        atomic_store_explicit(&team->shares[i].unclaimed, first | end << 32, memory_order_release);
+        first = end;
+    }
+    atomic_fetch_add(&team->jobs.value, 1);
     wake_helpers(team, count);
-    take_items(team);
-    if (!spin_until(&team->unfinished, true, LEADER_PATIENCE, false))
-        sleep_until(team, &team->unfinished, true);
+    take_items(team, 0);
+    wait_until(team, (awaited){&team->unfinished, 0, true}, LEADER_PATIENCE, false);
     pthread_mutex_unlock(&team->turn);
 }
 
@@ -161,10 +190,12 @@ sb_status sb_team_start(uint32_t threads, sb_team **team, sb_error *error) {
     sb_team *made = *team = sb_allocate(1, sizeof *made, error);
     SB_TRY_MEMORY(made);
     made->threads = SB_MIN(SB_MAX(threads, 1), SB_MAX_THREADS);
-    made->cores = sb_available_cores();
+    /* More awake threads than cores would only take turns, so the surplus stays asleep. */
+    const uint32_t cores = sb_available_cores();
+    made->share_count = SB_MIN(made->threads, SB_MAX(cores, 2));
     made->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     made->sleep = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    made->unclaimed.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    made->jobs.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     made->unfinished.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     start_helpers(made);
     return SAMEBITS_OK;
@@ -174,10 +205,10 @@ void sb_team_stop(sb_team *team) {
     if (!team)
         return;
     atomic_store(&team->stopping, true);
-    wake(team, &team->unclaimed, team->started);
+    wake(team, &team->jobs, team->started);
     for (uint32_t i = 0; i < team->started; i++)
         pthread_join(team->helpers[i], NULL);
-    pthread_cond_destroy(&team->unclaimed.changed);
+    pthread_cond_destroy(&team->jobs.changed);
     pthread_cond_destroy(&team->unfinished.changed);
     pthread_mutex_destroy(&team->sleep);
     pthread_mutex_destroy(&team->turn);
