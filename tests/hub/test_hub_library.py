@@ -178,7 +178,7 @@ def test_a_quant_names_a_file(cli, fails, hub):
     chosen = {"q4_k_m": others[0], "Q4_K": others[1], "F16": others[2], "bf16": others[3], "Q8_0": shards[0]}
     for quant, name in chosen.items():
         assert cli("download", "-m", f"{MODEL}:{quant}").stdout.endswith(f"{hub.commit}/{name}\n")
-    assert hub.downloads() == [*others[:4], *shards]
+    assert hub.downloads() == [others[0], others[4], *others[1:4], *shards]
     hub.requests.clear()
     assert samebits.download(f"{MODEL}@{hub.commit}:f16", update=False).endswith("/m-f16.gguf")
     assert not hub.requests
