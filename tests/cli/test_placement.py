@@ -131,3 +131,10 @@ def test_python_places_a_model(smollm2):
     for options in [{"split": "3,1"}, {"split": [-1, 1]}, {"device_memory": "8G"}, {"cpu_moe": -1}]:
         with pytest.raises(samebits.ArgumentError, match=next(iter(options))):
             run("cpu,cpu", **options)
+
+
+def test_an_embedder_halves_a_batch_that_does_not_fit(cli, fails):
+    flags = ["bench", "--shape", "tiny-bert", "--type", "q8_0", "-r", 1, "-t", 1, "--device", "cpu,cpu"]
+    flags += ["--split", "1,0", "-b", 8192, "-p", 64, "-np", 128]
+    assert "the activations" in fails(*flags, "--device-memory", "2M")
+    assert "prefill 64" in cli(*flags, "--device-memory", "16M").stdout

@@ -136,7 +136,7 @@ static void draw_placement(trial *run, placement *texts, samebits_device_options
     sb_random *random = &run->arrangement;
     const char *const neighbours[] = {"cpu", "cpu", "scalar", options->name};
     const uint32_t count = between(random, 2, 3),
-                   own = one_in(random, 3) ? sb_random_below(random, count) : 0;
+                   own = !run->has_experts && one_in(random, 3) ? sb_random_below(random, count) : 0;
     for (size_t i = 0, names = 0, split = 0; i < count; i++) {
         names += (size_t)snprintf(texts->names + names, sizeof texts->names - names, "%s%.24s", i ? "," : "",
                                   i == own ? options->name : PICK(random, neighbours));
@@ -146,7 +146,7 @@ static void draw_placement(trial *run, placement *texts, samebits_device_options
     options->name = texts->names;
     options->split = texts->split;
     options->gpu_layers = one_in(random, 4) ? between(random, 1, 3) : 0;
-    options->cpu_moe_layers = one_in(random, 2) ? between(random, 1, 3) : 0;
+    options->cpu_moe_layers = run->has_experts || one_in(random, 2) ? between(random, 1, 3) : 0;
     options->stream_rows = one_in(random, 3) ? 0 : draw_size(random, 1, 40);
     options->expert_cache = one_in(random, 4) ? 0 : draw_size(random, 1, 20);
     tell(run, "split %s, %u GPU layers, %u with experts on the CPU, streamed from %u rows, %zu cached",
@@ -192,7 +192,7 @@ sb_status run_under_conditions(job *work, const char *device, trial *run) {
         options.isa = draw_cap(&run->arrangement, device);
         options.threads = draw_size(&run->arrangement, 1, 12);
         mode = sb_random_below(&run->arrangement, FLOAT_MODES);
-        if (one_in(&run->arrangement, 2))
+        if (run->has_experts || one_in(&run->arrangement, 2))
             draw_placement(run, &texts, &options);
     }
     tell(run, "%s, isa %s, %u threads, float mode %u", options.name, options.isa ? options.isa : "best",

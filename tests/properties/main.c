@@ -14,15 +14,21 @@
 static const struct {
     const char *name;
     job *work;
+    bool has_experts;
 } jobs[] = {{"generate", generate_text},       {"embed", embed_texts},  {"whisper", transcribe_whisper},
-            {"parakeet", transcribe_parakeet}, {"draw", draw_pictures}, {"linear", multiply_rows}};
+            {"parakeet", transcribe_parakeet}, {"draw", draw_pictures}, {"linear", multiply_rows},
+            {"experts", generate_text, true}};
 
 static bool round_agrees(size_t index, const char *device, uint64_t seed) {
     const uint64_t content = sb_mix(sb_mix(seed, 0), index);
     uint64_t expected = 0;
     for (uint64_t i = 0; i <= RUNS_ON_THE_DEVICE; i++) {
         sb_error error;
-        trial run = {.content = content, .arrangement = sb_mix(content, i), .plain = i == 0, .error = &error};
+        trial run = {.content = content,
+                     .arrangement = sb_mix(content, i),
+                     .has_experts = jobs[index].has_experts,
+                     .plain = i == 0,
+                     .error = &error};
         const sb_status status = run_under_conditions(jobs[index].work, device, &run);
         if (run.plain)
             expected = run.hash;
@@ -56,7 +62,8 @@ int main(int count, char **arguments) {
                 agreed += round_agrees(i, device, seed + round);
             }
     if (!tried) {
-        fputs("usage: properties [DEVICE [ROUNDS [SEED [generate|embed|whisper|parakeet|draw|linear]]]]\n",
+        fputs("usage: properties [DEVICE [ROUNDS [SEED "
+              "[generate|embed|whisper|parakeet|draw|linear|experts]]]]\n",
               stderr);
         return 2;
     }

@@ -10,6 +10,7 @@
 typedef struct trial {
     sb_random content;     /* decides the model and the inputs, and is the same in each run of a round */
     sb_random arrangement; /* decides what must change no bit */
+    bool has_experts;      /* the job must draw a model with experts, and the device give some to the CPU */
     bool plain;            /* default options, and one input at a time */
     sb_device *device;
     uint64_t hash;

@@ -163,7 +163,10 @@ static sb_status open_job(trial *run, const sb_family *family, text_job *work) {
     const sb_encoding *encoding = one_in(random, 4) ? NULL : draw_encoding(random);
     const char *type = encoding ? encoding->name : PICK(random, mixes);
     const sb_shape *shape = &work->shape;
-    work->shape = draw_shape(random, family, encoding ? encoding->block_weights : SB_SPAN);
+    const uint32_t unit = encoding ? encoding->block_weights : SB_SPAN;
+    work->shape = draw_shape(random, family, unit);
+    while (run->has_experts && !shape->experts)
+        work->shape = draw_shape(random, draw_family(random, false), unit);
     tell(run, "%s %s, %u layers, widths %u and %u, %u and %u heads of %u", shape->architecture, type,
          shape->layers, shape->width, shape->feed_forward, shape->heads, shape->key_heads, shape->head_width);
     tell(run, "vocabulary %u, window %u, %u of %u experts", shape->vocabulary, shape->window, shape->choices,

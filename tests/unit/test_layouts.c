@@ -63,7 +63,7 @@ static void a_device_refuses_a_later_property_by_the_encodings_name(void **state
     const sb_matrix matrix = sb_matrix_of(&later, 1, SB_BLOCK, block);
     sb_panels panels;
     sb_error error;
-    assert_int_equal(sb_panels_describe(&matrix, (sb_panel_form){.rows = 16}, &panels, &error),
+    assert_int_equal(sb_panels_describe(&matrix, false, (sb_panel_form){.rows = 16}, &panels, &error),
                      SAMEBITS_ERROR_UNSUPPORTED);
     assert_non_null(strstr(error.message, "the cpu device has no kernels for Q4_LATER weights"));
     assert_int_equal(sb_require_layout(&later, SB_CORE_PROPERTIES | 1U << 30, "cpu", &error), SAMEBITS_OK);

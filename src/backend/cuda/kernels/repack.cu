@@ -151,7 +151,9 @@ SB_DEVICE void repack_slab(const sb_cuda_repack &op, uint32_t first_row, uint32_
         repack_codes<bits>(from, term, word, target);                                                        \
         break;
         CASE(2)
-        CASE(3) CASE(4) CASE(5) CASE(6) CASE(8)
+        CASE(3)
+        CASE(4)
+        CASE(5) CASE(6) CASE(8)
 #undef CASE
             default : repack_wide_codes(from, term, word, target);
     }
