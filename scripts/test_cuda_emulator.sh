@@ -39,8 +39,8 @@ check samebits-sm80 sm80 "${golden_sample[@]}" "${cases[@]}" "large step: heads"
 # A cut, with experts that go to the CPU for a step of one row and are streamed for any other.
 $folder/samebits/samebits devices --check --device cuda,cuda --split 1,1 --cpu-moe --stream-rows 2 --expert-cache 3 \
     --filter "moe q4_k_m"
-quiet_build tests/cuda_emulator $folder test_placement
-$folder/test_placement
+quiet_build tests/cuda_emulator $folder test_host_experts
+$folder/test_host_experts
 
 # The consumer cards have less shared memory, and so take other tiles.
 EMULATED_SHARED_KIB=99 check samebits-sm80 sm80 "tiny-llama mixed" epilogues conv plain
