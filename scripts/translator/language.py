@@ -35,6 +35,7 @@ class Language(ABC):
     shared_prefix: str
     shifts_by_unsigned: bool
     has_subgroups: bool
+    keeps_nans: bool
 
     @abstractmethod
     def struct(self, name: str, members: Names) -> str: ...

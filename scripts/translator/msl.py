@@ -10,6 +10,7 @@ class Msl(Language):
     shared_prefix = "shared->"
     shifts_by_unsigned = False
     has_subgroups = True
+    keeps_nans = True
 
     def members(self, names: Names) -> str:
         return "\n".join(self.variable(name, type_name) for name, type_name in names)

@@ -246,6 +246,12 @@ class Expressions:
         if op == "Fma":
             function = for_lanes("fused", lanes) if self.rounds else "fma"
             return f"{function}({', '.join(map(self.text, operands))})"
+        if op.removeprefix("FOrd") in RELATIONS and not self.language.keeps_nans:
+            # A compiler that knew both sides could turn a choice into min() or max(), which drop a NaN.
+            left, right = map(self.text, operands)
+            words, floats = plain_type("u", lanes), plain_type("f", lanes)
+            hidden = f"bitcast<{floats}>(bitcast<{words}>({right}) | {words}(arguments.other_zero))"
+            return f"(({left}) {COMPARISONS[op][0]} ({hidden}))"
         if op in CONVERSIONS:
             return f"{self.types.name(type_id)}({self.cast(operands[0], CONVERSIONS[op])})"
         return None

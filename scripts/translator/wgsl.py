@@ -14,6 +14,7 @@ class Wgsl(Language):
     shared_prefix = ""
     shifts_by_unsigned = True
     has_subgroups = False
+    keeps_nans = False
 
     def struct(self, name: str, members: Names) -> str:
         return f"struct {name} {{ {listed(members)} }}"

@@ -64,6 +64,12 @@ def test_a_helper_reads_the_binding_of_each_caller(tmp_path):
     assert "3, {2, 4, 17}, 0x4, 0x4}" in text  # the last of three addresses is written, and is that of rows
 
 
+def test_a_choice_between_floats_cannot_be_taken_for_a_maximum(tmp_path):
+    text = translate(tmp_path, "void main() { RESULT = sb_relu(Floats(args.norm.bias).at[0]); }")
+    [choice] = [line for line in text.splitlines() if "arguments.other_zero" in line]
+    assert ") < (bitcast<f32>(" in choice
+
+
 COMPILE = """async shaders => {
     const adapter = await navigator.gpu.requestAdapter();
     const device = await adapter.requestDevice();

@@ -4,7 +4,7 @@ alias vec3b = vec3<bool>;
 alias vec4b = vec4<bool>;
 alias atomic_word = atomic<u32>;
 
-struct Arguments { words: array<vec4u, 8>, zero: u32 }
+struct Arguments { words: array<vec4u, 8>, zero: u32, other_zero: u32 }
 @group(0) @binding(0) var<uniform> arguments: Arguments;
 fn argument(at: u32) -> u32 { return arguments.words[at >> 4u][(at >> 2u) & 3u]; }
 
