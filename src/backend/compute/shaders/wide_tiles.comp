@@ -97,20 +97,22 @@ void multiply_step(uint at) {
 
 #ifdef MATRICES
 void multiply_quarter(uint quarter) {
-    UNROLLED for (uint at = 0; at < STAGE_BYTES / 4; at += DEPTH)
-        multiply_step(quarter * STAGE_BYTES / 4 + at);
+    TWO_TURNS(step, 0, STAGE_BYTES / 4 / DEPTH, multiply_step(quarter * STAGE_BYTES / 4 + step * DEPTH))
 }
 
 /* A burst of fetches would hold up the loads from shared memory, so they are spread between the products. The
  * barriers only keep the compiler from gathering them again. */
 void multiply_held() {
-    UNROLLED for (uint quarter = 0; quarter < 3; quarter++) {
-        fetch_part(quarter);
-        if (quarter == 2)
-            fetch_part(3);
-        subgroupBarrier();
-        multiply_quarter(quarter);
-    }
+    fetch_part(0);
+    subgroupBarrier();
+    multiply_quarter(0);
+    fetch_part(1);
+    subgroupBarrier();
+    multiply_quarter(1);
+    fetch_part(2);
+    fetch_part(3);
+    subgroupBarrier();
+    multiply_quarter(2);
     multiply_quarter(3);
 }
 #else
