@@ -26,17 +26,17 @@ def run(*command: object) -> None:
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
-def their_logits(file: Path, text: str) -> Logits:
+def their_logits(file: Path, text: str, *more: object) -> Logits:
     results = file.with_name("results")
     # With 32 rows or more, this build would decode the weights to floats for BLAS.
-    flags = ["-c", 512, "-ub", 16, "-t", 1, "--no-escape"]
+    flags = ["-c", 512, "-ub", 16, "-t", 1, "--no-escape", *more]
     run(PROGRAMS / "llama-results", "-m", file, "-p", text, *flags, "-o", results)
     tensors = {tensor.name: tensor.data for tensor in gguf.GGUFReader(results).tensors}
     return np.array(tensors["logits"], np.float32).reshape(len(tensors["tokens"]), -1)
 
 
-def our_logits(file: Path, text: str) -> Logits:
-    run(BINARY, "logits", "-m", file, "-p", text, "-t", 1, "-o", file.with_name("logits.npy"))
+def our_logits(file: Path, text: str, *flags: str) -> Logits:
+    run(BINARY, "logits", "-m", file, "-p", text, "-t", 1, *flags, "-o", file.with_name("logits.npy"))
     return np.asarray(np.load(file.with_name("logits.npy")), np.float32)
 
 

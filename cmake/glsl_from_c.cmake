@@ -48,7 +48,8 @@ take(num/group.h sb_peak_scale sb_wide_square sb_wide_scale)
 take(num/norm.h sb_norm_factor sb_clamp)
 take(num/attention.h sb_last_causal_key sb_rope_phase sb_rope_axis sb_stored_value_scale sb_shifted_score sb_block_level
   sb_probability sb_weight_scale sb_fold_rescale sb_fold_start sb_fold_block sb_chosen_keys sb_index_score
-  sb_farthest_key sb_latent_scale sb_fold_sink)
+  sb_farthest_key sb_latent_scale sb_fold_sink sb_value_hadamard_length sb_hadamard_scale
+  sb_fit_miss sb_fitted_scale)
 take(num/streams.h sb_match_weight)
 take(num/delta.h sb_delta_unit_factor sb_delta_decay)
 take(num/routing.h sb_expert_mass sb_biased_mass sb_expert_share)

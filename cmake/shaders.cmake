@@ -50,7 +50,7 @@ foreach(name activate argmax causal_conv delta delta_heads depthwise few_rows ga
     pick pool probe probe_copy quantize route streams tiles)
   samebits_shader(${name} ${name})
 endforeach()
-foreach(name attend attend_sparse choose fold heads relative)
+foreach(name attend attend_sparse choose fold heads relative restore)
   samebits_shader(${name} attention/${name})
 endforeach()
 foreach(name few_rows probe tiles)

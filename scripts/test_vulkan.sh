@@ -53,7 +53,8 @@ validated PASSED "$build/test_vulkan"
 
 # The golden runs use every encoding and all four jobs. The lower tiers differ only in matmul and attention.
 check vk-matrix golden gather epilogues 107x512 precise experts edges relative cross axes plain norms pool \
-    argmax conv depthwise "group norm" pick pixels delta "streams count=3" "causal taps" "sparse heads=3/"
+    argmax conv depthwise "group norm" pick pixels delta "streams count=3" "causal taps" "sparse heads=3/" \
+    "q8-cache heads=2/"
 # A cut, with one layer's experts on the CPU.
 validated "placed 1 layer" "$build/samebits" devices --check --device vulkan,vulkan --split 1,1 --n-cpu-moe 1 \
     --filter "tiny-qwen3moe q4_k_m"

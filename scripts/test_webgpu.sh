@@ -43,5 +43,6 @@ refused "found no adapter" VK_DRIVER_FILES="$scratch/none.json"
 "$build/test_webgpu"
 
 # The shaders are Vulkan's, so these runs need only reach every one of them.
-check wg-dot "tiny-mixtral q4_k_m" tiny-parakeet "tiny-z-image q8_2f" "streams count=3" "causal taps" pick
+check wg-dot "tiny-mixtral q4_k_m" tiny-parakeet "tiny-z-image q8_2f" "streams count=3" "causal taps" pick \
+    "q8-cache heads=2/2"
 check wg-plain "matmul q4_k 7x256"

@@ -46,6 +46,8 @@ static const cli_flag shared_flags[] = {
      .help = "the file to write, whole or not at all"},
     {"-c, --ctx-size", "N", SAMPLING | FOR_LOGITS, FIELD(INTEGER, context),
      "most tokens in the sequence; 0 fits the request, up to the trained context", RANGE("0", 0, MOST_TOKENS)},
+    {"--cache-type", "f16|q8", STRETCHING, FIELD(CHOICE, loading.cache_type),
+     .help = "of the keys and values; q8 takes half the memory, and gives other logits"},
     {"--rope-scaling", "none|linear|yarn", STRETCHING, FIELD(CHOICE, loading.rope_scaling),
      .help = "how to stretch the context, in place of the model's own way"},
     {"--rope-scale", "X", STRETCHING, FIELD(REAL, loading.rope_scale),

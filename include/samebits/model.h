@@ -18,6 +18,12 @@ typedef enum samebits_rope_scaling {
     SAMEBITS_ROPE_YARN = 3
 } samebits_rope_scaling;
 
+typedef enum samebits_cache_type {
+    SAMEBITS_CACHE_DEFAULT = 0, /* f16 */
+    SAMEBITS_CACHE_F16 = 1,
+    SAMEBITS_CACHE_Q8 = 2 /* half the memory, and other logits */
+} samebits_cache_type;
+
 enum { SAMEBITS_MOST_LORAS = 32, SAMEBITS_MOST_LORA_SCALE = 1000 };
 
 /* A LoRA adapter. It is passed in arrays, so it has no size and will never grow. */
@@ -40,6 +46,7 @@ typedef struct samebits_model_options {
     size_t lora_count;
     /* These replace a tower's bounds on a picture's tokens, if it has any, and so change its hash. */
     uint32_t image_min_tokens, image_max_tokens;
+    samebits_cache_type cache_type; /* of its sessions' keys and values; an embedder ignores it */
 } samebits_model_options;
 
 SAMEBITS_API samebits_status samebits_model_load_with(const samebits_file *file, samebits_device *device,
@@ -66,8 +73,8 @@ SAMEBITS_API samebits_status samebits_model_hash(samebits_model *model, samebits
 /* Gives the hash by which receipts name one of the model's adapters. False past the last. */
 SAMEBITS_API bool samebits_model_lora_hash(const samebits_model *model, size_t index, samebits_hash *hash);
 
-/* Hashes all that decides a model's answers: its file's hash, its RoPE settings, its vision tower and
- * adapters, and the sampling settings that it states. It fails where samebits_model_hash or
+/* Hashes all that decides a model's answers: its file's hash, its RoPE settings, its cache type, its vision
+ * tower and adapters, and the sampling settings that it states. It fails where samebits_model_hash or
  * samebits_model_sampling would.
  */
 SAMEBITS_API samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash *fingerprint,

@@ -48,6 +48,7 @@ Part = TypeVar("Part")
 
 KINDS = ("unknown", "text", "embedding", "reranking", "speech", "image_transformer", "image_vae")
 ROPE_SCALINGS = (None, "none", "linear", "yarn")
+CACHE_TYPES = (None, "f16", "q8")
 # So many async calls of single texts fill a step of an embedding model.
 MOST_EMBEDDING_CALLS = 1024
 
@@ -77,6 +78,7 @@ class Model(Closing):
         context: int | None = None,
         sequences: int = 32,
         cache_tokens: int | None = None,
+        cache_type: str | None = None,
         draft_tokens: int | None = None,
         draft_model: Path | None = None,
         chat_template: str | None = None,
@@ -107,11 +109,14 @@ class Model(Closing):
             self._settings.draft_tokens = NO_DRAFTS
         if not isinstance(rope_scaling, str | None) or rope_scaling not in ROPE_SCALINGS:
             check.refuse("rope_scaling", '"none", "linear" or "yarn"', rope_scaling)
+        if not isinstance(cache_type, str | None) or cache_type not in CACHE_TYPES:
+            check.refuse("cache_type", '"f16" or "q8"', cache_type)
         loras = lora_fields(lora)
         self._options = structs.ModelOptions(
             **loras,
             rope_scaling=ROPE_SCALINGS.index(rope_scaling),
             rope_scale=rope_scale,
+            cache_type=CACHE_TYPES.index(cache_type),
             yarn_original_context=yarn_orig_ctx,
             image_min_tokens=image_min_tokens,
             image_max_tokens=image_max_tokens,

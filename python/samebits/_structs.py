@@ -140,6 +140,7 @@ class ModelOptions(Sized):
     lora_count: Size
     image_min_tokens: UInt32
     image_max_tokens: UInt32
+    cache_type: Enum
 
 
 class ModelInfo(Sized):

@@ -60,9 +60,8 @@ bool samebits_model_lora_hash(const samebits_model *model, size_t index, samebit
     return index < model->loras.count;
 }
 
-/* The fingerprint is the hash itself, unless the model sees, has adapters, states sampling or reads its RoPE
- * differently.
- */
+/* The fingerprint is the hash itself, unless the model sees, has adapters, states sampling, has the q8 cache
+ * or reads its RoPE differently. */
 samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash *fingerprint,
                                            samebits_error *error) {
     samebits_sampling sampling = {.size = sizeof sampling};
@@ -72,7 +71,8 @@ samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash 
     samebits_hash tower = {""};
     if (sb_vision_check(model, NULL) == SAMEBITS_OK)
         SB_TRY(samebits_model_vision_hash(model, &tower, error));
-    if (!tower.hex[0] && !model->loras.count && !sampling.stated && sb_rope_is_as_first_released(rope))
+    if (!tower.hex[0] && !model->loras.count && !sampling.stated && !model->narrow_cache &&
+        sb_rope_is_as_first_released(rope))
         return SAMEBITS_OK;
     const size_t first = offsetof(samebits_sampling, stated),
                  end = offsetof(samebits_sampling, frequency_penalty) + sizeof(float);
@@ -82,6 +82,8 @@ samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash 
     sb_sha256_add(&state, &rope, sizeof rope);
     sb_sha256_add(&state, tower.hex, strlen(tower.hex));
     sb_hash_loras(&model->loras, &state);
+    if (model->narrow_cache)
+        sb_sha256_add(&state, "q8", 2);
     *fingerprint = sb_digest_in_hex(sb_sha256_finish(&state));
     return SAMEBITS_OK;
 }

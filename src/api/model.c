@@ -17,6 +17,9 @@ static sb_status load(sb_model *model, const sb_source *source, sb_device *devic
                                    .scale = options.rope_scale,
                                    .original_context = options.yarn_original_context};
     SB_TRY(sb_text_model_read(model->source, choice, &model->text, error));
+    if ((unsigned)options.cache_type > SAMEBITS_CACHE_Q8)
+        return SB_FAIL(error, ARGUMENT, "the cache type %d is unknown", (int)options.cache_type);
+    model->narrow_cache = options.cache_type == SAMEBITS_CACHE_Q8 && !model->text.embeds_only;
     model->weights = &model->text.weights;
     model->text.weights.rows_scale_adapters = true;
     const sb_adapted_model adapted = {source, &model->text.weights, &model->loras};

@@ -81,8 +81,8 @@ static bool is_same_rope(sb_rope_choice a, sb_rope_choice b) {
            a.original_context == b.original_context;
 }
 
-/* The session suits the first receipt that is of this model, and all that have its rotation. One with
- * pictures is replayed alone. */
+/* The session suits the first receipt that is of this model, and all that have its rotation and cache type.
+ * One with pictures is replayed alone. */
 static sb_status open_session(group *self, sb_model *model, const char *const *receipts) {
     samebits_hash hash;
     const sb_receipt *first = NULL;
@@ -93,7 +93,8 @@ static sb_status open_session(group *self, sb_model *model, const char *const *r
         if (sb_receipt_read(sb_text_of(receipts[i]), claims, &(sb_error){0}) ||
             sb_receipt_check_origin(claims, hash, NULL) || sb_receipt_find_loras(claims, model, NULL) ||
             !claims->output_count || claims->request.image_count ||
-            (first && !is_same_rope(first->rope, claims->rope)))
+            (first &&
+             (!is_same_rope(first->rope, claims->rope) || first->narrow_cache != claims->narrow_cache)))
             continue;
         first = first ? first : claims;
         longest = SB_MAX(longest, rows_of(claims));
@@ -102,6 +103,7 @@ static sb_status open_session(group *self, sb_model *model, const char *const *r
     if (!first)
         return SAMEBITS_ERROR_MISMATCH;
     sb_error ignored;
+    self->model.narrow_cache = first->narrow_cache;
     SB_TRY(sb_text_model_read(model->source, first->rope, &self->model.text, &ignored));
     const uint32_t context = (uint32_t)SB_MIN(longest, self->model.text.positions.most_context);
     const samebits_session_options limits = {.context = context,

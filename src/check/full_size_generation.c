@@ -23,6 +23,7 @@ static const sb_shape llama_8b = {"8b", "llama", 2, 4096, 14336, 32, 8, 128, 409
 static const sb_shape llama_1b = {"1b", "llama", 2, 2048, 8192, 32, 8, 64, 4099, 8192, 5e5f, .tied = false};
 static const sb_shape llama_1b_deeper = {"1b", "llama", 3,    2048, 8192, 32,
                                          8,    64,      4099, 8192, 5e5f, .tied = false};
+static const sb_shape heads_of_8b = {"8b", "llama", 1, 512, 512, 32, 8, 128, 4099, 8192, 5e5f, .tied = false};
 static const sb_shape qwen2 = {"0.5b", "qwen2", 2, 896, 4864, 14, 2, 64, 151936, 8192, 1e6f, .tied = true};
 static const sb_shape qwen3_moe = {"30b-a3b", "qwen3moe", 2,    2048,           768,         32, 4, 128,
                                    4099,      8192,       1e6f, .experts = 128, .choices = 8};
@@ -98,6 +99,7 @@ static const sb_golden_case cases[] = {
     {"1b", "iq3_s", 0xa0b41c947edf9a8dU, &llama_1b},
     {"1b", "nvfp4", 0x9796f221860525ccU, &llama_1b},
     {"lora-1b", "q8_2f", 0x921b27ba0e8160d9U, &llama_1b},
+    {"q8-cache-8b-heads", "q4_k_m", 0xe6dd501fc2fc69b4U, &heads_of_8b},
     {"1b", "mixed", 0xa5024dda4a95349aU, &llama_1b_deeper},
     {"qwen2-0.5b", "bf16", 0xc1cd87e41fa807ddU, &qwen2},
     {"30b-a3b", "f16", 0xdb7552531da79b20U, &qwen3_moe},
@@ -133,7 +135,7 @@ static sb_status open_model(sb_golden_run *run) {
                                               .batch_rows = STEP_ROWS,
                                               .cache_tokens = 2 * MOST_SEQUENCES * SB_BLOCK_KEYS};
     SB_TRY(sb_synthesize_shape(run->wanted->sizes, run->wanted->type, 1, &run->file, run->error));
-    SB_TRY(samebits_model_load(run->file, run->device, &run->model, run->error));
+    SB_TRY(sb_golden_load(run));
     if (sb_starts_with(run->wanted->shape, "lora-"))
         SB_TRY(sb_check_add_lora(run->model, 16, 1, run->error));
     return samebits_session_create(run->model, &options, &run->session, run->error);

@@ -59,6 +59,9 @@ static const sb_golden_case cases[] = {
     {"tiny-llama", "iq3_s", 0x2ecce1c14fe8af87U},       {"tiny-llama", "nvfp4", 0xd4e97c7ec082c770U},
     {"tiny-llama", "f8_e4m3", 0xfa3a53aa3ca3927bU},     {"lora-tiny-llama", "q4_k_m", 0x9c9f5d23263d7863U},
     {"lora-tiny-gpt2", "f16", 0x03ce448692a1c1e8U},    {"split-tiny-qwen2", "bf16", 0x2a0daaba8411105dU},
+    {"q8-cache-tiny-llama", "q4_k_m", 0xac19ff7461ddbc6bU},
+    {"q8-cache-tiny-gemma4", "bf16", 0xb499556b1cdc5d9aU},
+    {"q8-cache-tiny-qwen4", "q4_k_m", 0xd7ba824b07557051U},
 };
 /* clang-format on */
 
@@ -115,6 +118,13 @@ sb_status sb_check_add_lora(sb_model *model, uint32_t rank, float scale, sb_erro
     return sb_load_weights(&model->loaded, model->device, model->weights, error);
 }
 
+sb_status sb_golden_load(sb_golden_run *run) {
+    const bool narrow = sb_starts_with(run->wanted->shape, SB_NARROW_CASE);
+    const samebits_model_options options = {.size = sizeof options,
+                                            .cache_type = narrow ? SAMEBITS_CACHE_Q8 : SAMEBITS_CACHE_F16};
+    return samebits_model_load_with(run->file, run->device, &options, &run->model, run->error);
+}
+
 #define ADAPTED "lora-"
 #define SPLIT "split-"
 
@@ -135,7 +145,7 @@ static sb_status synthesize(sb_golden_run *run) {
 static sb_status run_model(sb_golden_run *run) {
     const samebits_session_options options = {.size = sizeof options, .context = 2 * SB_BLOCK_KEYS};
     SB_TRY(synthesize(run));
-    SB_TRY(samebits_model_load(run->file, run->device, &run->model, run->error));
+    SB_TRY(sb_golden_load(run));
     for (uint32_t i = 0; i < 2 && sb_starts_with(run->wanted->shape, ADAPTED); i++)
         SB_TRY(sb_check_add_lora(run->model, i ? 136 : 8, i ? -0.3f : 1.0f, run->error));
     if (run->model->text.embeds_only)

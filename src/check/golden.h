@@ -71,6 +71,10 @@ sb_status sb_golden_transcribe(sb_golden_run *run, sb_speech_window *windows, ui
 /* Makes the picture with the run's diffuser, and adds each stage's result and the pixels. */
 sb_status sb_golden_paint(sb_golden_run *run, samebits_picture_request request);
 
+/* Loads the run's file as its model, with the q8 cache if the name of its shape starts with this. */
+#define SB_NARROW_CASE "q8-cache-"
+sb_status sb_golden_load(sb_golden_run *run);
+
 /* Gives a model that has no session one more adapter, of seeded random weights. */
 sb_status sb_check_add_lora(samebits_model *model, uint32_t rank, float scale, sb_error *error);
 

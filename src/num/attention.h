@@ -26,6 +26,33 @@
 #define SB_VALUE_TOP 1023.0f
 #define SB_WEIGHT_SUM 16320.0f
 
+/* A narrow cache has one byte for each code. Keys have outlier channels, so they and their queries first pass
+ * through Hadamard transforms, in runs of this length. */
+SB_INLINE uint32_t sb_hadamard_length(uint32_t head_width) {
+    return head_width & (0U - head_width);
+}
+
+/* Values pass through shorter ones, which the result passes through again to undo them. */
+#define SB_MOST_VALUE_HADAMARD 32U
+SB_INLINE uint32_t sb_value_hadamard_length(uint32_t head_width) {
+    return sb_hadamard_length(head_width | SB_MOST_VALUE_HADAMARD);
+}
+
+/* Gives 1 / length, for a power of two. */
+SB_INLINE float sb_hadamard_scale(uint32_t length) {
+    return sb_from_bits(0x7f000000U - sb_bits((float)length));
+}
+
+/* A narrow head's scale is fitted to its codes by least squares. That leaves no error along the head itself,
+ * which is where queries point. This is one code's term of `misses`; both sums are exact in any order. */
+SB_INLINE float sb_fit_miss(float scaled, float code) {
+    return code * sb_round((scaled - code) * 256.0f);
+}
+
+SB_INLINE float sb_fitted_scale(float scale, float misses, float squares) {
+    return squares == 0.0f ? scale : sb_fma(misses * sb_reciprocal(squares * 256.0f), scale, scale);
+}
+
 /* Both are in log2 units. Scores are clamped to this far below their block's level, and levels are
  * bounded. */
 #define SB_SCORE_FLOOR (-40.0f)
@@ -102,9 +129,10 @@ SB_INLINE float sb_probability(float product, float query_scale, float level) {
 
 /* `mass` is the sum of the block's probabilities times their values' scales. Codes use sb_round_wide. */
 SB_INLINE sb_group_scale sb_weight_scale(float mass) {
-    const bool ordinary = mass >= SB_TINY && mass < 0x1p100f;
-    const sb_group_scale group = {ordinary ? mass * (1.0f / SB_WEIGHT_SUM) : (mass < SB_TINY ? 0.0f : SB_NAN),
-                                  ordinary ? SB_WEIGHT_SUM * sb_reciprocal(mass) : 0.0f};
+    const float scale = sb_if_less(mass, 0x1p100f, mass * (1.0f / SB_WEIGHT_SUM), SB_NAN);
+    const float inverse = sb_if_less(mass, 0x1p100f, SB_WEIGHT_SUM * sb_reciprocal(mass), 0.0f);
+    const sb_group_scale group = {sb_if_less(mass, SB_TINY, 0.0f, scale),
+                                  sb_if_less(mass, SB_TINY, 0.0f, inverse)};
     return group;
 }
 
@@ -145,7 +173,7 @@ SB_INLINE sb_fold sb_fold_sink(float sink) {
 SB_INLINE sb_fold_factors sb_fold_block(sb_fold *fold, float level, float probability_sum,
                                         float weight_scale) {
     const float top = sb_at_least(level, fold->level);
-    const float gain = sb_is_finite(level) ? sb_level_factor(level - top) : SB_NAN;
+    const float gain = sb_if_less(sb_abs(level), SB_INFINITY, sb_level_factor(level - top), SB_NAN);
     const sb_fold_factors factors = {sb_level_factor(fold->level - top), sb_flush(weight_scale * gain)};
     fold->denominator = sb_fma(probability_sum, gain, fold->denominator * factors.keep);
     fold->level = top;

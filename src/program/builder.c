@@ -474,6 +474,10 @@ static void check_attention(sb_builder *builder, const sb_attention_op *op) {
             !sb_is_latent(op) || (op->head_width == SB_LATENT_WIDTH && op->key_heads == 1 && op->keys &&
                                   op->keys == op->values && !op->query_norm.kind),
             "latent attention has one key head of 512, which is also its value");
+    require(
+        builder, !op->narrow || !sb_is_latent(op),
+        "latent attention has no q8 cache, since its keys are already compressed; use the cache type f16");
+    require(builder, !op->narrow || op->mode == SB_ATTEND_CAUSAL, "only causal attention has a q8 cache");
     require(builder, !op->chosen || (op->mode == SB_ATTEND_CAUSAL && !op->window),
             "sparse attention must be causal, and have no window");
     require(builder, !axes[0] || axes[0] + axes[1] + axes[2] == op->rope.pairs,
@@ -489,6 +493,7 @@ void sb_check_attention_ops(sb_builder *builder) {
 }
 
 sb_id sb_attention(sb_builder *builder, sb_attention_op attention) {
+    attention.narrow = builder->narrow_caches;
     check_attention(builder, &attention);
     if (!attention.cache)
         attention.cache = sb_add_cache(builder, 0);
@@ -496,12 +501,18 @@ sb_id sb_attention(sb_builder *builder, sb_attention_op attention) {
         return SB_NONE;
     sb_cache *cache = &builder->program->caches[attention.cache - 1];
     if (!cache->key_heads)
-        *cache = (sb_cache){sb_class_for(&attention), cache->pages, attention.key_heads, attention.head_width,
-                            sb_is_latent(&attention) ? SB_LATENT_PAGE_BYTES / sizeof(float) : 0};
+        *cache = (sb_cache){sb_class_for(&attention),
+                            cache->pages,
+                            attention.key_heads,
+                            attention.head_width,
+                            sb_is_latent(&attention) ? SB_LATENT_PAGE_BYTES / sizeof(float) : 0,
+                            attention.narrow};
     require(builder,
             cache->cache_class == sb_class_for(&attention) && cache->key_heads == attention.key_heads &&
-                cache->head_width == attention.head_width,
+                cache->head_width == attention.head_width && cache->narrow == attention.narrow,
             "attention ops that share a cache differ in their heads or its class");
+    if (attention.narrow)
+        attention.score_scale /= (float)sb_hadamard_length(attention.head_width);
     attention.rope.amplitude = one_if_unset(attention.rope.amplitude);
     attention.output =
         attention.queries ? add_step_rows(builder, attention.heads * attention.head_width) : SB_NONE;

@@ -19,6 +19,9 @@ typedef struct sb_builder {
     /* While this is set, int8 inputs get a second product for their rounding error. Experts' do not. */
     bool precise;
 
+    /* While this is set, attention ops get narrow caches. */
+    bool narrow_caches;
+
     /* Where rows scale the adapters, this has a buffer of those scales for each. Without it they are left
      * out. */
     const sb_id *adapter_scales;

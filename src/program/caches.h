@@ -2,6 +2,7 @@
 #ifndef SB_PROGRAM_CACHES_H
 #define SB_PROGRAM_CACHES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The caches of one class share a page table. A paged cache holds the keys of a sequence's own rows. A cross
@@ -24,6 +25,7 @@ typedef struct sb_cache {
     uint32_t head_width;
     uint32_t
         slot_floats; /* if set, a page's size on every device: for states, latents and an indexer's keys */
+    bool narrow;     /* its codes are bytes */
 } sb_cache;
 
 typedef struct sb_page_table {

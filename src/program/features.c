@@ -64,6 +64,7 @@ static void need_attention(sb_features *needs, const sb_attention_op *attention)
     NEED(OTHER_WINDOW, attention->window && !causal && !two_sided);
     NEED(WINDOW_CACHE, attention->frees_pages);
     NEED(SEEING_AHEAD, attention->sees_ahead);
+    NEED(NARROW_CACHE, attention->narrow);
     NEED(SINKS, attention->sinks);
     NEED(BORROWED_KEYS, attention->borrows_keys);
     NEED(LATENT, attention->rotated_queries || attention->rotated_keys);

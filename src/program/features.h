@@ -40,7 +40,7 @@
     X(WIDE_DECODER_HEADS, "very wide heads that are causal, normalised or rotated") \
     X(LATENT, "latent attention") X(EXPERT_BIAS, "biases in experts") X(FIXED_ROUTES, "routes to every expert") \
     X(OTHER_ROUTING, "routers with a sigmoid, groups or scales") X(CLAMPED_GATE, "clamped gates") \
-    X(SOFT_CAP, "soft-capping")
+    X(SOFT_CAP, "soft-capping") X(NARROW_CACHE, "the q8 cache")
 
 #define SB_ENCODER_FEATURES(X) X(DISTANCE_BIASES, "attention biases by distance")
 

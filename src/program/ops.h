@@ -200,6 +200,10 @@ typedef struct sb_attention_op {
     bool frees_pages;  /* its cache is of the window class */
     bool sees_ahead;   /* a row also sees up to its sequence's `last_seen`; not with the widest heads */
 
+    /* Its cache is narrow: it holds bytes. This is for causal attention without latents. The builder then
+     * divides `score_scale` by sb_hadamard_length, which the transforms multiply each product by. */
+    bool narrow;
+
     /* Latent attention has one key head of SB_LATENT_WIDTH, whose keys are also its values, after their norm.
      * Only these further parts, of SB_ROTATED_WIDTH, are rotated. */
     sb_id rotated_queries;
@@ -363,6 +367,7 @@ static inline sb_attention_op sb_index_heads(const sb_index_op *op) {
                                    op->rope,
                                    SB_NONE,
                                    SB_NONE,
+                                   false,
                                    false,
                                    false,
                                    false,

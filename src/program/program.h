@@ -116,13 +116,20 @@ static inline uint32_t sb_row_copies(const sb_program *program, const sb_quantiz
     return spreads ? sb_buffer_of(program, op->output)->choices : 1;
 }
 
-/* A back end's bytes for one key head in one page. */
+/* A back end's bytes for one key head in one page: two scales for each position, and codes of two bytes. */
 typedef size_t sb_block_bytes(uint32_t head_width);
+
+/* Gives those bytes in a narrow cache. */
+static inline size_t sb_narrow_block_bytes(size_t block_bytes) {
+    return block_bytes / 2 + SB_BLOCK_KEYS * sizeof(float);
+}
 
 /* The bytes of a cache's first pages, or of all if it has fewer. */
 static inline size_t sb_cache_bytes(const sb_cache *cache, sb_block_bytes *block_bytes, uint32_t pages) {
-    const size_t page_bytes = cache->slot_floats ? cache->slot_floats * sizeof(float)
-                                                 : block_bytes(cache->head_width) * cache->key_heads;
+    const size_t block = cache->slot_floats ? 0 : block_bytes(cache->head_width);
+    const size_t page_bytes = cache->slot_floats
+                                  ? cache->slot_floats * sizeof(float)
+                                  : (cache->narrow ? sb_narrow_block_bytes(block) : block) * cache->key_heads;
     return page_bytes * (pages < cache->pages ? pages : cache->pages);
 }
 

@@ -16,6 +16,7 @@ typedef struct samebits_model {
     double gpu_share;
     struct sb_vision *vision; /* NULL for a file that has no mmproj beside it */
     bool ignores_sampling;
+    bool narrow_cache;  /* its sessions have the q8 cache */
     samebits_hash hash; /* empty until it is asked for */
 } sb_model;
 

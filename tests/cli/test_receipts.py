@@ -154,7 +154,7 @@ def test_a_missing_or_mistyped_field_is_named(rejects, receipt):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 6}, "version 6"),
+        ({"version": 7}, "version 7"),
         ({"prompt": []}, '"prompt"'),
         ({"prompt": [-1]}, '"prompt"'),
         ({"prompt": [1.5]}, '"prompt"'),

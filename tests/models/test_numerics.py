@@ -23,11 +23,16 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_documented_arithmetic_gives_the_same_bits(name, cli, tmp_path):
+CASES = [(name, "f16") for name in MODELS] + [("gemma3", "q8"), ("odd widths", "q8")]
+
+
+@pytest.mark.parametrize(("name", "cache_type"), CASES)
+def test_the_documented_arithmetic_gives_the_same_bits(name, cache_type, cli, tmp_path):
     model, tokens = MODELS[name](), synthetic.tokens(135)
     path, output = model.write_gguf(tmp_path / "model.gguf"), tmp_path / "logits.npy"
-    cli("logits", "-m", path, "--tokens", ",".join(map(str, tokens)), "-o", output)
-    expected = numerics.logits(model, tokens)
+    cli(
+        "logits", "-m", path, "--tokens", ",".join(map(str, tokens)), "-o", output, "--cache-type", cache_type
+    )
+    expected = numerics.logits(model, tokens, cache_type)
     assert expected.dtype == np.float32
     np.testing.assert_array_equal(np.load(output).view(np.uint32), expected.view(np.uint32))

@@ -8,6 +8,7 @@ times one. The worst of 150 rows may have 10 times one; a wrong sign, order or p
 import numpy as np
 import pytest
 import reference
+import samebits
 import synthetic
 import tokenizers
 from reference import PROSE
@@ -158,3 +159,6 @@ def test_real_models(logits, request, name, bound):
     surprise = -reference.log_softmax(expected)[np.arange(len(tokens) - 1), tokens[1:]].mean()
     assert surprise < 4, "the reference itself does not model English"
     assert reference.mean_divergence(expected, logits(folder, tokens)) < bound
+    if name == "smollm2":
+        with samebits.load(folder, "cpu", cache_type="q8") as model:
+            assert reference.mean_divergence(expected, model.logits(tokens)) < 2 * bound

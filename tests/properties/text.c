@@ -173,7 +173,12 @@ static sb_status open_job(trial *run, const sb_family *family, text_job *work) {
          shape->experts);
     draw_texts(run, work);
     SB_TRY(sb_synthesize_shape(shape, type, sb_random_next(random), &work->file, run->error));
-    return samebits_model_load(work->file, run->device, &work->model, run->error);
+    const bool narrow =
+        one_in(random, 3) && strcmp(shape->architecture, "deepseek2") != 0; /* it has latents */
+    tell(run, "%s cache", narrow ? "q8" : "f16");
+    const samebits_model_options options = {.size = sizeof options,
+                                            .cache_type = narrow ? SAMEBITS_CACHE_Q8 : SAMEBITS_CACHE_F16};
+    return samebits_model_load_with(work->file, run->device, &options, &work->model, run->error);
 }
 
 static void close_job(text_job *work) {

@@ -40,11 +40,13 @@ def test_of_text(tmp_path):
         ["--chat-template-file", tmp_path / "a"],
         ["--chat-template-file", tmp_path / "b"],
         ["--chat-template-kwargs", '{"enable_thinking": false}'],
+        ["--cache-type", "q8"],
         ["--rope-scale", 2],
         ["--rope-scale", 2, "--rope-scaling", "yarn"],
     ]
     assert differ([plain, other, *(fingerprints(model, flags=flags)[0] for flags in changes)])
     speed = ["--device", "scalar", "-b", 7, "-np", 2, "--draft", 3, "--no-prefix-cache", "--time", NOON]
+    speed += ["--cache-type", "f16"]
     assert fingerprints(shutil.copy(model, tmp_path / "copy"), flags=speed) == [plain]
 
 

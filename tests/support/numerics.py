@@ -255,7 +255,24 @@ def attend(query, qs, keys, values, window):
     return flush(sums * reciprocal(denominator)).ravel()
 
 
-def attention(model, stem, window, *projections):
+def hadamard(x, length):
+    distance = 1
+    while distance < length:
+        low, high = np.moveaxis(x.reshape(*x.shape[:-1], -1, 2, distance), -2, 0)
+        x, distance = np.stack([low + high, low - high], -2).reshape(x.shape), 2 * distance
+    return x
+
+
+def fitted(x):
+    codes, scale = peak(x, 127)
+    scaled = x * (F(127) * reciprocal(np.abs(x).max(-1, keepdims=True)))
+    misses, squares = (
+        F((codes * y).sum(-1, keepdims=True)) for y in (np.rint((scaled - codes) * 256), codes)
+    )
+    return codes, fma(misses * reciprocal(squares * F(256)), scale, scale)
+
+
+def attention(model, stem, window, narrow, *projections):
     q, k, v = (x.reshape(len(x), -1, model.head_width).transpose(1, 0, 2) for x in projections)
     if f"{stem}.attn_q_norm.weight" in model.tensors:
         q = norm(model, f"{stem}.attn_q_norm", q.reshape(-1, model.head_width)).reshape(q.shape)
@@ -263,14 +280,16 @@ def attention(model, stem, window, *projections):
     if model.architecture != "gpt2":
         q, k = rotate(model, q, window), rotate(model, k, window)
     k, v = (np.repeat(x, model.heads // model.key_heads, axis=0) for x in (k, v))
-    (codes, scales), keys, values = wide(q), wide(k), peak(v, 1023)
-    qs = scales * (LOG2E * rsqrt(model.head_width))
-    return np.array(
-        [
-            attend(codes[:, p], qs[:, p], *([x[:, : p + 1] for x in kv] for kv in (keys, values)), window)
-            for p in range(q.shape[1])
-        ]
-    )
+    run = model.head_width & -model.head_width if narrow else 1
+    value_run = min(run, 32)
+    q, k, v = hadamard(q, run), hadamard(k, run), hadamard(v, value_run)
+    (codes, scales), cache = wide(q), (fitted(k), fitted(v)) if narrow else (wide(k), peak(v, 1023))
+    qs = scales * (LOG2E * rsqrt(model.head_width) / F(run))
+    results = [
+        attend(codes[:, p], qs[:, p], *([x[:, : p + 1] for x in kv] for kv in cache), window)
+        for p in range(q.shape[1])
+    ]
+    return flush(hadamard(np.array(results), value_run) / F(value_run))
 
 
 def route(scores, choices):
@@ -313,7 +332,7 @@ def feed_forward(model, stem, x):
     return add_linear(model, f"{stem}.ffn_down", h, f"{stem}.post_ffw_norm", x)
 
 
-def logits(model, tokens):
+def logits(model, tokens, cache_type="f16"):
     x = gather(model.tensors["token_embd.weight"], tokens)
     if model.architecture == "gemma3":
         x = flush(x * (F(model.width) * rsqrt(model.width)))
@@ -327,7 +346,7 @@ def logits(model, tokens):
         else:
             projections = [linear(model, f"{stem}.attn_{part}", h) for part in "qkv"]
         window = 0 if model.architecture == "gemma3" and layer % 2 else model.window
-        h = attention(model, stem, window, *projections)
+        h = attention(model, stem, window, cache_type == "q8", *projections)
         x = feed_forward(
             model, stem, add_linear(model, f"{stem}.attn_output", h, f"{stem}.post_attention_norm", x)
         )

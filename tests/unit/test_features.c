@@ -184,6 +184,7 @@ static void fields_of_attention(void **state) {
     TRY(plain, attention.head_width, SB_MAX_HEAD_WIDTH + 1, WIDE_DECODER_HEADS);
     TRY(plain, attention.frees_pages, true, WINDOW_CACHE);
     TRY(plain, attention.sees_ahead, true, SEEING_AHEAD);
+    TRY(plain, attention.narrow, true, NARROW_CACHE);
     TRY(plain, attention.sinks, 1, SINKS);
     TRY(plain, attention.borrows_keys, true, BORROWED_KEYS);
     TRY(plain, attention.rotated_queries, ROWS, LATENT);

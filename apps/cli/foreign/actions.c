@@ -144,6 +144,13 @@ bool use_draft_limit(flag_reader *reader, const char *value) {
     return set_flag(reader, "--draft", strtol(value, NULL, 10) > SAMEBITS_MOST_DRAFT_TOKENS ? most : value);
 }
 
+bool use_cache_type(flag_reader *reader, const char *value) {
+    const samebits_cache_type before = reader->options->loading.cache_type;
+    return set_flag(reader, "--cache-type", strcmp(value, "q8_0") ? value : "q8") &&
+           (!before || before == reader->options->loading.cache_type ||
+            FAIL(reader->error, ARGUMENT, "keys and values have one cache type; use --cache-type f16 or q8"));
+}
+
 bool allow_origins(flag_reader *reader, const char *value) {
     for (sb_text origin; next_name(&value, &origin);) {
         const char *copy = keep_text(reader, sb_copy_text(origin.bytes, origin.length, reader->error));

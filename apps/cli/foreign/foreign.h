@@ -50,6 +50,7 @@ bool use_ggml_device(flag_reader *reader, const char *value);
 bool use_gpu_layers(flag_reader *reader, const char *value);
 bool use_reasoning(flag_reader *reader, const char *value);
 bool use_reasoning_effort(flag_reader *reader, const char *value);
+bool use_cache_type(flag_reader *reader, const char *value);
 bool use_draft_limit(flag_reader *reader, const char *value);
 bool use_word_times(flag_reader *reader, const char *value);
 bool use_full_json(flag_reader *reader, const char *value);

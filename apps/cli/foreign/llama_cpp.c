@@ -2,6 +2,7 @@
 #include "cli/foreign/foreign.h"
 
 #define PROMPTS "-p, --prompt, -f, --file"
+#define CACHE_TYPES "-ctk, --cache-type-k, -ctv, --cache-type-v"
 #define KWARGS "--chat-template-kwargs"
 
 #define PARTIAL_OFFLOAD                                                                                      \
@@ -16,6 +17,7 @@ const foreign_flag llama_cpp_flags[] = {
     /* These have a meaning here. */
     {"-ngl, --gpu-layers, --n-gpu-layers", TAKES_VALUE, .apply = use_gpu_layers},
     {"-n, --predict, --n-predict", ONLY("-2"), .amends = true, .becomes = "--n-predict=-1"},
+    {CACHE_TYPES, ONLY("f16, q8_0"), .becomes = "--cache-type", .apply = use_cache_type},
     {"--top-k", ONLY("-1"), .amends = true, .becomes = "--top-k=0"},
     {"-np, --parallel", ONLY("-1"), .commands = "serve, batch", .amends = true, .becomes = "-np=0"},
     {"-r, --reverse-prompt", TAKES_VALUE, .becomes = "--stop"},
@@ -91,7 +93,7 @@ const foreign_flag llama_cpp_flags[] = {
     {"--samplers", ONLY("penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature, "
      "penalties;top_k;top_p;min_p;temperature")},
     {"--sampler-seq, --sampling-seq", ONLY("edskypmxt, ekpmt")},
-    {"-ctk, --cache-type-k, -ctv, --cache-type-v", ONLY("f16")},
+    {CACHE_TYPES, ONLY("f16")},
     {"-sm, --split-mode", ONLY("none, layer")},
     {"--spec-type", ONLY("none")},
     {"--reasoning-format", ONLY("auto, deepseek")},
@@ -108,8 +110,7 @@ const foreign_flag llama_cpp_flags[] = {
      "-otd, --override-tensor-draft, -cmoed, --cpu-moe-draft, -ncmoed, --n-cpu-moe-draft, -devd, --device-draft, "
      "-ngld, --gpu-layers-draft, --n-gpu-layers-draft, -ctkd, --cache-type-k-draft, -ctvd, --cache-type-v-draft, "
      "-cd, --ctx-size-draft, --no-spec-*", .refusal = "drafts set their own length, on the model's device; use -md MODEL and --draft N"},
-    {"-ctk, --cache-type-k, -ctv, --cache-type-v", TAKES_VALUE,
-     .refusal = "the KV cache is always f16; a smaller -c takes less memory"},
+    {CACHE_TYPES, TAKES_VALUE, .refusal = "the KV cache is f16, or to generate text also q8_0"},
     {"-ncffn, --n-cpu-ffn, --moe-cache-*, -ot, --override-tensor, -nkvo, "
      "--no-kv-offload", TAKES_VALUE, .refusal = PARTIAL_OFFLOAD},
     {"-mg, --main-gpu, -sm, --split-mode, --rpc", TAKES_VALUE, .refusal = BY_LAYERS},

@@ -6,6 +6,7 @@
 #define MATRIX_QUERIES 64U
 #define MOST_SPLIT_ROWS 64U
 #define MOST_PARTIALS 4096U
+#define NARROW 4 /* the constant of cache.glsl */
 
 uint32_t sb_cs_partial_capacity(const sb_program *program, const sb_attention_op *op) {
     const uint64_t blocks = SB_ROUND_UP((uint64_t)sb_cache_of(program, op->cache)->pages, 4);
@@ -52,8 +53,9 @@ static void record_heads(sb_cs_pass *pass, const sb_attention_op *op, const void
                                    .amplitude = rope->amplitude,
                                    .score_scale = op->score_scale};
     const uint32_t padded = sb_cs_padded_head(op->head_width);
-    const sb_cs_kernel kernel = {of_queries || op->values ? sb_cs_shader_heads : sb_cs_shader_group_heads,
-                                 .constants = {padded, !of_queries && sb_is_latent(op)}};
+    const sb_cs_kernel kernel = {
+        of_queries || op->values ? sb_cs_shader_heads : sb_cs_shader_group_heads,
+        .constants = {padded, !of_queries && sb_is_latent(op), [NARROW] = op->narrow}};
     SB_CS_LAUNCH(pass, kernel, arguments,
                  SB_DIVIDE_UP(arguments.heads * SB_CS_HEAD_TEAM(padded), SB_CS_ROW_THREADS), arguments.rows);
 }
@@ -109,8 +111,8 @@ static void record_attend(sb_cs_pass *pass, const sb_attention_op *op) {
     const uint32_t run_queries = shape->longest_run * (op->heads / op->key_heads);
     const uint32_t padded = sb_cs_padded_head(op->head_width);
     const bool on_matrices = pass->gpu->halves.m && !split && run_queries >= MOST_GROUPS * GROUP_QUERIES;
-    const sb_cs_kernel kernel =
-        on_matrices ? matrix_kernel(pass->gpu, padded) : lanes_kernel(padded, run_queries);
+    sb_cs_kernel kernel = on_matrices ? matrix_kernel(pass->gpu, padded) : lanes_kernel(padded, run_queries);
+    kernel.constants[NARROW] = op->narrow;
     const uint32_t workgroups = op->key_heads * SB_DIVIDE_UP(run_queries, kernel.constants[2]);
     SB_CS_LAUNCH(pass, kernel, arguments,
                  on_matrices ? workgroups * (padded / SB_CS_HEAD_SLICE(padded)) : workgroups,
@@ -138,7 +140,8 @@ static void record_sparse(sb_cs_pass *pass, const sb_attention_op *op, sb_cs_sha
                                     .key_heads = op->key_heads,
                                     .width = op->head_width,
                                     .groups = sb_cs_width_of(pass, op->chosen)};
-    const sb_cs_kernel kernel = {shader, .constants = {sb_cs_padded_head(op->head_width)}};
+    const sb_cs_kernel kernel = {shader,
+                                 .constants = {sb_cs_padded_head(op->head_width), [NARROW] = op->narrow}};
     SB_CS_LAUNCH(pass, kernel, arguments, workgroups, shape->runs * shape->longest_run);
     const double keys = (double)shape->blocks[SB_CACHE_PAGED] * SB_BLOCK_KEYS;
     pass->recorder.products += 2.0 * shape->rows * op->heads * op->head_width * keys;
@@ -161,6 +164,16 @@ static void record_all_heads(sb_cs_pass *pass, const sb_attention_op *op, const 
         record_heads(pass, op, member, true);
 }
 
+static void record_restore(sb_cs_pass *pass, const sb_attention_op *op) {
+    const sb_cs_rowwise arguments = {.result = sb_cs_rows_of(pass, op->output),
+                                     .rows = pass->shape.rows,
+                                     .width = op->heads * op->head_width,
+                                     .mode = sb_value_hadamard_length(op->head_width)};
+    sb_cs_barrier(&pass->recorder);
+    SB_CS_LAUNCH(pass, SB_CS_KERNEL(restore), arguments, SB_DIVIDE_UP(arguments.width, SB_CS_ROW_THREADS),
+                 arguments.rows);
+}
+
 void sb_cs_record_attention(sb_cs_pass *pass, const sb_attention_op *op) {
     for (int rotated = 0; sb_is_latent(op) && rotated < 2; rotated++) {
         const sb_attention_op part = sb_latent_part(op, rotated);
@@ -175,4 +188,6 @@ void sb_cs_record_attention(sb_cs_pass *pass, const sb_attention_op *op) {
         record_sparse(pass, op, sb_cs_shader_attend_sparse, op->heads);
     else
         record_attend(pass, op);
+    if (op->narrow)
+        record_restore(pass, op);
 }

@@ -8,7 +8,7 @@
     X(few_rows_dot) X(fold) X(gather) X(group_norm) X(heads) X(mix) X(norm) X(order) X(pick) X(pool) \
     X(probe) X(probe_bytes) X(probe_dot) X(probe_few_bytes) X(probe_halves) X(quantize) X(relative) \
     X(route) X(tiles) X(tiles_bytes) X(tiles_dot) X(tiles_few_bytes) X(tiles_floats) X(tiles_halves) \
-    X(attend_sparse) X(causal_conv) X(choose) X(group_heads) X(probe_copy) X(streams)
+    X(attend_sparse) X(causal_conv) X(choose) X(group_heads) X(probe_copy) X(restore) X(streams)
 /* clang-format on */
 
 #define SB_CS_NUMBER_SHADER(name) sb_cs_shader_##name,

@@ -91,7 +91,8 @@ static size_t launch_into_heads(const launcher *self, const sb_op *op) {
         next->keys != products[count - 2].output || next->values != products[count - 1].output)
         return 0;
     if (next->head_width != SB_CUDA_DESTINATION_HEAD_WIDTH || next->rope.pairs || next->scores ||
-        next->chosen || next->query_norm.kind != SB_NORM_NONE || next->key_norm.kind != SB_NORM_NONE)
+        next->chosen || next->narrow || next->query_norm.kind != SB_NORM_NONE ||
+        next->key_norm.kind != SB_NORM_NONE)
         return 0;
     const sb_cuda_destination destination = {SB_CUDA_TO_HEADS, .attention = sb_cuda_attention_of(self, next)};
     if (destination.attention.deep_rows || !launch_into(self, &op->matmul, &destination))

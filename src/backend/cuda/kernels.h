@@ -244,6 +244,8 @@ typedef struct sb_cuda_attention {
     float score_scale;
     uint32_t window;
     bool bidirectional, sees_ahead;
+    bool narrow;      /* the cache holds bytes */
+    bool short_texts; /* the runs see few keys */
     sb_cuda_norm query_norm, key_norm;
     float rope_amplitude;
     uint32_t rope_pairs;
@@ -410,6 +412,9 @@ void sb_cuda_launch_relay(const sb_cuda_queue *queue, const sb_cuda_matmul *matm
 
 bool sb_cuda_has_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 
+/* Undoes the transforms of a narrow cache's values in the results, if the cache is narrow. */
+void sb_cuda_launch_restore(const sb_cuda_queue *queue, const sb_cuda_attention *op);
+
 /* It takes one matmul, or two that do not depend on each other. */
 void sb_cuda_launch_few_rows(const sb_cuda_queue *queue, const sb_cuda_matmul *matmuls, uint32_t count);
 
@@ -448,6 +453,7 @@ bool sb_cuda_launch_quad_rows(const sb_cuda_queue *queue, const sb_cuda_normaliz
                               const sb_cuda_quantize *quantize);
 bool sb_cuda_launch_route_and_quantize(const sb_cuda_queue *queue, const sb_cuda_route *route,
                                        const sb_cuda_quantize *quantize);
+bool sb_cuda_launch_long_attention(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *attention);
 
 /* This kernel attends on encoded heads and quantizes the result, which must have no norm or gate. */

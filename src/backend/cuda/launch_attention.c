@@ -21,6 +21,8 @@ static sb_cuda_attention heads_of(const launcher *self, const sb_attention_op *o
         .window = op->window,
         .bidirectional = cross || op->mode == SB_ATTEND_BIDIRECTIONAL,
         .sees_ahead = op->sees_ahead,
+        .narrow = op->narrow,
+        .short_texts = self->shape.short_texts,
         .query_norm = norm_of(self, op->query_norm),
         .key_norm = norm_of(self, op->key_norm),
         .rope_amplitude = op->rope.amplitude,

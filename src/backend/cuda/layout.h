@@ -125,7 +125,8 @@ SB_CONSTEXPR uint32_t sb_padded_head(uint32_t head_width) {
 }
 
 /* A cache is [page][key head] blocks. A block holds keys, then values, each as halves in
- * [8 tiles][chunks of 8 dimensions][8 slots][8], then 64 key scales and 64 value scales. */
+ * [8 tiles][chunks of 8 dimensions][8 slots][8], then 64 key scales and 64 value scales. A narrow cache has
+ * bytes, plus 128, and so 16 dimensions in a chunk. */
 SB_CONSTEXPR uint32_t sb_cache_block_bytes(uint32_t padded_head) {
     return 2 * SB_BLOCK_KEYS * (2 * padded_head + 4);
 }
@@ -142,7 +143,8 @@ SB_CONSTEXPR uint32_t sb_key_slot(uint32_t key) {
     return key / 8 * 8 + key % 4 * 2 + key % 8 / 4;
 }
 
-/* For one query and one block, decoding keeps the sums, and then the level, probability sum and scale. */
+/* For one query and one block, decoding keeps the sums, and a summary: the level, probability sum and scale.
+ * A query has its sums as [slice of 32 dimensions][block][32], and then its summaries. */
 SB_CONSTEXPR uint32_t sb_partial_floats(uint32_t padded_head) {
     return padded_head + 4;
 }

@@ -6,7 +6,7 @@
 typedef struct cache_slot {
     float key_scale;
     float value_scale; /* or that of the rotated key */
-    int16_t codes[];   /* the key, then the value; or the latent, then the rotated key */
+    int16_t codes[];   /* the key, then the value; or the latent, then the rotated key. Bytes if narrow. */
 } cache_slot;
 
 /* One key head of one sequence. */
@@ -24,12 +24,8 @@ typedef struct key_view {
     uint32_t chosen_count, position;
 } key_view;
 
-static size_t slot_bytes(uint32_t head_width) {
-    return sizeof(cache_slot) + 2 * sizeof(int16_t) * head_width;
-}
-
 size_t sb_scalar_block_bytes(uint32_t head_width) {
-    return SB_BLOCK_KEYS * slot_bytes(head_width);
+    return SB_BLOCK_KEYS * (sizeof(cache_slot) + 2 * sizeof(int16_t) * SB_ROUND_UP(head_width, 2));
 }
 
 static cache_slot *slot_at(const key_view *view, uint32_t position) {
@@ -39,14 +35,34 @@ static cache_slot *slot_at(const key_view *view, uint32_t position) {
                    position % SB_GROUP_KEYS;
     const size_t slot =
         (size_t)view->pages[position / SB_BLOCK_KEYS] * SB_BLOCK_KEYS + position % SB_BLOCK_KEYS;
-    const size_t bytes =
-        view->rotated ? SB_LATENT_PAGE_BYTES / SB_BLOCK_KEYS : slot_bytes(view->op->head_width);
+    const size_t block = view->rotated ? SB_LATENT_PAGE_BYTES : sb_scalar_block_bytes(view->op->head_width);
+    const size_t bytes = (view->op->narrow ? sb_narrow_block_bytes(block) : block) / SB_BLOCK_KEYS;
     return (cache_slot *)(view->cache + (slot * view->op->key_heads + view->head) * bytes);
 }
 
-float sb_scalar_encode_head(const sb_weights *weights, const sb_attention_op *op, const sb_norm *norm,
-                            const sb_step *step, uint32_t row, const float *head, int16_t *codes) {
-    float values[SB_MAX_PLAIN_HEAD_WIDTH];
+/* Gives a head's codes from `first` on. Bytes are widened into `room`. */
+static const int16_t *codes_of(const key_view *view, const cache_slot *slot, uint32_t first, int16_t *room) {
+    if (!view->op->narrow)
+        return slot->codes + first;
+    for (uint32_t i = 0; i < view->op->head_width; i++)
+        room[i] = (int16_t)((const int8_t *)slot->codes)[first + i];
+    return room;
+}
+
+static void hadamard(float *values, uint32_t width, uint32_t length) {
+    for (uint32_t distance = 1; distance < length; distance *= 2) {
+        for (uint32_t i = 0; i < width; i++) {
+            if (i & distance)
+                continue;
+            const float low = values[i], high = values[i + distance];
+            values[i] = low + high;
+            values[i + distance] = low - high;
+        }
+    }
+}
+
+static void prepare_head(const sb_weights *weights, const sb_attention_op *op, const sb_norm *norm,
+                         const sb_step *step, uint32_t row, const float *head, float *values) {
     memcpy(values, head, op->head_width * sizeof *head);
     sb_scalar_normalize(weights, norm, op->head_width, values);
     for (uint32_t pair = 0; pair < op->rope.pairs; pair++) {
@@ -60,16 +76,48 @@ float sb_scalar_encode_head(const sb_weights *weights, const sb_attention_op *op
         values[first] = sb_rotate(x, y, cosine, -sine);
         values[second] = sb_rotate(y, x, cosine, sine);
     }
+    if (op->narrow)
+        hadamard(values, op->head_width, sb_hadamard_length(op->head_width));
+}
+
+float sb_scalar_encode_head(const sb_weights *weights, const sb_attention_op *op, const sb_norm *norm,
+                            const sb_step *step, uint32_t row, const float *head, int16_t *codes) {
+    float values[SB_MAX_PLAIN_HEAD_WIDTH];
+    prepare_head(weights, op, norm, step, row, head, values);
     return sb_encode_wide(values, op->head_width, codes);
+}
+
+static float encode_fitted(const float *values, uint32_t width, int8_t *bytes) {
+    int16_t codes[SB_MAX_PLAIN_HEAD_WIDTH];
+    uint32_t largest = 0;
+    for (uint32_t i = 0; i < width; i++)
+        largest = SB_MAX(largest, sb_magnitude(values[i]));
+    const float inverse = sb_peak_scale(largest, SB_NARROW_TOP).inverse;
+    const float scale = sb_encode_peak(values, width, SB_NARROW_TOP, codes);
+    float misses = 0, squares = 0;
+    for (uint32_t i = 0; i < width; i++) {
+        misses += sb_fit_miss(values[i] * inverse, codes[i]);
+        squares += (float)(codes[i] * codes[i]);
+        bytes[i] = (int8_t)codes[i];
+    }
+    return sb_fitted_scale(scale, misses, squares);
 }
 
 static void store(const key_view *view, uint32_t row, const float *key, const float *value) {
     const uint32_t width = view->op->head_width;
     cache_slot *slot = slot_at(view, view->step->positions[row]);
-    slot->key_scale = sb_scalar_encode_head(view->weights, view->op, &view->op->key_norm, view->step, row,
-                                            key, slot->codes);
-    slot->value_scale = sb_stored_value_scale(
-        slot->key_scale, sb_encode_peak(value, width, SB_VALUE_TOP, slot->codes + width));
+    float head[SB_MAX_PLAIN_HEAD_WIDTH], value_scale;
+    prepare_head(view->weights, view->op, &view->op->key_norm, view->step, row, key, head);
+    if (view->op->narrow) {
+        slot->key_scale = encode_fitted(head, width, (int8_t *)slot->codes);
+        memcpy(head, value, width * sizeof *value);
+        hadamard(head, width, sb_value_hadamard_length(width));
+        value_scale = encode_fitted(head, width, (int8_t *)slot->codes + width);
+    } else {
+        slot->key_scale = sb_encode_wide(head, width, slot->codes);
+        value_scale = sb_encode_peak(value, width, SB_VALUE_TOP, slot->codes + width);
+    }
+    slot->value_scale = sb_stored_value_scale(slot->key_scale, value_scale);
 }
 
 static void store_latent(const key_view *view, uint32_t row, const float *latent, const float *rotated) {
@@ -105,9 +153,11 @@ static void attend_block(const key_view *view, uint32_t first_key, uint32_t star
                          query_state *query) {
     const uint32_t width = view->op->head_width;
     float products[SB_BLOCK_KEYS], largest = -SB_INFINITY;
+    int16_t room[SB_MAX_PLAIN_HEAD_WIDTH];
     for (uint32_t j = start; j < end; j++) {
         const cache_slot *slot = slot_at(view, first_key + j);
-        products[j] = (float)sb_scalar_dot(query->codes, slot->codes, width) * slot->key_scale;
+        products[j] =
+            (float)sb_scalar_dot(query->codes, codes_of(view, slot, 0, room), width) * slot->key_scale;
         if (query->scores)
             products[j] = sb_shifted_score(products[j], query->scale, query->scores[first_key + j],
                                            view->op->score_scale);
@@ -134,7 +184,7 @@ static void attend_block(const key_view *view, uint32_t first_key, uint32_t star
     int32_t block_sums[SB_MAX_PLAIN_HEAD_WIDTH] = {0};
     for (uint32_t j = start; j < end && weighting.inverse != 0; j++) {
         const int16_t weight = (int16_t)sb_round_wide(masses[j] * weighting.inverse);
-        const int16_t *value = slot_at(view, first_key + j)->codes + (view->rotated ? 0 : width);
+        const int16_t *value = codes_of(view, slot_at(view, first_key + j), view->rotated ? 0 : width, room);
         for (uint32_t i = 0; i < width; i++)
             block_sums[i] += weight * value[i];
     }
@@ -170,6 +220,12 @@ static void attend(const sb_scalar_executable *executable, const key_view *view,
     const float inverse = sb_reciprocal(query.fold.denominator);
     for (uint32_t i = 0; i < view->op->head_width; i++)
         output[i] = sb_flush(query.sums[i] * inverse);
+    if (!view->op->narrow)
+        return;
+    const uint32_t length = sb_value_hadamard_length(view->op->head_width);
+    hadamard(output, view->op->head_width, length);
+    for (uint32_t i = 0; i < view->op->head_width; i++)
+        output[i] = sb_flush(output[i] * sb_hadamard_scale(length));
 }
 
 void sb_scalar_attention(const sb_scalar_executable *executable, const sb_attention_op *op,

@@ -32,6 +32,10 @@ static const schedule deep = {"deep", 1, {512, 1, 510, 1, 1, 70, 1, 3, 9, 1}, tr
 static const schedule very_deep = {"very-deep", 1, {2100, 1, 2100, 1, 2, 1}, false};
 static const schedule few = {"3-sequences", 3, {100, 1, 70, 2, 1, 20, 1}, true};
 static const schedule many = {"37-sequences", 37, {1, 9, 1, 66, 1, 2, 1}, true};
+static const schedule apart = {"apart", 3, {66, 1, 2}, false};
+
+/* It decodes past the few blocks that a GPU walks without spreading them. */
+static const schedule far = {"far", 1, {200, 1, 70, 1, 3}, true};
 
 sb_attention_op sb_case_attention(sb_case *check, sb_attention_shape shape, sb_row_kind queries,
                                   sb_row_kind keys, sb_row_kind values) {
@@ -61,6 +65,7 @@ sb_attention_op sb_case_attention(sb_case *check, sb_attention_shape shape, sb_r
         op.rope.axis_pairs[0] = op.rope.pairs - op.rope.axis_pairs[1] - op.rope.axis_pairs[2];
     }
     op.sees_ahead = shape.sees_ahead;
+    check->builder.narrow_caches = shape.narrow;
     if (shape.normed) {
         if (!shape.latent)
             op.query_norm = (sb_norm){SB_NORM_RMS, 1e-6f, sb_case_vector(check, shape.head_width), SB_NONE};
@@ -149,13 +154,13 @@ static void check_attention(sb_checker *checker, sb_attention_shape shape, const
         snprintf(window, sizeof window, " window=%u", shape.window);
     sb_case check;
     if (!sb_case_begin(&check, checker, most_rows(plan), plan->sequences * pages_of_each(plan),
-                       "attention heads=%u/%u width=%u rope=%s%s%s%s%s%s%s%s%s%s %s%s%s", shape.heads,
-                       shape.key_heads, shape.head_width, rope_names[shape.rope], window,
-                       shape.bidirectional ? " bidirectional" : "", shape.normed ? " normed" : "",
-                       shape.sinks ? " sinks" : "", shape.latent ? " latent" : "",
-                       shape.borrowed ? " borrowed" : "", shape.frees_pages ? " freeing" : "",
-                       shape.interleaved ? " interleaved axes" : "", shape.sees_ahead ? " ahead" : "",
-                       plan->name, plan->stale ? " stale" : "", data->name))
+                       "attention%s heads=%u/%u width=%u rope=%s%s%s%s%s%s%s%s%s%s %s%s%s",
+                       shape.narrow ? " q8-cache" : "", shape.heads, shape.key_heads, shape.head_width,
+                       rope_names[shape.rope], window, shape.bidirectional ? " bidirectional" : "",
+                       shape.normed ? " normed" : "", shape.sinks ? " sinks" : "",
+                       shape.latent ? " latent" : "", shape.borrowed ? " borrowed" : "",
+                       shape.frees_pages ? " freeing" : "", shape.interleaved ? " interleaved axes" : "",
+                       shape.sees_ahead ? " ahead" : "", plan->name, plan->stale ? " stale" : "", data->name))
         return;
     sb_attention_op op = sb_case_attention(&check, shape, data->queries, data->keys, data->values);
     op.cache = sb_add_cache(&check.builder, 0);
@@ -253,9 +258,7 @@ static void check_two_sided_windows(sb_checker *checker) {
         check_attention(checker, shapes[i], i ? &few : &long_prefill, &ordinary);
 }
 
-/* The schedule "far" decodes past the few blocks that a GPU walks without spreading them. */
 static void check_decoders(sb_checker *checker) {
-    static const schedule far = {"far", 1, {200, 1, 70, 1, 3}, true}, apart = {"apart", 3, {66, 1, 2}, false};
     enum { WIDEST = SB_MAX_PLAIN_HEAD_WIDTH };
     static const sb_attention_shape shapes[] = {
         {8, 1, 64, .rope = SB_ROPE_SPLIT, .sinks = true},
@@ -285,7 +288,46 @@ static void check_decoders(sb_checker *checker) {
                         &brief, &hard[i]);
 }
 
+/* The widths give Hadamard transforms of one, some and all of a head's elements. */
+static void check_narrow_caches(sb_checker *checker) {
+    static const sb_attention_shape shapes[] = {
+        {4, 1, 128, .rope = SB_ROPE_ADJACENT, .narrow = true},
+        {3, 1, 64, .rope = SB_ROPE_SPLIT, .window = 100, .sinks = true, .frees_pages = true, .narrow = true},
+        {2, 2, 96, .rope = SB_ROPE_SPLIT, .normed = true, .narrow = true},
+        {2, 1, 256, .rope = SB_ROPE_SPLIT, .borrowed = true, .sees_ahead = true, .narrow = true},
+        {2, 1, SB_MAX_PLAIN_HEAD_WIDTH, .rope = SB_ROPE_SPLIT, .normed = true, .narrow = true}};
+    for (size_t i = 0; i < SB_COUNT(shapes); i++) {
+        check_attention(checker, shapes[i], &far, &ordinary);
+        check_attention(checker, shapes[i], &apart, &ordinary);
+    }
+    static const contents hard[] = {{" extreme", SB_ROWS_NORMAL, SB_ROWS_EXTREME, SB_ROWS_EXTREME},
+                                    {" ones", SB_ROWS_ONES, SB_ROWS_ONES, SB_ROWS_ONES},
+                                    {" non-finite-key", SB_ROWS_NORMAL, SB_ROWS_RARE_NAN, SB_ROWS_ZERO}};
+    static const uint32_t widths[] = {40, 33, 134};
+    for (size_t i = 0; i < SB_COUNT(hard); i++)
+        check_attention(checker, (sb_attention_shape){1, 1, widths[i], .narrow = true}, &brief, &hard[i]);
+}
+
+/* A GPU folds so many blocks in several rounds. Filling them would take scalar minutes, so most keys are the
+ * zeros of new pages. */
+static void check_scattered_keys(sb_checker *checker) {
+    enum { STRIDE = 2500, STEPS = 15 };
+    sb_case check;
+    if (!sb_case_begin(&check, checker, 1, STRIDE * STEPS / SB_BLOCK_KEYS + 1, "attention to scattered keys"))
+        return;
+    const sb_attention_shape shape = {2, 1, 64, .rope = SB_ROPE_SPLIT};
+    sb_attention(&check.builder,
+                 sb_case_attention(&check, shape, SB_ROWS_NORMAL, SB_ROWS_OUTLIERS, SB_ROWS_NORMAL));
+    for (uint32_t step = 1; step <= STEPS; step++) {
+        sb_case_add_rows(&check, 0, step * STRIDE, 1);
+        sb_case_compare(&check);
+    }
+    sb_case_end(&check);
+}
+
 void sb_check_attention(sb_checker *checker) {
+    check_scattered_keys(checker);
+    check_narrow_caches(checker);
     check_two_sided_windows(checker);
     check_decoders(checker);
     check_shapes(checker);
@@ -305,8 +347,9 @@ static void check_sparse(sb_checker *checker, sb_attention_shape shape, index_sh
                          const schedule *plan, const char *name) {
     sb_case check;
     if (!sb_case_begin(&check, checker, most_rows(plan), plan->sequences * pages_of_each(plan),
-                       "sparse heads=%u/%u width=%u index=%ux%u groups=%u %s%s", shape.heads, shape.key_heads,
-                       shape.head_width, sizes.heads, sizes.head_width, sizes.groups, plan->name, name))
+                       "sparse%s heads=%u/%u width=%u index=%ux%u groups=%u %s%s",
+                       shape.narrow ? " q8-cache" : "", shape.heads, shape.key_heads, shape.head_width,
+                       sizes.heads, sizes.head_width, sizes.groups, plan->name, name))
         return;
     sb_attention_op op = sb_case_attention(&check, shape, ordinary.queries, ordinary.keys, ordinary.values);
     sb_index_op index = {.heads = sizes.heads,
@@ -334,6 +377,8 @@ void sb_check_sparse(sb_checker *checker) {
                  (index_shape){5, 128, 16, SB_ROWS_UNEVEN}, &few, " uneven");
     check_sparse(checker, (sb_attention_shape){40, 1, 48, .rope = SB_ROPE_SPLIT},
                  (index_shape){32, 32, 3, SB_ROWS_NORMAL}, &brief, "");
+    check_sparse(checker, (sb_attention_shape){2, 1, 256, .rope = SB_ROPE_SPLIT, .narrow = true},
+                 (index_shape){1, 128, 50, SB_ROWS_NORMAL}, &far, "");
     check_sparse(checker, small, (index_shape){1, 32, 1, SB_ROWS_NORMAL}, &many, "");
     check_sparse(checker, small, (index_shape){1, 64, 100, SB_ROWS_NORMAL}, &deep, " ties");
     check_sparse(checker, small, (index_shape){2, 32, 5, SB_ROWS_ZERO}, &brief, " all alike");

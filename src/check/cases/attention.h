@@ -20,6 +20,7 @@ typedef struct sb_attention_shape {
     bool frees_pages;
     bool interleaved; /* three axes take turns */
     bool sees_ahead;
+    bool narrow;
 } sb_attention_shape;
 
 /* Adds inputs of these kinds, and returns an op that reads them. */

@@ -160,6 +160,7 @@ sb_status sb_receipt_replay(const sb_receipt *receipt, sb_model *model,
                             const samebits_verify_options *options, size_t *matching, sb_error *error) {
     replay work = {{receipt, .digests = sb_sha256_start()}, *model, .session.model = model};
     work.model.text = (sb_text_model){0};
+    work.model.narrow_cache = receipt->narrow_cache;
     const sb_status status = check_output(&work, model, options, error);
     *matching = work.follower.matching;
     sb_sampler_chain_close(&work.follower.chain);

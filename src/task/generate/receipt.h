@@ -9,13 +9,14 @@
 #include <jansson.h>
 
 /* A receipt has the lowest version that can say what it claims. */
-#define SB_RECEIPT_VERSION 5
+#define SB_RECEIPT_VERSION 6
 #define SB_SHORT_HASH_DIGITS 8
 
 typedef struct sb_receipt {
     uint32_t numerics;
     samebits_hash model;
     sb_rope_choice rope;
+    bool narrow_cache;
     samebits_request request; /* its tokens are the prompt, and the output follows them in memory */
     size_t output_count;
     const char *token_hashes; /* the first digits of each output token's digest */

@@ -117,7 +117,11 @@ static json_t *loras_of(const sb_sequence *sequence) {
 static json_t *extend(json_t *root, const sb_sequence *sequence) {
     const sb_rope_choice rope = sequence->session->model->text.positions.choice;
     const sb_sampler_chain *chain = &sequence->chain;
-    const int version = is_adapted(sequence) ? 5 : sequence->pictures ? 4 : chain->min_new_tokens ? 3 : 2;
+    const int version = sequence->session->model->narrow_cache ? 6
+                        : is_adapted(sequence)                 ? 5
+                        : sequence->pictures                   ? 4
+                        : chain->min_new_tokens                ? 3
+                                                               : 2;
     if (version == 2 && sb_rope_is_as_first_released(rope) && !chain->allowed_count)
         return root;
     /* clang-format off */
@@ -134,7 +138,8 @@ static json_t *extend(json_t *root, const sb_sequence *sequence) {
         json_object_update(root, more) == 0 &&
         (version < 3 || !json_object_set_new(root, "min_new_tokens", json_integer(chain->min_new_tokens))) &&
         (version < 4 || !json_object_set_new(root, "vision", vision_of(sequence))) &&
-        (version < 5 || !json_object_set_new(root, "loras", loras_of(sequence)));
+        (version < 5 || !json_object_set_new(root, "loras", loras_of(sequence))) &&
+        (version < 6 || !json_object_set_new(root, "cache_type", json_string("q8")));
     json_decref(more);
     if (!added)
         json_decref(root);
@@ -353,10 +358,11 @@ static sb_status take_vision(const reader *outer, sb_receipt *receipt) {
     return is_valid ? refuse_unknown(&in) : malformed(&in, "pictures", "an array of one hash or more");
 }
 
-static sb_status take_loras(const reader *outer, sb_loras *loras) {
+static sb_status take_loras(const reader *outer, bool may_be_empty, sb_loras *loras) {
     json_t *list = NULL;
     SB_TRY(take(outer, "loras", &list));
-    bool is_valid = json_array_size(list) && json_array_size(list) <= SB_COUNT(loras->items);
+    bool is_valid = json_is_array(list) && (may_be_empty || json_array_size(list)) &&
+                    json_array_size(list) <= SB_COUNT(loras->items);
     for (; is_valid && loras->count < json_array_size(list); loras->count++) {
         const reader in = {json_array_get(list, loras->count), outer->taken, outer->error};
         sb_lora *lora = &loras->items[loras->count];
@@ -367,6 +373,13 @@ static sb_status take_loras(const reader *outer, sb_loras *loras) {
             is_valid &= strcmp(earlier->hash.hex, lora->hash.hex) != 0;
     }
     return is_valid ? SAMEBITS_OK : malformed(outer, "loras", "an array of 1 to 32 different adapters");
+}
+
+static sb_status take_cache_type(const reader *in, bool *narrow) {
+    const char *type = NULL;
+    SB_TRY(take_text(in, "cache_type", &type));
+    *narrow = strcmp(type, "q8") == 0;
+    return *narrow || strcmp(type, "f16") == 0 ? SAMEBITS_OK : malformed(in, "cache_type", "f16 or q8");
 }
 
 static sb_status take_receipt(const reader *in, sb_receipt *receipt) {
@@ -392,7 +405,9 @@ static sb_status take_receipt(const reader *in, sb_receipt *receipt) {
     if (version >= 4)
         SB_TRY(version >= 5 && json_is_null(vision) ? take(in, "vision", &vision) : take_vision(in, receipt));
     if (version >= 5)
-        SB_TRY(take_loras(in, &receipt->loras));
+        SB_TRY(take_loras(in, version >= 6, &receipt->loras));
+    if (version >= 6)
+        SB_TRY(take_cache_type(in, &receipt->narrow_cache));
     SB_TRY(take_count(in, "numerics", &receipt->numerics));
     SB_TRY(take_hash(in, "model", &receipt->model));
     SB_TRY(take_sampling(in, request));

@@ -90,6 +90,7 @@ sb_status sb_session_open(sb_session *session, sb_model *model, samebits_session
     sb_pictures_widen(session, &limits);
     sb_builder builder = sb_runner_record(&session->runner, model->weights, limits, error);
     session->runner.program.caches_grow = true;
+    builder.narrow_caches = model->narrow_cache;
     SB_TRY(sb_lora_scales_open(&session->lora_scales, &model->loras, &builder));
     sb_pictures_begin(session, &builder);
     SB_TRY(sb_text_model_record(&model->text, session->options.context, &builder, session->passes));

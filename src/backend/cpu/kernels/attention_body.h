@@ -29,6 +29,8 @@ static void attend_sequence(const sb_attention_task *task, key_walk walk, query 
         finish_panel(&panels[i], width);
     for (size_t i = in_panels; i < count; i++)
         finish_query(&queries[i], width);
+    for (size_t i = 0; task->op->narrow && i < count; i++)
+        restore_output(&queries[i], task->op->head_width);
 }
 
 static void attend(const sb_attention_task *task, uint32_t key_head, sb_range numbers) {

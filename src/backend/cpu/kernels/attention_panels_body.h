@@ -68,8 +68,8 @@ static void finish_panel(const query_panel *panel, size_t width) {
 SB_SPECIALISED void dot_neighbours(const block_visit *visit, size_t first, size_t panel_steps,
                                    size_t neighbour, const sb_words *pairs, size_t steps, tile_words dots) {
     const size_t start = first + neighbour / PANEL_ROWS * panel_steps;
-    const uint8_t *upcoming =
-        visit->upcoming + (first * PANEL_ROWS + neighbour * panel_steps) * sizeof(uint32_t);
+    const uint8_t *upcoming = visit->upcoming + (first * PANEL_ROWS + neighbour * panel_steps) *
+                                                    (sizeof(uint32_t) >> visit->narrow);
     const int16_t *codes = visit->block->codes[start][neighbour % PANEL_ROWS];
     clear_tile(SB_TILE_TOKENS, dots);
     SB_NOT_UNROLLED

@@ -44,4 +44,6 @@ static void fold_parts(const sb_attention_task *task, uint32_t row, uint32_t hea
                 sb_v_fma(sb_v_load(part->sums + i * SB_LANES), sb_v_splat(factors.add), asker.sums[i]);
     }
     finish_query(&asker, width);
+    if (task->op->narrow)
+        restore_output(&asker, task->op->head_width);
 }

@@ -18,7 +18,8 @@ SB_SPECIALISED void dot_steps(const block_visit *visit, size_t first, size_t ste
     SB_NOT_UNROLLED
     for (size_t run = 0; run < steps; run += STEP_RUN) {
         const uint8_t *codes = (const uint8_t *)visit->block->codes[first + run];
-        prefetch(visit->upcoming + (first + run) * sizeof(panel_words), STEP_RUN * sizeof(panel_words));
+        prefetch(visit->upcoming + (first + run) * (sizeof(panel_words) >> visit->narrow),
+                 STEP_RUN * sizeof(panel_words));
         SB_UNROLLED
         for (size_t step = 0; step < STEP_RUN; step++)
             add_short_products(item(codes, step, 0), item(codes, step, 1), pairs + 2 * run, step, stride,

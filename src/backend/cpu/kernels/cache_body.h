@@ -8,6 +8,7 @@
 /* A block is one key head of a page. Both products of attention are shaped like a wide matmul:
  *   keys    [panel of keys][pair of elements]    whose lanes are keys
  *   values  [panel of elements][pair of keys]    whose lanes are elements
+ * A narrow cache has bytes in the same order, which each visit widens.
  * A stale slot holds integers, which a weight of zero cancels, and scales, which are masked. */
 typedef struct key_block {
     float key_scales[SB_BLOCK_KEYS];
@@ -35,7 +36,13 @@ static key_block *block_of(const sb_attention_task *task, const sb_step_sequence
                            size_t key_head) {
     const size_t page = sb_pages_of(task->step, sequence, task->cache_class)[index];
     const size_t bytes = task->rotated ? SB_LATENT_PAGE_BYTES : block_bytes(task->op->head_width);
-    return (key_block *)(task->cache + (page * task->op->key_heads + key_head) * bytes);
+    const size_t pitch = task->op->narrow ? sb_narrow_block_bytes(bytes) : bytes;
+    return (key_block *)(task->cache + (page * task->op->key_heads + key_head) * pitch);
+}
+
+/* Gives the place of a pair of codes in a block whose codes have so many bytes. */
+static uint8_t *pair_at(const key_block *block, size_t code_bytes, size_t step, size_t lane) {
+    return (uint8_t *)block->codes + (step * PANEL_ROWS + lane) * 2 * code_bytes;
 }
 
 /* A page of latent attention is a block with only values, and then one with only the rotated keys. */
@@ -125,6 +132,32 @@ static void rotate_head(const sb_rope *rope, const rotation *turn, sb_floats *ve
     }
 }
 
+/* The first rounds stay within a vector. Padding is zeros, and so it remains. */
+static void hadamard(uint32_t width, size_t length, sb_floats *vectors) {
+    const size_t count = head_vectors(width);
+    SB_UNROLLED
+    for (size_t distance = 1; distance < SB_LANES; distance *= 2) {
+        for (size_t i = 0; distance < length && i < count; i++) {
+            sb_floats partners, signs;
+            SB_UNROLLED
+            for (size_t lane = 0; lane < SB_LANES; lane++) {
+                partners[lane] = vectors[i][lane ^ distance];
+                signs[lane] = lane & distance ? -1.0f : 1.0f;
+            }
+            vectors[i] = vectors[i] * signs + partners;
+        }
+    }
+    for (size_t distance = 1; distance * SB_LANES < length; distance *= 2) {
+        for (size_t i = 0; i < count; i++) {
+            if (i & distance)
+                continue;
+            const sb_floats low = vectors[i], high = vectors[i + distance];
+            vectors[i] = low + high;
+            vectors[i + distance] = low - high;
+        }
+    }
+}
+
 static void prepare_head(const sb_attention_task *task, bool is_key, const rotation *turn, const float *head,
                          sb_floats *vectors) {
     const sb_attention_op *op = task->op;
@@ -135,6 +168,8 @@ static void prepare_head(const sb_attention_task *task, bool is_key, const rotat
                        head_vectors(op->head_width), vectors);
     if (op->rope.pairs)
         rotate_head(&op->rope, turn, vectors);
+    if (op->narrow)
+        hadamard(op->head_width, sb_hadamard_length(op->head_width), vectors);
 }
 
 static void store_key(size_t width, const sb_floats *key, float inverse, key_block *block, size_t slot) {
@@ -157,6 +192,37 @@ static void store_value(size_t width, const sb_floats *value, float inverse, key
     }
 }
 
+/* Writes the codes, and returns the scale. */
+static float encode_fitted(const sb_floats *head, size_t count, int16_t *codes) {
+    group_scales found;
+    find_peak_scales(head, 1, count, SB_NARROW_TOP, &found);
+    write_codes(head, count, found.inverses[0], false, codes);
+    if (found.inverses[0] == 0.0f)
+        return found.scales[0];
+    sb_floats misses = sb_v_splat(0.0f), squares = misses;
+    for (size_t i = 0; i < count; i++) {
+        const sb_floats scaled = head[i] * found.inverses[0], code = sb_v_round(scaled);
+        misses += code * sb_v_round((scaled - code) * 256.0f);
+        squares += code * code;
+    }
+    return sb_fitted_scale(found.scales[0], sb_v_tree_sum(&misses, 1), sb_v_tree_sum(&squares, 1));
+}
+
+static void store_bytes(uint32_t width, const sb_floats *key, sb_floats *value, key_block *block,
+                        size_t slot) {
+    int16_t keys[SB_MAX_PLAIN_HEAD_WIDTH], values[SB_MAX_PLAIN_HEAD_WIDTH];
+    hadamard(width, sb_value_hadamard_length(width), value);
+    block->key_scales[slot] = encode_fitted(key, head_vectors(width), keys);
+    block->value_scales[slot] =
+        sb_stored_value_scale(block->key_scales[slot], encode_fitted(value, head_vectors(width), values));
+    const size_t pairs = head_pairs(width), value_step = first_value_step(width) + slot / 2;
+    for (size_t i = 0; i < 2 * pairs; i++) {
+        pair_at(block, 1, slot / PANEL_ROWS * pairs + i / 2, slot % PANEL_ROWS)[i % 2] = (uint8_t)keys[i];
+        pair_at(block, 1, value_step + i / PANEL_ROWS * SB_BLOCK_KEYS / 2, i % PANEL_ROWS)[slot % 2] =
+            (uint8_t)values[i];
+    }
+}
+
 static void store_heads(const sb_attention_task *task, const rotation *turn, size_t row, size_t first,
                         size_t heads) {
     const size_t width = task->op->head_width, count = head_vectors(width);
@@ -167,6 +233,12 @@ static void store_heads(const sb_attention_task *task, const rotation *turn, siz
         load_head(sb_row_at(task->values, row) + (first + i) * width, width, values + i * count);
     }
     const sb_step_sequence *sequence = sb_sequence_of(task->step, (uint32_t)row);
+    if (task->op->narrow) {
+        for (size_t i = 0; i < heads; i++)
+            store_bytes(task->op->head_width, keys + i * count, values + i * count,
+                        block_of(task, sequence, position / SB_BLOCK_KEYS, first + i), slot);
+        return;
+    }
     group_scales of_keys, of_values;
     find_wide_scales(keys, heads, count, &of_keys);
     find_peak_scales(values, heads, count, SB_VALUE_TOP, &of_values);
@@ -221,6 +293,7 @@ typedef struct block_visit {
     size_t width;
     float score_scale;
     const key_block *latents; /* with latent attention, where `block` has them as values: the same as keys */
+    bool narrow;              /* `upcoming` has bytes, so that its offsets are shifted by one */
 } block_visit;
 
 /* A walk serves the queries of one sequence and key head. They see the same keys as `row`, or fewer. */
@@ -231,23 +304,26 @@ typedef struct key_walk {
     size_t end; /* of the blocks */
 } key_walk;
 
-/* Room for one block of a sparse row's keys, or of latents as keys. */
+/* Room for one block: widened, of a sparse row's keys, or of latents as keys. The second half can hold a
+ * sparse row's bytes. */
 typedef struct gathered_block {
-    _Alignas(64) uint8_t bytes[sizeof(key_block) + 2 * sizeof(int16_t) * SB_BLOCK_KEYS * SB_MAX_HEAD_WIDTH];
+    _Alignas(
+        64) uint8_t bytes[2 * (sizeof(key_block) + 2 * sizeof(int16_t) * SB_BLOCK_KEYS * SB_MAX_HEAD_WIDTH)];
 } gathered_block;
 
-static void copy_group(const key_block *from, size_t source, size_t width, key_block *to, size_t slot) {
+SB_SPECIALISED void copy_group(const key_block *from, size_t source, size_t width, size_t code_bytes,
+                               key_block *to, size_t slot) {
     const size_t pairs = head_pairs(width);
     memcpy(to->key_scales + slot, from->key_scales + source, SB_GROUP_KEYS * sizeof(float));
     memcpy(to->value_scales + slot, from->value_scales + source, SB_GROUP_KEYS * sizeof(float));
     for (size_t pair = 0; pair < pairs; pair++)
-        memcpy(to->codes[slot / PANEL_ROWS * pairs + pair][slot % PANEL_ROWS],
-               from->codes[source / PANEL_ROWS * pairs + pair][source % PANEL_ROWS],
-               sizeof(int16_t) * 2 * SB_GROUP_KEYS);
+        memcpy(pair_at(to, code_bytes, slot / PANEL_ROWS * pairs + pair, slot % PANEL_ROWS),
+               pair_at(from, code_bytes, source / PANEL_ROWS * pairs + pair, source % PANEL_ROWS),
+               code_bytes * 2 * SB_GROUP_KEYS);
     for (size_t panel = 0; panel < head_panels(width); panel++) {
         const size_t step = first_value_step(width) + panel * SB_BLOCK_KEYS / 2;
-        memcpy(to->codes + step + slot / 2, from->codes + step + source / 2,
-               SB_GROUP_KEYS / 2 * sizeof(panel_words));
+        memcpy(pair_at(to, code_bytes, step + slot / 2, 0), pair_at(from, code_bytes, step + source / 2, 0),
+               code_bytes * SB_GROUP_KEYS * PANEL_ROWS);
     }
 }
 
@@ -259,9 +335,22 @@ static void gather_block(const sb_attention_task *task, const key_walk *walk, si
     for (size_t i = 0; i < SB_BLOCK_GROUPS; i++) {
         const size_t group = sb_seen_group(sb_row_at(task->chosen, walk->row), task->chosen_count, position,
                                            (uint32_t)SB_MIN(index * SB_BLOCK_GROUPS + i, last));
-        copy_group(block_of(task, walk->sequence, group / SB_BLOCK_GROUPS, walk->key_head),
-                   group % SB_BLOCK_GROUPS * SB_GROUP_KEYS, task->op->head_width, block, i * SB_GROUP_KEYS);
+        const key_block *from = block_of(task, walk->sequence, group / SB_BLOCK_GROUPS, walk->key_head);
+        const size_t source = group % SB_BLOCK_GROUPS * SB_GROUP_KEYS;
+        if (task->op->narrow)
+            copy_group(from, source, task->op->head_width, sizeof(int8_t), block, i * SB_GROUP_KEYS);
+        else
+            copy_group(from, source, task->op->head_width, sizeof(int16_t), block, i * SB_GROUP_KEYS);
     }
+}
+
+static void widen_block(const key_block *narrow, size_t width, key_block *wide) {
+    memcpy(wide, narrow, sizeof *wide);
+    const int8_t *restrict bytes = (const int8_t *)narrow->codes;
+    int16_t *restrict codes = (int16_t *)wide->codes;
+    const size_t count = 2 * SB_BLOCK_KEYS * 2 * head_pairs(width);
+    for (size_t i = 0; i < count; i++)
+        codes[i] = (int16_t)bytes[i];
 }
 
 /* Lays latents out as keys. A step's pair is a lane of both sides of a panel, which needs no shuffle, so
@@ -291,27 +380,29 @@ static void turn_latents(const key_block *values, key_block *keys) {
 /* Visits block `index` of a walk, and prefetches the next. */
 static block_visit visit_block(const sb_attention_task *task, const key_walk *walk, size_t index,
                                gathered_block *room) {
+    key_block *own = (key_block *)room->bytes;
+    block_visit visit = {.first_key = index * SB_BLOCK_KEYS,
+                         .width = task->op->head_width,
+                         .score_scale = task->op->score_scale,
+                         .narrow = task->op->narrow};
     if (sb_is_sparse(task, walk->row)) {
-        key_block *block = (key_block *)room->bytes;
-        gather_block(task, walk, index, block);
-        return (block_visit){block,
-                             (const uint8_t *)block->codes,
-                             index * SB_BLOCK_KEYS,
-                             task->op->head_width,
-                             task->op->score_scale,
-                             NULL};
+        key_block *gathered = (key_block *)(room->bytes + sizeof room->bytes / 2);
+        gather_block(task, walk, index, gathered);
+        visit.block = gathered;
+        visit.upcoming = (const uint8_t *)gathered->codes;
+    } else {
+        const key_block *upcoming =
+            block_of(task, walk->sequence, SB_MIN(index + 1, walk->end - 1), walk->key_head);
+        prefetch((const uint8_t *)upcoming, sizeof *upcoming);
+        visit.block = block_of(task, walk->sequence, index, walk->key_head);
+        visit.upcoming = (const uint8_t *)upcoming->codes;
     }
-    const key_block *upcoming =
-        block_of(task, walk->sequence, SB_MIN(index + 1, walk->end - 1), walk->key_head);
-    prefetch((const uint8_t *)upcoming, sizeof *upcoming);
-    const key_block *block = block_of(task, walk->sequence, index, walk->key_head);
-    key_block *latents = task->rotated ? (key_block *)room->bytes : NULL;
-    if (latents)
-        turn_latents(block, latents);
-    return (block_visit){block,
-                         (const uint8_t *)upcoming->codes,
-                         index * SB_BLOCK_KEYS,
-                         task->op->head_width,
-                         task->op->score_scale,
-                         latents};
+    if (task->rotated) {
+        turn_latents(visit.block, own);
+        visit.latents = own;
+    } else if (visit.narrow) {
+        widen_block(visit.block, visit.width, own);
+        visit.block = own;
+    }
+    return visit;
 }

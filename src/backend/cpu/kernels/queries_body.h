@@ -101,3 +101,14 @@ static void finish_query(const query *asker, size_t width) {
         sb_v_store_first(asker->output + i, sb_v_flush(asker->sums[i / SB_LANES] * inverse),
                          (uint32_t)(width - i));
 }
+
+/* Undoes the transforms of a narrow cache's values. */
+static void restore_output(const query *asker, uint32_t width) {
+    const uint32_t length = sb_value_hadamard_length(width);
+    sb_floats head[PLAIN_HEAD_VECTORS];
+    load_head(asker->output, width, head);
+    hadamard(width, length, head);
+    for (size_t i = 0; i < width; i += SB_LANES)
+        sb_v_store_first(asker->output + i, sb_v_flush(head[i / SB_LANES] * sb_hadamard_scale(length)),
+                         (uint32_t)(width - i));
+}

@@ -30,6 +30,14 @@ uint values[KEYS_AT_ONCE][OWN_PAIRS];
 
 /* Latents are read from where they lie as keys. */
 void fetch_values(uint64_t cached, uint first_key) {
+    if (NARROW != 0) {
+        Words quads = Words(cached + VALUES_AT + PADDED * first_key + MEMBER / 2 * 4);
+        UNROLLED for (uint key = 0; key < KEYS_AT_ONCE; key++) {
+            UNROLLED for (uint pair = 0; pair < OWN_PAIRS; pair++)
+                values[key][pair] = quads.at[key * (PADDED / 4) + pair * (SB_BLOCK_KEYS / 2)];
+        }
+        return;
+    }
     const uint key_words = LATENT ? 4 : PADDED / 2, pair_words = SB_BLOCK_KEYS * (LATENT ? SB_BLOCK_KEYS : 1);
     const uint own = LATENT ? MEMBER / 4 * 16 * SB_BLOCK_KEYS + MEMBER % 4 * 4 : SB_CS_VALUES_AT(PADDED) + 4 * MEMBER;
     Words codes = Words(cached + own + 4 * key_words * first_key);
@@ -39,18 +47,26 @@ void fetch_values(uint64_t cached, uint first_key) {
     }
 }
 
+/* Two threads fetch each word of bytes. */
+vec2 pair_of_values(uint word) {
+    if (NARROW != 0)
+        return vec2(unpack_bytes(word >> MEMBER % 2 * 16).xy);
+    return unpackHalf2x16(word);
+}
+
 void multiply_keys(uint64_t cached) {
     const uint at_once = PART_PIECES % 8 == 0 ? 8 : 8 / PARTS;
     vec4 sums = vec4(0);
     ROLLED for (uint done = 0; done < PART_PIECES; done += at_once) {
         const uint first = PART * PART_PIECES + done;
-        Pieces keys = Pieces(cached + 16 * (first * SB_BLOCK_KEYS + MEMBER));
+        const uint64_t keys = cached + CODES_AT(16 * (first * SB_BLOCK_KEYS + MEMBER));
         UNROLLED for (uint piece = 0; piece < at_once; piece++) {
-            const uvec4 codes = keys.at[piece * SB_BLOCK_KEYS];
+            const uvec4 codes = fetch_piece(keys, piece * SB_BLOCK_KEYS);
+            const vec4 low = quad_of_piece(codes, 0), high = quad_of_piece(codes, 1);
             EACH_OF_FOUR {
                 const uint own = 4 * FOUR_QUERIES + i, quad = 2 * (first + piece);
-                sums[i] = add_dot(sums[i], unpack_halves(codes.xy), query_codes[own][quad]);
-                sums[i] = add_dot(sums[i], unpack_halves(codes.zw), query_codes[own][quad + 1]);
+                sums[i] = add_dot(sums[i], low, query_codes[own][quad]);
+                sums[i] = add_dot(sums[i], high, query_codes[own][quad + 1]);
             }
         }
     }
@@ -69,7 +85,7 @@ void multiply_values(uint64_t cached) {
             vec4 four;
             EACH_OF_FOUR four[i] = weights[PART * PART_KEYS + done + key][4 * FOUR_QUERIES + i];
             UNROLLED for (uint pair = 0; pair < OWN_PAIRS; pair++) {
-                const vec2 codes = unpackHalf2x16(values[key][pair]);
+                const vec2 codes = pair_of_values(values[key][pair]);
                 sums[pair][0] = exact_fma(four, codes.xxxx, sums[pair][0]);
                 sums[pair][1] = exact_fma(four, codes.yyyy, sums[pair][1]);
             }

@@ -50,14 +50,14 @@ void load_queries() {
 }
 
 void fetch_keys(uint64_t cached, uint slice) {
-    EACH_LOAD fetched[load] = Pieces(cached).at[slice * SLICE_PIECES * SB_BLOCK_KEYS + i];
+    EACH_LOAD fetched[load] = fetch_piece(cached, slice * SLICE_PIECES * SB_BLOCK_KEYS + i);
     if (slice == 0)
         fetched_scales = FloatQuads(cached + SCALES_AT).at[THREAD % cached_scales.length()];
 }
 
 void store_keys(uint slice) {
     barrier();
-    EACH_LOAD tile[i % SB_BLOCK_KEYS * (PITCH / CELL) + i / SB_BLOCK_KEYS] = fetched[load];
+    EACH_LOAD tile[i % SB_BLOCK_KEYS * (PITCH / CELL) + i / SB_BLOCK_KEYS] = halves_of_piece(fetched[load]);
     if (slice == 0 && THREAD < cached_scales.length())
         cached_scales[THREAD] = fetched_scales;
     barrier();
@@ -69,14 +69,14 @@ void fetch_values(uint64_t cached, uint slice) {
         EACH_LOAD fetched[load] = Pieces(cached).at[slice * SLICE_PIECES * SB_BLOCK_KEYS + i];
         return;
     }
-    Pieces values = Pieces(cached + SB_CS_VALUES_AT(PADDED) + 2 * SLICE * slice);
-    EACH_LOAD fetched[load] = values.at[i / SLICE_PIECES * (PADDED / 8) + i % SLICE_PIECES];
+    const uint64_t values = cached + VALUES_AT + CODES_AT(2 * SLICE * slice);
+    EACH_LOAD fetched[load] = fetch_piece(values, i / SLICE_PIECES * (PADDED / 8) + i % SLICE_PIECES);
 }
 
 void store_values() {
     barrier();
     EACH_LOAD tile[LATENT ? i % SB_BLOCK_KEYS * (PITCH / CELL) + i / SB_BLOCK_KEYS
-                          : i / SLICE_PIECES * (PITCH / CELL) + i % SLICE_PIECES] = fetched[load];
+                          : i / SLICE_PIECES * (PITCH / CELL) + i % SLICE_PIECES] = halves_of_piece(fetched[load]);
     barrier();
 }
 

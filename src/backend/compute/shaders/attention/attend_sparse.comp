@@ -38,12 +38,12 @@ void main() {
         const bool seen = first + THREAD < count;
         const uint key = find_key(min(first + THREAD, count - 1)), slot = key % SB_BLOCK_KEYS;
         const uint64_t cached =
-            args.cache + uint64_t(page_of(key) * args.key_heads + key_head) * SB_CS_BLOCK_BYTES(PADDED);
-        Floats scales = Floats(cached + SB_CS_KEY_SCALES_AT(PADDED));
-        const float product = multiply_heads(query, cached + 16 * slot, SB_BLOCK_KEYS) * scales.at[slot];
+            args.cache + uint64_t(page_of(key) * args.key_heads + key_head) * BLOCK_BYTES;
+        Floats scales = Floats(cached + KEY_SCALES_AT);
+        const float product = multiply_heads(query, cached + CODES_AT(16 * slot), SB_BLOCK_KEYS) * scales.at[slot];
         barrier();
         lanes[0][THREAD] = seen ? product : -SB_INFINITY;
-        values[THREAD] = unpackUint2x32(cached + SB_CS_VALUES_AT(PADDED) + 2 * PADDED * slot);
+        values[THREAD] = unpackUint2x32(cached + VALUES_AT + CODES_AT(2 * PADDED * slot));
         barrier();
         float largest = -SB_INFINITY;
         UNROLLED for (uint i = 0; i < SB_BLOCK_KEYS; i++)
@@ -60,8 +60,12 @@ void main() {
         barrier();
         vec4 sums = vec4(0);
         ROLLED for (uint i = 0; i < SB_BLOCK_KEYS; i++) {
-            const uvec2 codes = WordPairs(packUint2x32(values[i])).at[min(THREAD, PADDED / 4 - 1)];
-            sums = fma(vec4(weights[i]), unpack_halves(codes), sums);
+            const uint64_t value = packUint2x32(values[i]);
+            const uint quad = min(THREAD, PADDED / 4 - 1);
+            if (NARROW != 0)
+                sums = fma(vec4(weights[i]), vec4(unpack_bytes(Words(value).at[quad])), sums);
+            else
+                sums = fma(vec4(weights[i]), unpack_halves(WordPairs(value).at[quad]), sums);
         }
         UNROLLED for (uint i = 0; i < 4; i++)
             totals[i] = fma(sums[i], factors.add, sb_fold_rescale(totals[i], factors.keep));

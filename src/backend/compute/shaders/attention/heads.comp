@@ -6,6 +6,7 @@ ARGUMENTS(sb_cs_heads);
 
 layout(constant_id = 0) const uint PADDED = 64;
 layout(constant_id = 1) const uint LATENT = 0; /* the key is a part of latent attention's */
+#include "cache.glsl"
 
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Frequencies { uint64_t at[]; };
 
@@ -89,10 +90,45 @@ void rotate_head() {
     }
 }
 
+/* It starts with no barrier, since a thread has last read only its own columns. */
+void hadamard(inout vec4 values[QUADS], uint run) {
+    ROLLED for (uint distance = 1; distance < run; distance *= 2) {
+        EACH_QUAD {
+            UNROLLED for (uint i = 0; i < 4; i++)
+                ROTATED(COLUMN(quad) + i) = values[quad][i];
+        }
+        barrier();
+        EACH_QUAD {
+            UNROLLED for (uint i = 0; i < 4; i++) {
+                const uint column = COLUMN(quad) + i;
+                const float own = values[quad][i], partner = ROTATED(column ^ distance);
+                values[quad][i] = (column & distance) != 0 ? partner - own : own + partner;
+            }
+        }
+        barrier();
+    }
+}
+
+sb_group_scale fit_scale(vec4 values[QUADS], sb_group_scale group) {
+    float misses = 0, squares = 0;
+    EACH_QUAD {
+        const vec4 codes = encode(values[quad], group);
+        UNROLLED for (uint i = 0; i < 4; i++) {
+            misses += group.inverse == 0 ? 0.0 : sb_fit_miss(values[quad][i] * group.inverse, codes[i]);
+            squares += codes[i] * codes[i];
+        }
+    }
+    misses = sb_from_integer(combine(uint(int(misses)), TEAM, false));
+    squares = sb_from_integer(combine(uint(int(squares)), TEAM, false));
+    return sb_group_scale(sb_fitted_scale(group.scale, misses, squares), group.inverse);
+}
+
 sb_group_scale scale_head(vec4 values[QUADS], bool wide) {
     uint largest = 0, squares = 0;
     EACH_QUAD largest = max(largest, largest_magnitude(values[quad]));
     largest = combine(largest, TEAM, true);
+    if (!wide && NARROW != 0)
+        return fit_scale(values, sb_peak_scale(largest, SB_NARROW_TOP));
     if (!wide)
         return sb_peak_scale(largest, SB_VALUE_TOP);
     EACH_QUAD squares += wide_squares(values[quad], sb_wide_prescale(largest, args.width));
@@ -107,6 +143,16 @@ void store_codes(vec4 values[QUADS], sb_group_scale group, uint64_t target, uint
     EACH_QUAD if (COLUMN(quad) < PADDED)
         WordPairs(target + COLUMN(quad) / 8 * pitch).at[MEMBER % 2] =
             pack_halves(encode(values[quad], group));
+}
+
+void store_in_cache(vec4 values[QUADS], sb_group_scale group, uint64_t block, uint offset, uint pitch) {
+    if (NARROW == 0) {
+        store_codes(values, group, block + offset, pitch);
+        return;
+    }
+    EACH_QUAD if (COLUMN(quad) < PADDED)
+        Words(block + CODES_AT(offset + COLUMN(quad) / 8 * pitch)).at[MEMBER % 2] =
+            pack_bytes(ivec4(encode(values[quad], group)));
 }
 
 void main() {
@@ -131,7 +177,11 @@ void main() {
         normalize_head();
     if (args.pairs != 0)
         rotate_head();
-    const sb_group_scale group = scale_head(source, true);
+    if (NARROW != 0) {
+        hadamard(source, sb_hadamard_length(args.width));
+        hadamard(values, caches ? sb_value_hadamard_length(args.width) : 1);
+    }
+    const sb_group_scale group = scale_head(source, NARROW == 0 || !caches);
     const sb_group_scale value_group = caches ? scale_head(values, false) : group;
     if (own_head != head)
         return;
@@ -159,11 +209,11 @@ void main() {
             Floats(query).at[PADDED / 2] = group.scale * args.score_scale;
         return;
     }
-    const uint64_t block = args.target + uint64_t(page * args.heads + head) * SB_CS_BLOCK_BYTES(PADDED);
-    store_codes(source, group, block + 16 * key, 16 * SB_BLOCK_KEYS);
-    store_codes(values, value_group, block + SB_CS_VALUES_AT(PADDED) + 2 * PADDED * key, 16);
+    const uint64_t block = args.target + uint64_t(page * args.heads + head) * BLOCK_BYTES;
+    store_in_cache(source, group, block, 16 * key, 16 * SB_BLOCK_KEYS);
+    store_in_cache(values, value_group, block, SB_CS_VALUES_AT(PADDED) + 2 * PADDED * key, 16);
     if (MEMBER == 0) {
-        Floats scales = Floats(block + SB_CS_KEY_SCALES_AT(PADDED));
+        Floats scales = Floats(block + KEY_SCALES_AT);
         scales.at[key] = group.scale;
         scales.at[SB_BLOCK_KEYS + key] = sb_stored_value_scale(group.scale, value_group.scale);
     }

@@ -6,10 +6,11 @@
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint PADDED = 64;
 layout(constant_id = 2) const uint QUERIES = 16;
+#include "cache.glsl"
 
 #define LATENT (PADDED == SB_LATENT_WIDTH && args.rotated_queries != 0)
 #define SHIFTS_SCORES (given(args.scores) || LATENT)
-#define SCALES_AT (LATENT ? SB_CS_VALUES_AT(PADDED) : SB_CS_KEY_SCALES_AT(PADDED))
+#define SCALES_AT (LATENT ? SB_CS_VALUES_AT(PADDED) : KEY_SCALES_AT)
 
 /* This is the thread's query. One that is not live repeats the last, and stores nothing. */
 struct {
@@ -56,7 +57,7 @@ bool find_queries(uint share, uint own) {
 uint64_t find_block(uint block) {
     const uint page = Words(args.pages).at[page_start + block];
     return args.cache + uint64_t(page * args.key_heads + key_head) *
-                            (LATENT ? SB_LATENT_PAGE_BYTES : SB_CS_BLOCK_BYTES(PADDED));
+                            (LATENT ? SB_LATENT_PAGE_BYTES : BLOCK_BYTES);
 }
 
 bool sees_block(uint block) {

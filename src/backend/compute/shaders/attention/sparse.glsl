@@ -3,6 +3,7 @@ ARGUMENTS(sb_cs_sparse);
 layout(local_size_x = SB_CS_ROW_THREADS) in;
 
 layout(constant_id = 0) const uint PADDED = 64;
+#include "cache.glsl"
 
 uint row, position, page_start;
 
@@ -33,9 +34,9 @@ float scale_of(uint64_t query) {
 float multiply_heads(uint64_t query, uint64_t key, uint pitch) {
     vec4 sums = vec4(0);
     ROLLED for (uint piece = 0; piece < divide_up(args.width, 8); piece++) {
-        const uvec4 queries = Pieces(query).at[piece], keys = Pieces(key).at[piece * pitch];
-        sums = fma(unpack_halves(queries.xy), unpack_halves(keys.xy), sums);
-        sums = fma(unpack_halves(queries.zw), unpack_halves(keys.zw), sums);
+        const uvec4 queries = Pieces(query).at[piece], keys = fetch_piece(key, piece * pitch);
+        sums = fma(unpack_halves(queries.xy), quad_of_piece(keys, 0), sums);
+        sums = fma(unpack_halves(queries.zw), quad_of_piece(keys, 1), sums);
     }
     return tree_of_quad(sums);
 }

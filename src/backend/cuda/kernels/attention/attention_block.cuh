@@ -35,10 +35,21 @@ SB_DEVICE void score_block(const Queries<WIDTH> &queries, const uint8_t *block, 
         }
 }
 
-// Turns one side's dot products into weights: word `tile` holds those of that tile's two keys.
+// Multiplies the dot products by their keys' scales.
+template <int WIDTH>
+SB_DEVICE void scale_dots(const float (&dots)[8][4], const uint8_t *block, float (&products)[8][4]) {
+    SB_EACH (tile, 8) {
+        const float2 scales =
+            load_as<float2>(block + BlockLayout<WIDTH, false>::scales + tile * 32 + lane_index() % 4 * 8);
+        SB_EACH (i, 4)
+            products[tile][i] = dots[tile][i] * (i % 2 ? scales.y : scales.x);
+    }
+}
+
+// Turns one side's scaled products into weights: word `tile` holds those of that tile's two keys.
 // With MASKED, the query sees only some keys, all among the first KEYS.
 template <int WIDTH, bool MASKED, int KEYS = SB_BLOCK_KEYS>
-SB_DEVICE BlockSummary weigh_side(const float (&dots)[8][4], int side, float query_scale, Visible visible,
+SB_DEVICE BlockSummary weigh_side(const float (&scaled)[8][4], int side, float query_scale, Visible visible,
                                   const uint8_t *block, uint32_t (&weights)[8]) {
     const float *scales =
         reinterpret_cast<const float *>(block + SB_BLOCK_KEYS * WIDTH * 4) + lane_index() % 4 * 2;
@@ -48,8 +59,7 @@ SB_DEVICE BlockSummary weigh_side(const float (&dots)[8][4], int side, float que
     };
     float products[16], probabilities[16], masses[16], largest = -SB_INFINITY;
     SB_EACH (j, 16) {
-        const float2 key_scales = load_as<float2>(scales + j / 2 * 8);
-        products[j] = dots[j / 2][2 * side + j % 2] * (j % 2 ? key_scales.y : key_scales.x);
+        products[j] = scaled[j / 2][2 * side + j % 2];
         largest = fmaxf(largest, is_visible(j) ? products[j] : -SB_INFINITY);
     }
     largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, 1));

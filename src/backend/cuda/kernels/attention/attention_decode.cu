@@ -2,119 +2,132 @@
 // With few long sequences, several thread blocks divide a sequence's blocks of keys, and attention_fold.cu
 // folds their results.
 #include "backend/cuda/kernels/attention/few_queries.cuh"
+#include "backend/cuda/kernels/barrier.cuh"
 
 namespace {
 
 template <int WIDTH>
 constexpr uint32_t MOST_RESIDENT = WIDTH > 128 ? 2 : 4; // on a multiprocessor, as registers allow
 
+constexpr uint32_t ISSUING_WARP = QUERIES - 2; // it seldom has a query, and never the new key
+
+// The keys of a layer that has more will have left L2 by the next step, and would only push out the partials.
+constexpr size_t MOST_KEPT_BYTES = 2 << 20;
+
+#if __CUDA_ARCH__ >= 900
+constexpr bool HAS_BULK_COPIES = true;
+#else
+constexpr bool HAS_BULK_COPIES = false;
+#endif
+
 struct Arguments : sb_cuda_attention {
     bool splits;
+    bool streams; // whole blocks come by bulk copies, which can tell L2 not to keep them
 };
 
+// Copies the tiles up to that of the last key, and the scales. The others must hold no NaN.
+template <class Layout>
+SB_DEVICE void start_last_block(uint8_t *stage, const uint8_t *cached, uint32_t last_key) {
+    const uint32_t live_bytes = (last_key % SB_BLOCK_KEYS / 8 + 1) * Layout::tile_bytes;
+    SB_EACH (turn, int(SB_DIVIDE_UP(Layout::bytes, THREADS * 16))) {
+        const uint32_t at = (turn * THREADS + threadIdx.x) * 16;
+        if (at < Layout::bytes)
+            start_piece_or_zeros<16>(shared_address(stage) + at, cached + at,
+                                     at % Layout::values < live_bytes);
+    }
+}
+
 // With CROSS, a row brings no key, and its position is that of the last key that it sees.
-template <int WIDTH, bool CROSS>
-__global__ __launch_bounds__(THREADS,
-                             MOST_RESIDENT<WIDTH>) void attend_row(const __grid_constant__ Arguments op) {
-    extern __shared__ __align__(128) uint8_t shared[];
-    Workspace<WIDTH> &space = *reinterpret_cast<Workspace<WIDTH> *>(shared);
-    let_next_kernel_start();
-    constexpr int STAGES = Workspace<WIDTH>::stage_count, TILES_EACH = SB_DIVIDE_UP(WIDTH / 16, QUERIES);
+template <int WIDTH, bool CROSS, bool NARROW>
+SB_DEVICE void walk_blocks(const Arguments &op, Workspace<WIDTH> &space, Barrier *filled) {
+    using Layout = BlockLayout<WIDTH, NARROW>;
+    constexpr int COUNT = STAGES<WIDTH, NARROW>;
     const uint32_t row = blockIdx.z, position = op.positions[row],
                    first_key = sb_first_key(position, op.window);
     const uint32_t first_block = first_key / SB_BLOCK_KEYS, last_block = position / SB_BLOCK_KEYS;
     const uint32_t own_block = first_block + blockIdx.y;
     if (own_block > last_block)
         return;
-    const uint32_t group = op.heads / op.key_heads, key_head = blockIdx.x % op.key_heads;
-    const uint32_t first_query = blockIdx.x / op.key_heads * QUERIES,
-                   count = min(QUERIES, group - first_query);
-    const uint32_t first_head = key_head * group + first_query, warp = warp_index(), lane = lane_index();
+    RowSums<WIDTH, NARROW> sums(op, space, op.splits, row, blockIdx.x);
+    const uint32_t warp = sums.warp;
 
     // Earlier steps wrote every key but the new one, so the copies need not wait. Cross-attention must wait,
     // since this step may have stored its keys.
     if (CROSS)
         wait_for_inputs();
     const auto locate = [&](uint32_t block) {
-        return cache_block<WIDTH>(op, row, min(block, last_block), key_head);
+        return cache_block<WIDTH>(op, row, min(block, last_block), sums.key_head);
     };
+    const bool streams = HAS_BULK_COPIES && op.streams;
     const auto start_stage = [&](uint32_t stage, uint32_t block, const uint8_t *cached) {
-        if (block <= last_block)
-            start_copy<THREADS, sizeof space.stages[0]>(space.stages[stage], cached, threadIdx.x);
+        uint8_t *target = space.stages + stage * Layout::bytes;
+        if (block == last_block)
+            start_last_block<Layout>(target, cached, position);
+        else if (block < last_block && !streams)
+            start_copy<THREADS, Layout::bytes>(target, cached, threadIdx.x);
+        if constexpr (HAS_BULK_COPIES)
+            if (block < last_block && streams && warp == ISSUING_WARP && is_elected())
+                filled[stage].fill(target, cached, Layout::bytes, read_once());
         end_copy_group();
     };
-    uint8_t *newest_block = locate(last_block);
-    SB_EACH (stage, STAGES)
-        start_stage(stage, own_block + stage * gridDim.y, locate(own_block + stage * gridDim.y));
-    const HeadEncoder<WIDTH> encoder(op, row);
-    sb_fold fold = start_fold(op, first_head + min(warp, count - 1));
-    const bool holds_newest = !CROSS && warp == QUERIES - 1 && (last_block - own_block) % gridDim.y == 0;
-    wait_for_inputs();
-
-    KeyAndValue<WIDTH> newest;
-    if (holds_newest) {
-        newest = encoder.key_and_value(key_head);
-        if (first_query == 0)
-            newest.store(newest_block, position);
+    if (streams && warp == ISSUING_WARP) {
+        if (sums.lane < COUNT)
+            filled[sums.lane].initialize(1);
+        __syncwarp();
     }
-    if (warp < count)
-        encoder.encode_query(first_head + warp, space.query_codes[warp], &space.query_scales[warp]);
-
-    float totals[TILES_EACH][4] = {};
-    const auto query_of = [&](int result) { return lane % 4 * 2 + result % 2; };
-    const auto dimension_of = [&](int tile, int result) {
-        return (tile * QUERIES + warp) * 16 + result / 2 * 8 + lane / 4;
-    };
-#pragma unroll 1
-    for (uint32_t block = own_block, stage = 0; block <= last_block;
-         block += gridDim.y, stage = (stage + 1) % STAGES) {
-        const uint8_t *coming = locate(block + STAGES * gridDim.y);
-        const auto partial = [&](uint32_t query) {
-            return partial_of<WIDTH>(op, row, first_head + query, block - first_block);
-        };
-        uint8_t *keys = space.stages[stage];
-        finish_copy_groups<STAGES - 1>();
+    uint8_t *newest_block = locate(last_block);
+    const uint8_t *first_cached[COUNT];
+    SB_EACH (stage, COUNT)
+        first_cached[stage] = locate(own_block + stage * gridDim.y);
+    SB_EACH (stage, COUNT)
+        start_stage(stage, own_block + stage * gridDim.y, first_cached[stage]);
+    const bool holds_newest = !CROSS && warp == QUERIES - 1 && (last_block - own_block) % gridDim.y == 0;
+    KeyAndValue<WIDTH> newest;
+    if (holds_newest || warp < sums.count) {
+        const HeadEncoder<WIDTH> encoder(op, row);
+        wait_for_inputs();
+        if (holds_newest) {
+            newest = encoder.key_and_value(sums.key_head);
+            if (sums.first_query == 0)
+                newest.template store<NARROW>(newest_block, position);
+        }
+        if (warp < sums.count)
+            encoder.encode_query(sums.first_head + warp, space.query_codes[warp], &space.query_scales[warp]);
+    }
+    wait_for_inputs();
+    if (streams)
         __syncthreads();
-        if (!CROSS && block == last_block) {
-            if (holds_newest)
-                newest.store(keys, position);
+#pragma unroll 1
+    for (uint32_t block = own_block, turn = 0; block <= last_block; block += gridDim.y, turn++) {
+        const uint32_t stage = turn % COUNT;
+        const uint8_t *coming = locate(block + COUNT * gridDim.y);
+        uint8_t *keys = space.stages + stage * Layout::bytes;
+        if (streams && block < last_block) {
+            filled[stage].wait(turn / COUNT);
+        } else {
+            finish_copy_groups<COUNT - 1>();
             __syncthreads();
         }
-        if (warp < SB_BLOCK_KEYS / 16)
-            score_keys(space, keys, warp);
-        __syncthreads();
-        if (warp < count) {
-            const BlockSummary summary = weigh_keys(space, keys, warp, Visible(block, first_key, position));
-            if (op.splits && lane == 0)
-                store_as(partial(warp) + WIDTH,
-                         make_float4(summary.level, summary.probability_sum, summary.weight_scale, 0));
-            const sb_fold_factors factors =
-                sb_fold_block(&fold, summary.level, summary.probability_sum, summary.weight_scale);
-            if (lane == 0)
-                space.factors[warp] = factors, space.inverses[warp] = sb_reciprocal(fold.denominator);
+        if (!CROSS && block == last_block) {
+            if (holds_newest)
+                newest.template store<NARROW>(keys, position);
+            __syncthreads();
         }
-        __syncthreads();
-        SB_EACH (tile, TILES_EACH) {
-            if (warp >= WIDTH / 16)
-                break;
-            float sums[4];
-            sum_values(space, keys, tile * QUERIES + warp, sums);
-            SB_EACH (i, 4) {
-                const sb_fold_factors factors = space.factors[query_of(i)];
-                totals[tile][i] =
-                    sb_fma(sums[i], factors.add, sb_fold_rescale(totals[tile][i], factors.keep));
-                if (op.splits && query_of(i) < count)
-                    partial(query_of(i))[dimension_of(tile, i)] = sums[i];
-            }
-        }
-        __syncthreads();
-        start_stage(stage, block + STAGES * gridDim.y, coming);
+        sums.take(keys, block - first_block, Visible(block, first_key, position));
+        start_stage(stage, block + COUNT * gridDim.y, coming);
     }
-    SB_EACH (tile, TILES_EACH)
-        SB_EACH (i, 4)
-            if (!op.splits && query_of(i) < count && dimension_of(tile, i) < op.head_width)
-                head_of(op, op.output, row, first_head + query_of(i))[dimension_of(tile, i)] =
-                    sb_flush(totals[tile][i] * space.inverses[query_of(i)]);
+    sums.finish();
+}
+
+template <int WIDTH, bool CROSS>
+__global__ __launch_bounds__(THREADS,
+                             MOST_RESIDENT<WIDTH>) void attend_row(const __grid_constant__ Arguments op) {
+    extern __shared__ __align__(128) uint8_t shared[];
+    Workspace<WIDTH> &space = *reinterpret_cast<Workspace<WIDTH> *>(shared);
+    __shared__ Barrier filled[STAGES<WIDTH, true>];
+    let_next_kernel_start();
+    op.narrow ? walk_blocks<WIDTH, CROSS, true>(op, space, filled)
+              : walk_blocks<WIDTH, CROSS, false>(op, space, filled);
 }
 
 template <int WIDTH>
@@ -122,12 +135,14 @@ void launch_width(const sb_cuda_queue *queue, const sb_cuda_attention &op) {
     const uint32_t query_blocks = op.key_heads * SB_DIVIDE_UP(op.heads / op.key_heads, QUERIES);
     const uint32_t busy = query_blocks * op.deep_rows;
     const uint32_t fitting = uint32_t(queue->shared_bytes / sizeof(Workspace<WIDTH>));
-    const uint32_t resident = SB_MAX(SB_MIN(fitting, MOST_RESIDENT<WIDTH>), 2U) * queue->multiprocessors;
     // One thread block cannot use all the bandwidth that its multiprocessor has.
     const bool splits = op.split_blocks && busy <= queue->multiprocessors;
+    const uint32_t resident = SB_MAX(SB_MIN(fitting, MOST_RESIDENT<WIDTH>), 2U) * queue->multiprocessors;
     const uint32_t sharers = splits ? SB_MIN(op.split_blocks, resident / busy) : 1;
+    const size_t blocks = size_t(op.deep_rows) * op.key_heads * SB_MAX(op.split_blocks, 2U);
     launch(queue, op.keys.first ? listed<attend_row<WIDTH, false>> : listed<attend_row<WIDTH, true>>,
-           dim3(query_blocks, sharers, op.rows), THREADS, sizeof(Workspace<WIDTH>), Arguments{op, splits});
+           dim3(query_blocks, sharers, op.rows), THREADS, sizeof(Workspace<WIDTH>),
+           Arguments{op, splits, queue->overlaps && blocks * sb_cache_block_bytes(WIDTH) > MOST_KEPT_BYTES});
     if (splits)
         sb_cuda_launch_fold(queue, &op);
 }

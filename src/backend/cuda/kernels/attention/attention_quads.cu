@@ -102,7 +102,7 @@ __global__ __launch_bounds__(THREADS, 3) void encode_by_quads(const __grid_const
 bool sb_cuda_launch_quad_heads(const sb_cuda_queue *queue, const sb_cuda_attention *op) {
     const bool is_plain =
         !op->rope_pairs && op->query_norm.kind == SB_NORM_NONE && op->key_norm.kind == SB_NORM_NONE;
-    if (op->rows < SB_CUDA_MANY_ROWS ||
+    if (op->rows < SB_CUDA_MANY_ROWS || op->narrow ||
         (op->head_width != 64 && op->head_width != 128 && !(op->head_width == 32 && is_plain)) ||
         (op->rope_pairs && 2 * op->rope_pairs != op->head_width))
         return false;

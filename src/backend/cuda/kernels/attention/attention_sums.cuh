@@ -21,8 +21,17 @@ struct Accumulator {
     SB_DEVICE void weigh(const float (&dots)[8][4], const float (&query_scales)[2], const uint8_t *block,
                          const Visible (&visible)[2], uint32_t (&weights)[2][8],
                          sb_fold_factors (&factors)[2]) {
+        float products[8][4];
+        scale_dots<WIDTH>(dots, block, products);
+        weigh_scaled<MASKED, KEYS>(products, query_scales, block, visible, weights, factors);
+    }
+
+    template <bool MASKED, int KEYS = SB_BLOCK_KEYS>
+    SB_DEVICE void weigh_scaled(const float (&products)[8][4], const float (&query_scales)[2],
+                                const uint8_t *block, const Visible (&visible)[2], uint32_t (&weights)[2][8],
+                                sb_fold_factors (&factors)[2]) {
         SB_EACH (side, 2) {
-            const BlockSummary summary = weigh_side<WIDTH, MASKED, KEYS>(dots, side, query_scales[side],
+            const BlockSummary summary = weigh_side<WIDTH, MASKED, KEYS>(products, side, query_scales[side],
                                                                          visible[side], block, weights[side]);
             factors[side] = {1.0f, 0.0f};
             if (!MASKED || visible[side].count)
@@ -54,8 +63,8 @@ struct Accumulator {
         }
     }
 
-    // `start_more` starts one more batch, which runs while the sums are folded.
-    template <class Action>
+    // `start_more` starts MORE batches, which run while the sums are folded.
+    template <int MORE = 1, class Action>
     SB_DEVICE void add_values_with_warpgroup(const uint32_t (&weights)[2][8], const uint8_t *block,
                                              const sb_fold_factors (&factors)[2], Action start_more) {
         constexpr int PARTS = WIDTH / 64;
@@ -72,12 +81,14 @@ struct Accumulator {
         rescale(factors);
         SB_EACH (part, PARTS) {
             if (part + 1 < PARTS)
-                wait_for_batches<2>();
+                wait_for_batches<MORE + 1>();
             else
-                wait_for_batches<1>();
+                wait_for_batches<MORE>();
             pin(block_sums[part]);
-            SB_EACH (chunk, 8)
+            SB_EACH (chunk, 8) {
                 add_chunk(part * 8 + chunk, block_sums[part][chunk], factors);
+                pin(sums[part * 8 + chunk]); // or this would be put off until after the next wait
+            }
         }
     }
 

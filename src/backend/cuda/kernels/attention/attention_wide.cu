@@ -77,14 +77,28 @@ struct Block {
                    : cache_block<WIDTH>(op, run.first_row, block, key_head);
     }
 
+    // Gives the bytes of a block's keys, and so of its values.
+    SB_DEVICE uint32_t cached_bytes() const {
+        return op.narrow ? CODE_BYTES / 2 : CODE_BYTES;
+    }
+
+    SB_DEVICE void start_codes(const uint8_t *codes) const {
+        if (op.narrow)
+            widen_codes<THREADS, CODE_BYTES / 2, 2>(shared.codes, codes, threadIdx.x);
+        else
+            start_copy<THREADS, CODE_BYTES>(shared.codes, codes, threadIdx.x);
+    }
+
     SB_DEVICE void start_keys(const uint8_t *cached) const {
-        start_copy<THREADS, CODE_BYTES>(shared.codes, cached, threadIdx.x);
+        if (op.narrow && threadIdx.x == 0) // widening has few loads in flight
+            prefetch_to_l2(cached, CODE_BYTES);
+        start_codes(cached);
         if (op.latent)
             start_copy<THREADS, sizeof shared.rotated_keys + sizeof shared.scales>(
                 reinterpret_cast<uint8_t *>(&shared) + CODE_BYTES, cached + CODE_BYTES, threadIdx.x);
         else
             start_copy<THREADS, 2 * sizeof shared.scales[0]>(reinterpret_cast<uint8_t *>(shared.scales),
-                                                             cached + 2 * CODE_BYTES, threadIdx.x);
+                                                             cached + 2 * cached_bytes(), threadIdx.x);
     }
 
     // A warp multiplies 16 keys by half of the queries.
@@ -146,8 +160,7 @@ struct Block {
             return;
         shared.factors[query] = factors;
         if (TILES == FEW && op.splits && query < count)
-            store_as(partial_of<WIDTH>(op, run.first_row, head_of_query(query), block - first_block) + WIDTH,
-                     make_float4(summary.level, summary.probability_sum, summary.weight_scale, 0));
+            Partials<WIDTH>(op, run.first_row, head_of_query(query)).store(block - first_block, summary);
     }
 
     SB_DEVICE uint32_t dimension_of(int own, int result) const {
@@ -191,9 +204,11 @@ struct Block {
         }
     }
 
-    // `target_of` gives a query's floats, and `finish` turns a sum into what is stored there.
+    // `target_of` gives a query's floats, in slices of 32 that are `pitch` apart, and `finish` turns a sum
+    // into what is stored there.
     template <class Target, class Finish>
-    SB_DEVICE void store(const float (&totals)[TILES][OWN_TILES][4], Target target_of, Finish finish) const {
+    SB_DEVICE void store(const float (&totals)[TILES][OWN_TILES][4], Target target_of, uint32_t pitch,
+                         Finish finish) const {
         SB_EACH (tile, TILES)
             SB_EACH (side, 2) {
                 const uint32_t query = tile * 8 + lane_index() % 4 * 2 + side;
@@ -202,7 +217,8 @@ struct Block {
                     SB_EACH (half, 2) {
                         const int i = 2 * half + side;
                         if (query < count && (op.splits || dimension_of(own, i) < op.head_width))
-                            target[dimension_of(own, i)] = finish(query, totals[tile][own][i]);
+                            target[dimension_of(own, i) / 32 * pitch + dimension_of(own, i) % 32] =
+                                finish(query, totals[tile][own][i]);
                     }
             }
     }
@@ -248,7 +264,7 @@ __global__ __launch_bounds__(THREADS,
         self.score();
         __syncthreads();
         if (!op.latent)
-            start_copy<THREADS, CODE_BYTES>(shared.codes, cached + CODE_BYTES, threadIdx.x);
+            self.start_codes(cached + self.cached_bytes());
         self.weigh(block, first_block, position, fold);
         finish_copies();
         __syncthreads();
@@ -257,10 +273,10 @@ __global__ __launch_bounds__(THREADS,
             self.store(
                 totals,
                 [&](uint32_t query) {
-                    return partial_of<WIDTH>(op, run.first_row, self.head_of_query(query),
-                                             block - first_block);
+                    return Partials<WIDTH>(op, run.first_row, self.head_of_query(query))
+                        .sum(block - first_block, 0);
                 },
-                [](uint32_t, float sum) { return sum; });
+                op.split_blocks * 32, [](uint32_t, float sum) { return sum; });
         cached = coming;
     }
     if (op.splits)
@@ -272,7 +288,7 @@ __global__ __launch_bounds__(THREADS,
     self.store(
         totals,
         [&](uint32_t query) { return head_of(op, op.output, self.row_of(query), self.head_of_query(query)); },
-        [&](uint32_t query, float sum) { return sb_flush(sum * shared.factors[query].add); });
+        32, [&](uint32_t query, float sum) { return sb_flush(sum * shared.factors[query].add); });
 }
 
 bool holds_many(const sb_cuda_queue *queue) {
@@ -291,6 +307,8 @@ void launch_tiles(const sb_cuda_queue *queue, const sb_cuda_attention &op, bool 
            Arguments{op, latent, splits, run_blocks});
     if (splits)
         sb_cuda_launch_fold(queue, &op);
+    else
+        sb_cuda_launch_restore(queue, &op);
 }
 
 } // namespace

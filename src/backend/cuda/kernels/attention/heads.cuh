@@ -1,6 +1,7 @@
 // One warp normalises, rotates and encodes one head. Each lane holds a few adjacent dimensions.
 #pragma once
 
+#include "backend/cuda/kernels/attention/cache.cuh"
 #include "backend/cuda/kernels/encode.cuh"
 #include "num/norm.h"
 
@@ -48,17 +49,26 @@ SB_DEVICE float *head_of(const sb_cuda_attention &op, const sb_cuda_rows &rows, 
     return rows.first + row * rows.stride + head * op.head_width;
 }
 
+// One query's partials. Blocks count from the first that it sees.
 template <int WIDTH>
-SB_DEVICE uint8_t *cache_block(const sb_cuda_attention &op, uint32_t row, uint32_t block, uint32_t key_head) {
-    const size_t page = op.pages[op.page_starts[row] + block];
-    return op.cache + (page * op.key_heads + key_head) * sb_cache_block_bytes(WIDTH);
-}
+struct Partials {
+    float *first;
+    uint32_t blocks;
 
-template <int WIDTH>
-SB_DEVICE float *partial_of(const sb_cuda_attention &op, uint32_t row, uint32_t head, uint32_t block) {
-    return op.partials +
-           ((size_t(row) * op.heads + head) * op.split_blocks + block) * sb_partial_floats(WIDTH);
-}
+    SB_DEVICE Partials(const sb_cuda_attention &op, uint32_t row, uint32_t head)
+        : first(op.partials + (size_t(row) * op.heads + head) * op.split_blocks * sb_partial_floats(WIDTH)),
+          blocks(op.split_blocks) {}
+
+    SB_DEVICE float *sum(uint32_t block, uint32_t dimension) const {
+        return first + ((dimension / 32 * blocks + block) * 32 + dimension % 32);
+    }
+    SB_DEVICE float4 *summary(uint32_t block) const {
+        return reinterpret_cast<float4 *>(first + blocks * WIDTH) + block;
+    }
+    SB_DEVICE void store(uint32_t block, BlockSummary own) const {
+        *summary(block) = make_float4(own.level, own.probability_sum, own.weight_scale, 0);
+    }
+};
 
 template <int WIDTH>
 struct EncodedHead {
@@ -81,6 +91,19 @@ struct EncodedHead {
                 store_as(static_cast<uint8_t *>(target) + first / 8 * chunk_bytes + first % 8 * 2, codes[i]);
         }
     }
+
+    // Adding 1152 leaves the code plus 128 in a half's low byte.
+    SB_DEVICE void store_bytes(uint8_t *target) const {
+        const __half2 offset = __floats2half2_rn(1152.0f, 1152.0f);
+        SB_EACH (i, share / 4) {
+            const uint32_t first = lane_index() * share + 4 * i;
+            const __half2 low = __hadd2(load_as<__half2>(&codes[i].x), offset),
+                          high = __hadd2(load_as<__half2>(&codes[i].y), offset);
+            if (first < WIDTH)
+                store_as(target + first / 16 * 128 + first % 16,
+                         __byte_perm(load_as<uint32_t>(&low), load_as<uint32_t>(&high), 0x6420));
+        }
+    }
 };
 
 template <int WIDTH>
@@ -88,12 +111,16 @@ struct KeyAndValue {
     EncodedHead<WIDTH> key, value;
 
     // The block may be in the cache or a copy in shared memory.
+    template <bool NARROW>
     SB_DEVICE void store(uint8_t *block, uint32_t position) const {
+        using Layout = BlockLayout<WIDTH, NARROW>;
         const uint32_t slot = sb_key_slot(position % SB_BLOCK_KEYS);
-        uint8_t *codes = block + slot / 8 * WIDTH * 16 + slot % 8 * 16;
-        float *scales = reinterpret_cast<float *>(block + SB_BLOCK_KEYS * WIDTH * 4);
-        key.store_codes(codes, 128);
-        value.store_codes(codes + SB_BLOCK_KEYS * WIDTH * 2, 128);
+        uint8_t *codes = block + Layout::start_of(slot);
+        float *scales = reinterpret_cast<float *>(block + Layout::scales);
+        if constexpr (NARROW)
+            key.store_bytes(codes), value.store_bytes(codes + Layout::values);
+        else
+            key.store_codes(codes, 128), value.store_codes(codes + Layout::values, 128);
         if (lane_index() == 0) {
             scales[slot] = key.scale;
             scales[SB_BLOCK_KEYS + slot] = value.scale;
@@ -107,6 +134,44 @@ SB_DEVICE float head_norm_factor(const float (&values)[SHARE], uint32_t width, f
     SB_EACH (i, SHARE)
         squares[i] = group_sum<32>(values[i] * values[i]);
     return sb_norm_factor(tree_sum(squares), width, epsilon);
+}
+
+template <int SHARE>
+SB_DEVICE void hadamard(float (&values)[SHARE], uint32_t length) {
+#pragma unroll
+    for (int distance = 1; distance < SHARE; distance *= 2)
+        SB_EACH (i, SHARE)
+            if (!(i & distance) && distance < length) {
+                const float low = values[i], high = values[i | distance];
+                values[i] = low + high, values[i | distance] = low - high;
+            }
+#pragma unroll 1
+    for (uint32_t lanes = 1; lanes * SHARE < length; lanes *= 2)
+        SB_EACH (i, SHARE)
+            values[i] = sb_fma(values[i], lane_index() & lanes ? -1.0f : 1.0f,
+                               __shfl_xor_sync(ALL_LANES, values[i], lanes));
+}
+
+// Undoes the transforms of a narrow cache's values. The warp holds 32 adjacent results.
+SB_DEVICE float restore_result(const sb_cuda_attention &op, float result) {
+    const uint32_t length = sb_value_hadamard_length(op.head_width);
+    float own[1] = {result};
+    hadamard(own, length);
+    return sb_flush(own[0] * sb_hadamard_scale(length));
+}
+
+// Replaces the values by their codes, and returns the scale.
+template <int SHARE>
+SB_DEVICE float encode_fitted(float (&values)[SHARE]) {
+    const sb_group_scale group = sb_peak_scale(largest_magnitude<32>(values), SB_NARROW_TOP);
+    float misses = 0, squares = 0;
+    SB_EACH (i, SHARE) {
+        const float scaled = values[i] * group.inverse;
+        values[i] = group.inverse == 0 ? 0.0f : sb_round(scaled);
+        misses += sb_fit_miss(scaled, values[i]);
+        squares += values[i] * values[i];
+    }
+    return sb_fitted_scale(group.scale, group_sum<32>(misses), group_sum<32>(squares));
 }
 
 // Gives the coordinate by which a pair turns, or without axes `position`.
@@ -162,8 +227,8 @@ struct HeadEncoder {
             others[i] = head[partners[i]];
     }
 
-    SB_DEVICE EncodedHead<WIDTH> rotate(const float *head, const sb_cuda_norm &norm) const {
-        float own[SHARE], others[SHARE];
+    SB_DEVICE void prepare(const float *head, const sb_cuda_norm &norm, float (&own)[SHARE]) const {
+        float others[SHARE];
         load_with_partners(head, own, others);
         if (norm.kind != SB_NORM_NONE) {
             float weights[SHARE], other_weights[SHARE];
@@ -177,6 +242,13 @@ struct HeadEncoder {
         SB_EACH (i, SHARE)
             if (dimension(i) < 2 * op.rope_pairs)
                 own[i] = sb_rotate(own[i], others[i], cosines[i], sines[i]);
+        if (op.narrow)
+            hadamard(own, sb_hadamard_length(op.head_width));
+    }
+
+    SB_DEVICE EncodedHead<WIDTH> rotate(const float *head, const sb_cuda_norm &norm) const {
+        float own[SHARE];
+        prepare(head, norm, own);
         const float scale = encode_wide<32>(own);
         return {own, scale};
     }
@@ -189,10 +261,16 @@ struct HeadEncoder {
     }
 
     SB_DEVICE KeyAndValue<WIDTH> key_and_value(uint32_t key_head) const {
-        float values[SHARE];
-        load(head_of(op, op.values, row, key_head), values);
-        const EncodedHead<WIDTH> key = rotate(head_of(op, op.keys, row, key_head), op.key_norm);
-        const float scale = encode_peak<32>(values, SB_VALUE_TOP);
-        return {key, {values, sb_stored_value_scale(key.scale, scale)}};
+        float key[SHARE], value[SHARE];
+        load(head_of(op, op.values, row, key_head), value);
+        prepare(head_of(op, op.keys, row, key_head), op.key_norm, key);
+        float key_scale, value_scale;
+        if (op.narrow) {
+            hadamard(value, sb_value_hadamard_length(op.head_width));
+            key_scale = encode_fitted(key), value_scale = encode_fitted(value);
+        } else {
+            key_scale = encode_wide<32>(key), value_scale = encode_peak<32>(value, SB_VALUE_TOP);
+        }
+        return {{key, key_scale}, {value, sb_stored_value_scale(key_scale, value_scale)}};
     }
 };
