@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define SB_CUDA_MOST_RANK 64
+#define SB_CUDA_MOST_RANK SB_WIDE_GROUP
 #define SB_CUDA_MOST_UPS 8
 
 /* An up matrix multiplies its down matrix's results, gated by the rows' scales if there are any. */
