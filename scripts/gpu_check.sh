@@ -46,7 +46,9 @@ for device in "${@:2}"; do
     vulkan*) tiers=(vk-matrix vk-dot vk-plain) ;;
     webgpu*)
         # Its shaders are Vulkan's, whose small cases have run, so whole jobs suffice.
+        # Only its NaNs are the translator's own work.
         queue full "$device: full size" "${check[@]}" --device "$device" --full-size
+        queue small "$device: an overflow" "${check[@]}" --device "$device" --filter "17 overflow"
         for ((shard = 0; shard < shards; shard++)); do
             queue small "$device: golden hashes $shard" "${check[@]}" --device "$device" --filter golden \
                 --shards "$shards" --shard "$shard"

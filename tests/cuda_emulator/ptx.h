@@ -41,9 +41,8 @@ inline void meet(uint32_t barrier, uint32_t threads) {
     meet_block(barrier, threads);
 }
 
-template <uint32_t THREADS>
-void arrive(uint32_t barrier) {
-    meet_block(barrier, THREADS, false);
+inline void arrive(uint32_t barrier, uint32_t threads) {
+    meet_block(barrier, threads, false);
 }
 
 template <class T>

@@ -39,6 +39,8 @@ BASE = {
     "sb_pool_op": "input output",
     "sb_argmax_op": "input output",
 }
+# These only let a back end skip or fuse the ops of adapters, so one that ignores them gives the same bits.
+HINTS = {"adapters", "activate.is_deferred"}
 HEADERS = "".join((ROOT / "src/program" / name).read_text() for name in ("picture.h", "ops.h"))
 
 
@@ -64,7 +66,8 @@ def optional_fields(structs, struct="sb_op", prefix=""):
 
 def unaccounted_fields(source):
     tests = re.sub(r"\[\d+\]", "", (ROOT / "tests/unit/test_features.c").read_text())
-    return set(optional_fields(structs_of(source))) - set(re.findall(r"TRY\([\w()]+,\s+([\w.]+),", tests))
+    tried = set(re.findall(r"TRY\([\w()]+,\s+([\w.]+),", tests))
+    return set(optional_fields(structs_of(source))) - tried - HINTS
 
 
 def test_every_field_is_accounted_for():

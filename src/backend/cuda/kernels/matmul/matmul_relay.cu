@@ -96,7 +96,8 @@ struct Block {
         float sums[OWN_SLABS][OWN_TILES][4];
         with_format(product.matrix, [&](auto format) {
             using F = decltype(format);
-            if constexpr (way_of(F::scaling, F::planes) == WAY) {
+            if constexpr (TILES == 2 ? is_usual(F::scaling, F::planes)
+                                     : way_of(F::scaling, F::planes) == WAY) {
 #pragma unroll 1
                 do {
                     const uint32_t turn = first_turn + term;
@@ -170,17 +171,23 @@ __global__ __launch_bounds__(THREADS, 1) void relayed(const __grid_constant__ Ar
 #endif
 }
 
+// With two tiles every format takes mma.sync, so one instance serves them all.
+template <int TILES>
+const Kernel<Arguments> &kernel_for(Way way) {
+    if constexpr (TILES > 2)
+        if (way != Way::BLOCK_SCALED)
+            return way == Way::SLICED ? listed<relayed<TILES, Way::SLICED>, with_warpgroups>
+                                      : listed<relayed<TILES, Way::DIRECT>, with_warpgroups>;
+    return listed<relayed<TILES, Way::BLOCK_SCALED>, with_warpgroups>;
+}
+
 // No more blocks start than the waves need, so that all have as many tiles and share the memory evenly.
 template <int TILES>
 void launch_shape(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul) {
     const sb_cuda_matrix &matrix = matmul.products[0].matrix;
-    const Way way = way_of(matrix.scaling, matrix.planes);
     const uint32_t token_blocks = SB_DIVIDE_UP(matmul.tokens, Stages<TILES>::tokens);
     const uint32_t tiles = token_blocks * row_blocks(matmul, ROWS);
-    launch(queue,
-           way == Way::SLICED   ? listed<relayed<TILES, Way::SLICED>, with_warpgroups>
-           : way == Way::DIRECT ? listed<relayed<TILES, Way::DIRECT>, with_warpgroups>
-                                : listed<relayed<TILES, Way::BLOCK_SCALED>, with_warpgroups>,
+    launch(queue, kernel_for<TILES>(way_of(matrix.scaling, matrix.planes)),
            Grid(SB_DIVIDE_UP(tiles, SB_DIVIDE_UP(tiles, queue->multiprocessors)), tiles), THREADS,
            sizeof(Stages<TILES>), Arguments{matmul, token_blocks, tiles});
 }
