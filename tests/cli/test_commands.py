@@ -49,7 +49,7 @@ def test_help_and_version(cli):
         ("run -m m -p a --dump=1", "--dump"),
         ("run -m m -p a -n many", "-n"),
         ("run -m m -p a -n 3x", "3x"),
-        ("run -m m -p a -b 0", "-b"),
+        ("run -m m -p a -b -1", "-b"),
         ("run -m m -p a --temp nan", "--temp"),
         ("run -m m -p a --top-p 1.5", "from 0 to 1"),
         ("run -m m -p a -s -2", "-s"),

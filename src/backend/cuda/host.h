@@ -71,10 +71,10 @@ void sb_cuda_pack_tile(const sb_matrix *matrix, const sb_cuda_matrix *packed, ui
 sb_status sb_cuda_plan_streaming(sb_cuda_weights *loaded, const sb_weights *weights, size_t *bytes,
                                  sb_error *error);
 sb_status sb_cuda_start_streaming(sb_cuda_weights *loaded, const sb_weights *weights, sb_error *error);
-void sb_cuda_end_streaming(sb_cuda_streaming *streaming);
+void sb_cuda_end_streaming(sb_cuda_streaming *self);
 
-/* Call this between the upload of a step and its kernels. `streaming` may be NULL. */
-sb_status sb_cuda_let_experts_follow(const sb_cuda_streaming *streaming, sb_error *error);
+/* Call this between the upload of a step and its kernels. `self` may be NULL. */
+sb_status sb_cuda_let_experts_follow(const sb_cuda_streaming *self, sb_error *error);
 
 sb_status sb_cuda_stream(void *handle, uint32_t layer, sb_error *error);
 sb_status sb_cuda_swap_experts(void *handle, uint32_t layer, uint32_t admitted, uint32_t evicted,

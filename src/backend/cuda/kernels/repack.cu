@@ -146,16 +146,26 @@ SB_DEVICE void repack_slab(const sb_cuda_repack &op, uint32_t first_row, uint32_
     const PanelRow from(op, first_row + row);
     uint8_t *target = slab + sb_plane_offset(op.matrix.scaling, row, 4 * word);
     switch (SB_CODE_BITS(op.layout)) {
-#define CASE(bits)                                                                                           \
-    case bits:                                                                                               \
-        repack_codes<bits>(from, term, word, target);                                                        \
+    case 2:
+        repack_codes<2>(from, term, word, target);
         break;
-        CASE(2)
-        CASE(3)
-        CASE(4)
-        CASE(5) CASE(6) CASE(8)
-#undef CASE
-            default : repack_wide_codes(from, term, word, target);
+    case 3:
+        repack_codes<3>(from, term, word, target);
+        break;
+    case 4:
+        repack_codes<4>(from, term, word, target);
+        break;
+    case 5:
+        repack_codes<5>(from, term, word, target);
+        break;
+    case 6:
+        repack_codes<6>(from, term, word, target);
+        break;
+    case 8:
+        repack_codes<8>(from, term, word, target);
+        break;
+    default:
+        repack_wide_codes(from, term, word, target);
     }
     if (thread >= SB_SLAB_ROWS)
         return;
