@@ -41,8 +41,9 @@ inline void meet(uint32_t barrier, uint32_t threads) {
     meet_block(barrier, threads);
 }
 
-inline void arrive(uint32_t barrier, uint32_t threads) {
-    meet_block(barrier, threads, false);
+template <uint32_t THREADS>
+void arrive(uint32_t barrier) {
+    meet_block(barrier, THREADS, false);
 }
 
 template <class T>

@@ -20,7 +20,7 @@ INSTRUCTIONS = {
     r"^prmt\.b32 %0, %1, %2, %3;": "permute",
     r"elect\.sync": "elect",
     r"^bar\.sync %0, %1;": "meet",
-    r"^bar\.arrive %0, %1;": "arrive",
+    r"^bar\.arrive %0, (\d+);": r"arrive<\1>",
     r"^barrier\.cluster\.arrive; barrier\.cluster\.wait;": "meet_cluster",
     r"^ld\.shared\.v4\.u32": "load_words",
     r"^cp\.async\.cg\S* \[%0 \+ %2\], \[%1 \+ %2\], 16;": "copy_at_offset",

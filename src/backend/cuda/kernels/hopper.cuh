@@ -67,41 +67,26 @@ class Ring {
     }
 };
 
-// Warpgroups take turns in a circle, from the first. Each arrives at the barriers of all the others, since
-// racecheck sees no order that passes through a third.
-template <uint32_t GROUPS>
-struct Relay {
-    uint32_t group;
-
-    SB_DEVICE Relay() : group(warp_index() / 4) {
-        SB_EACH (other, int(GROUPS - 1))
-            if (uint32_t(other) < group)
-                arrive_at(other);
-    }
-    SB_DEVICE void take() const {
-        meet_at<GROUPS * 128>(1 + group);
-    }
-    SB_DEVICE void pass(uint32_t others = GROUPS - 1) const {
-        SB_EACH (ahead, int(GROUPS - 1))
-            if (uint32_t(ahead) < others)
-                arrive_at(GROUPS == 2 ? 1 - group : (group + 1 + ahead) % GROUPS);
-    }
-    // Completes the barriers at which some have arrived.
-    SB_DEVICE void finish(uint32_t turns = 0) const {
-        const uint32_t place = (group + GROUPS - turns % GROUPS) % GROUPS;
-        if (place < GROUPS - 1)
-            take(), pass(GROUPS - 2 - place);
-    }
-
-  private:
-    static SB_DEVICE void arrive_at(uint32_t other) {
-        asm volatile("bar.arrive %0, %1;" ::"r"(1 + other), "n"(GROUPS * 128) : "memory");
-    }
-};
-
 // Two warpgroups take turns at the matrix units. Left alone they fall into step, and then both multiply
 // and both scale at the same time.
-using Baton = Relay<2>;
+struct Baton {
+    uint32_t group;
+
+    SB_DEVICE Baton() : group(warp_index() / 4) {
+        if (group == 1)
+            pass();
+    }
+    SB_DEVICE void take() const {
+        meet_at<256>(1 + group);
+    }
+    SB_DEVICE void pass() const {
+        asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+    }
+    SB_DEVICE void finish() const {
+        if (group == 0)
+            take();
+    }
+};
 
 template <int COUNT>
 SB_DEVICE void give_up_registers() {

@@ -27,6 +27,26 @@ struct Arguments {
 
 constexpr uint32_t WEIGHT_FEEDERS = 2;
 
+// The warpgroups take turns in a circle, from the first. Each waits for both others, at an mbarrier, because
+// racecheck sees no order that passes through a third or through bar.arrive.
+struct Relay {
+    Barrier (&ready)[GROUPS];
+    uint32_t group = warp_index() / 4;
+
+    SB_DEVICE void start() const {
+        SB_EACH (other, int(GROUPS - 1))
+            if (uint32_t(other) < group)
+                ready[other].arrive();
+    }
+    SB_DEVICE void take(uint32_t turn) const {
+        ready[group].wait(turn / GROUPS);
+    }
+    SB_DEVICE void pass() const {
+        SB_EACH (ahead, int(GROUPS - 1))
+            ready[(group + 1 + ahead) % GROUPS].arrive();
+    }
+};
+
 template <int TILES>
 struct Block {
     using S = Stages<TILES>;
@@ -34,9 +54,9 @@ struct Block {
     Ring<S::count> &ring;
     S &stages;
 
-    // Neighbouring blocks take the same weights, so that these leave memory once. It returns the turns.
+    // Neighbouring blocks take the same weights, so that these leave memory once.
     template <class Action>
-    SB_DEVICE uint32_t for_each_tile(Action action) const {
+    SB_DEVICE void for_each_tile(Action action) const {
         const uint32_t terms = arguments.matmul.products[0].matrix.terms;
         uint32_t turn = 0;
 #pragma unroll 1
@@ -45,7 +65,6 @@ struct Block {
             const sb_cuda_product &product = find_product(arguments.matmul, ROWS, row_block);
             action(product, row_block, tile % arguments.token_blocks * S::tokens, turn);
         }
-        return turn;
     }
 
     SB_DEVICE void feed_operand(const sb_cuda_product &product, uint32_t first_token, uint32_t turn) const {
@@ -85,7 +104,7 @@ struct Block {
     // the tokens are too few to pay for slicing the weights.
     template <Way WAY>
     SB_DEVICE void multiply(const sb_cuda_product &product, uint32_t row_block, uint32_t first_token,
-                            uint32_t first_turn, const Relay<GROUPS> &relay) const {
+                            uint32_t first_turn, const Relay &relay) const {
         constexpr int OWN_SLABS = WAY == Way::BLOCK_SCALED && TILES > 2 ? 2 : 1,
                       OWN_TILES = TILES / OWN_SLABS;
         const uint32_t warp = warp_index() % 4, terms = product.matrix.terms;
@@ -112,7 +131,7 @@ struct Block {
                     SB_EACH (t, OWN_TILES)
                         scales[t] = fold_scales<F>(Tile{operand + t * SB_TILE_BYTES});
                     ring.end_draining(turn, 1);
-                    relay.take();
+                    relay.take(turn);
                     SB_EACH (n, TILES)
                         fold(sums[n / OWN_TILES][n % OWN_TILES], scales[n % OWN_TILES],
                              stages.sums[n][threadIdx.x % 128], term == 0);
@@ -142,6 +161,9 @@ __global__ __launch_bounds__(THREADS, 1) void relayed(const __grid_constant__ Ar
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ __align__(128) uint8_t shared[];
     __shared__ Ring<Stages<TILES>::count> ring;
+    __shared__ Barrier ready[GROUPS];
+    if (threadIdx.x < GROUPS)
+        ready[threadIdx.x].initialize((GROUPS - 1) * 128);
     ring.prepare(WEIGHT_FEEDERS + 1, SLABS, 1);
     __syncthreads();
     const Block<TILES> block = {arguments, ring, *reinterpret_cast<Stages<TILES> *>(shared)};
@@ -161,10 +183,11 @@ __global__ __launch_bounds__(THREADS, 1) void relayed(const __grid_constant__ Ar
     } else {
         take_registers<160>();
         wait_for_inputs();
-        const Relay<GROUPS> relay;
-        relay.finish(block.for_each_tile([&](const sb_cuda_product &product, auto... tile) {
+        const Relay relay = {ready};
+        relay.start();
+        block.for_each_tile([&](const sb_cuda_product &product, auto... tile) {
             block.template multiply<WAY>(product, tile..., relay);
-        }));
+        });
     }
 #else
     __trap(); // built without sm_90a, which the probe finds out
