@@ -182,8 +182,8 @@ struct Block {
                         const float(&four)[4] = results[0][n];
                         terms_of_item().values[warp][n][lane_index()] =
                             make_float4(four[0], four[1], four[2], four[3]);
-                        if (lane_index() < 4)
-                            terms_of_item().scales[n][lane_index()][warp] = fold_scales<F>(operand[n]);
+                        // Eight lanes store each pair, since racecheck at times flags a store by only one.
+                        terms_of_item().scales[n][lane_index() % 4][warp] = fold_scales<F>(operand[n]);
                     }
                 }
                 drained[stage].arrive();
