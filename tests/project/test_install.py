@@ -217,9 +217,13 @@ def complete_in_zsh(prefix, lines):
         }}
         complete-and-report() {{ zle complete-word; echo >>{log}; BUFFER='echo $((6*7))done' }}
         zle -N complete-and-report && bindkey '^I' complete-and-report
+        zle-line-init() {{ print -n editing-now }}
+        zle -N zle-line-init
     """)
     script = f"ZDOTDIR={prefix.parent}; export ZDOTDIR; zmodload zsh/zpty; zpty shell zsh -d -i\n"
     for line in lines:
+        # Until the line editor has the terminal, what is typed could be lost.
+        script += "zpty -r shell seen '*editing-now*'\n"
         script += f"zpty -w shell $'{line}\\t'; zpty -r shell seen '*42done*'\n"
     output_of("zsh", "-f", "-c", script + "zpty -d shell", timeout=300)
     return log.read_text()
