@@ -18,13 +18,25 @@ format_c() {
         xargs -0 "${CLANG_FORMAT:-clang-format-14}" --dry-run -Werror
 }
 
+# The va_list checker keeps pointers into the first unit that a process reads, and takes other functions for va_start
+# in the next. So a file that several targets compile keeps one command, and each file gets its own process.
+list_c_once() {
+    mkdir -p build/lint
+    "$venv/bin/python" - <<'END'
+import json, pathlib
+listed = json.loads(pathlib.Path("build/compile_commands.json").read_text())
+commands = {entry["file"]: entry for entry in listed if entry["file"].endswith(".c")}
+pathlib.Path("build/lint/compile_commands.json").write_text(json.dumps(list(commands.values())))
+print(*sorted(commands), sep="\n")
+END
+}
+
 # Only what this machine compiles has the flags that it needs. The analyser follows each function for
 # ANALYZER_NODES steps: its own default of 225000 takes five times as long, which CI cannot spare.
 tidy_c() {
-    sed -n 's/^ *"file": "\(.*\.c\)",\{0,1\}$/\1/p' build/compile_commands.json | sort -u |
-        xargs -d '\n' -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-2}" "${CLANG_TIDY:-clang-tidy-14}" -p build --quiet \
-            --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option \
-            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_NODES:-25000}"}
+    list_c_once | xargs -d '\n' -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-2}" "${CLANG_TIDY:-clang-tidy-14}" -p build/lint --quiet \
+        --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_NODES:-25000}"}
 }
 
 step clang-format format_c
