@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(samebits VERSION 0.1.0 LANGUAGES C
+project(samebits VERSION 0.2.0 LANGUAGES C
   DESCRIPTION "Quantized models with the same bits on every device and at every batch size")
 
 option(SAMEBITS_CUDA "Build the CUDA back end if nvcc is found" ON)
