@@ -122,8 +122,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(options: argparse.Namespace, *flags: object) -> Iterator[Server]:
-    command = [options.samebits, "serve", *shared_flags(options), "--port", 0, "--no-prefix-cache", *flags]
+def serving(options: argparse.Namespace, *flags: object, shares_prefixes: bool = False) -> Iterator[Server]:
+    command = [options.samebits, "serve", *shared_flags(options), "--port", 0, *flags]
+    command += [] if shares_prefixes else ["--no-prefix-cache"]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
             line = ""
