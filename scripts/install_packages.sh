@@ -56,6 +56,7 @@ for job; do
         need_program sox sox
         need_program openssl openssl
         need_program jq jq
+        need_program ip iproute2
         need_program ffmpeg ffmpeg
         need_program pkg-config pkg-config
         need_program groff groff-base

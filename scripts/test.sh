@@ -10,9 +10,10 @@ scripts/build_web.sh "$1" WASM_FLAGS=-Werror
 
 unset PYTHONDONTWRITEBYTECODE # packages are installed without it, and imported by many processes
 ctest --test-dir build --output-on-failure --no-tests=error --output-junit ctest.xml
-"$1/bin/python" -m pytest tests -q -ra --junitxml=build/pytest.xml
+"$1/bin/python" -m pytest tests -q -ra --junitxml=build/pytest.xml --ignore tests/python/test_ray.py
+scripts/loopback_only.sh "$1/bin/python" -m pytest tests/python/test_ray.py -q -ra --junitxml=build/pytest-ray.xml
 
-if grep -l -e '<skipped' -e '\[  SKIPPED \]' build/ctest.xml build/pytest.xml build/Testing/Temporary/LastTest.log; then
+if grep -l -e '<skipped' -e '\[  SKIPPED \]' build/ctest.xml build/pytest{,-ray}.xml build/Testing/Temporary/LastTest.log; then
     echo "error: the reports above hold skipped tests" >&2
     exit 1
 fi

@@ -11,7 +11,9 @@ permissions:
 jobs:
   debian:
     runs-on: ubuntu-24.04
-    container: debian:12
+    container:
+      image: debian:12
+      options: --cap-add SYS_ADMIN --cap-add NET_ADMIN # for the network namespace of Ray's tests
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4

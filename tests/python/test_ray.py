@@ -1,4 +1,7 @@
-"""The stages for Ray Data, on a cluster of two workers. SAMEBITS_REAL_RAY=1 embeds with a real model."""
+"""The stages for Ray Data, on a cluster of two workers. Run it through scripts/loopback_only.sh.
+
+SAMEBITS_REAL_RAY=1 embeds with a real model from the hub's cache. SAMEBITS_RAY_GPU names a GPU for workers.
+"""
 
 import dataclasses
 import os
@@ -25,10 +28,16 @@ from real_models import download
 COUNT = 5000
 TEXTS = [" ".join([str(i), *random.Random(i).choices(SENTENCE.split(), k=i % 9)]) for i in range(COUNT)]
 TABLE = pa.table({"id": range(COUNT), "text": TEXTS})
+GPU = os.environ.get("SAMEBITS_RAY_GPU")
+PLACED = {"ray_options": {"num_gpus": 0.25}, "load_options": {"device": GPU}} if GPU else {}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    assert not routes, (
+        "Ray may query the clouds' metadata services: run this through scripts/loopback_only.sh"
+    )
     with pytest.MonkeyPatch.context() as patch:
         # Even without a dashboard and usage reports, this process would query the clouds' metadata services.
         patch.setattr(ray._private.node.Node, "start_api_server", lambda *_, **__: None)
@@ -41,7 +50,7 @@ def cluster():
         ray.init(
             "local",
             num_cpus=2,
-            num_gpus=0,
+            num_gpus=1 if GPU else 0,
             resources={"TPU": 0},
             object_store_memory=200 << 20,
             include_dashboard=False,
@@ -121,7 +130,7 @@ def test_from_parquet_to_parquet(encoder, vectors, watch, tmp_path):
     """Both workers get a share of one small file, and leave room to read and write it."""
     notes = watch()
     pq.write_table(TABLE, tmp_path / "texts.parquet")
-    samebits.ray.embed(tmp_path / "texts.parquet", encoder, workers=2).write_parquet(
+    samebits.ray.embed(tmp_path / "texts.parquet", encoder, workers=2, **PLACED).write_parquet(
         str(tmp_path / "vectors")
     )
     check_vectors(pq.read_table(tmp_path / "vectors").sort_by("id"), vectors)
@@ -131,7 +140,7 @@ def test_from_parquet_to_parquet(encoder, vectors, watch, tmp_path):
 def test_a_worker_is_killed_midway(encoder, vectors, watch, tmp_path):
     """Its block is then half done."""
     notes = watch(fatal_batch=10)
-    stage = samebits.ray.embed(blocks_of(TABLE, 200), encoder, workers=2, batch_size=50)
+    stage = samebits.ray.embed(blocks_of(TABLE, 200), encoder, workers=2, batch_size=50, **PLACED)
     check_vectors(table_of(stage), vectors)
     assert notes("batches").count(os.readlink(tmp_path / "killed")) == 10
     assert len(notes("batches")) > COUNT // 50 and len(notes("loads")) == 3
@@ -151,7 +160,7 @@ def test_generation(model):
     messages[7] = [{"role": None, "content": "no role"}]
     source = blocks_of(pa.table({"id": range(40), "prompt": messages}), 20)
     options = {"chat": True, "seed_column": "id", "error_column": "error", "max_tokens": 20}
-    rows = table_of(samebits.ray.generate(source, model.path, **options)).to_pylist()
+    rows = table_of(samebits.ray.generate(source, model.path, **options, **PLACED)).to_pylist()
     refused = rows.pop(7)
     assert refused["completion"] is None and "role" in refused["error"]
     for row in rows:
@@ -164,7 +173,7 @@ def test_transcription(random_whisper, clips):
     source = ray.data.from_arrow(pa.table({"id": range(3), "audio": [*files, None]}))
     options = SHORT | {"format": "srt"}
     table = table_of(
-        samebits.ray.transcribe(source, random_whisper, workers=1, error_column="why", **options)
+        samebits.ray.transcribe(source, random_whisper, workers=1, error_column="why", **options, **PLACED)
     )
     with samebits.load(random_whisper, threads=1) as alone:
         assert table["transcript"].to_pylist() == [*alone.transcribe(clips[:2], **options), None]
