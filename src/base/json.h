@@ -32,4 +32,28 @@ static inline sb_status sb_json_from_argument(const char *name, sb_text text, un
 /* Takes the `flags` of json_dumps, and gives a terminated text for free(), or NULL if memory ran out. */
 char *sb_json_to_text(const json_t *value, size_t flags);
 
+static inline bool sb_json_is_absent(const json_t *value) {
+    return !value || json_is_null(value);
+}
+
+/* Gives NULL where the member is absent or null. As with json_object_get, the object may be NULL. */
+static inline json_t *sb_json_member(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* Gives an empty text for a value that is no string. */
+static inline sb_text sb_json_text(const json_t *string) {
+    return json_is_string(string) ? (sb_text){json_string_value(string), json_string_length(string)}
+                                  : (sb_text){"", 0};
+}
+
+static inline bool sb_json_says(const json_t *object, const char *key, const char *value) {
+    return sb_text_equals(sb_json_text(json_object_get(object, key)), value);
+}
+
+static inline bool sb_json_flag(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
 #endif

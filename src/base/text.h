@@ -44,6 +44,16 @@ static inline bool sb_starts_with(const char *text, const char *head) {
     return strncmp(text, head, strlen(head)) == 0;
 }
 
+static inline bool sb_ends_with(const char *text, const char *tail) {
+    return strlen(text) >= strlen(tail) && strcmp(text + strlen(text) - strlen(tail), tail) == 0;
+}
+
+/* Gives what follows the last slash. */
+static inline const char *sb_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* Only ASCII letters have a case here, so that the locale plays no part. */
 static inline bool sb_text_starts_ignoring_case(sb_text text, const char *head) {
     for (size_t i = 0; head[i]; i++) {

@@ -2,6 +2,7 @@
 #ifndef SB_TEXT_TOKENIZER_IMPORT_IMPORT_H
 #define SB_TEXT_TOKENIZER_IMPORT_IMPORT_H
 
+#include "base/json.h"
 #include "format/json/file.h"
 #include "text/tokenizer/rewrite.h"
 #include "text/tokenizer/token_model.h"
@@ -100,27 +101,9 @@ static inline bool sb_import_is_bpe(const sb_tokenizer_import *import) {
     return import->model == &sb_sentencepiece_model || import->model == &sb_byte_level_model;
 }
 
-/* Gives an empty text for a value that is no string. */
-static inline sb_text sb_json_text(const json_t *string) {
-    return json_is_string(string) ? (sb_text){json_string_value(string), json_string_length(string)}
-                                  : (sb_text){"", 0};
-}
-
 /* A token is named by a string, or by an object with its content. */
 static inline json_t *sb_json_token_name(json_t *name) {
     return json_is_object(name) ? json_object_get(name, "content") : name;
-}
-
-static inline bool sb_json_says(const json_t *object, const char *key, const char *value) {
-    return sb_text_equals(sb_json_text(json_object_get(object, key)), value);
-}
-
-static inline bool sb_json_flag(const json_t *object, const char *key) {
-    return json_is_true(json_object_get(object, key));
-}
-
-static inline bool sb_json_is_absent(const json_t *value) {
-    return !value || json_is_null(value);
 }
 
 #endif
