@@ -12,14 +12,22 @@ static uint32_t turn_of(const char *name, uint32_t index) {
     return index;
 }
 
-bool sb_check_wanted(sb_checker *checker, const char *name) {
+static bool is_wanted(sb_checker *checker, const char *name, bool by_encoding) {
     const samebits_check_options *options = &checker->options;
     if (options->filter && !strcasestr(name, options->filter))
         return false;
     const uint32_t index = checker->matched++;
-    const bool is_sample = options->filter && strcasecmp(options->filter, "golden") != 0;
-    const uint32_t turn = is_sample ? index : turn_of(name, index);
+    const uint32_t turn = by_encoding ? turn_of(name, index) : index;
     return options->shards <= 1 || turn % options->shards == options->shard;
+}
+
+/* Filtered cases are dealt out in turn, so that one shard is an even sample of them. */
+bool sb_check_wanted(sb_checker *checker, const char *name) {
+    return is_wanted(checker, name, !checker->options.filter);
+}
+
+bool sb_check_job_wanted(sb_checker *checker, const char *name) {
+    return is_wanted(checker, name, true);
 }
 
 void sb_check_report(sb_checker *checker, const samebits_check_result *result) {

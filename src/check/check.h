@@ -14,7 +14,10 @@ typedef struct sb_checker {
     char first_failure[128];
 } sb_checker;
 
+/* These say whether a small case, or a whole job, passes the filter and falls to this shard. */
 bool sb_check_wanted(sb_checker *checker, const char *name);
+bool sb_check_job_wanted(sb_checker *checker, const char *name);
+
 void sb_check_report(sb_checker *checker, const samebits_check_result *result);
 
 /* The checks' hash is FNV-1a. */

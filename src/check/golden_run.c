@@ -39,7 +39,7 @@ void sb_check_golden_job(sb_checker *checker, const sb_golden_job *job, const ch
     for (const sb_golden_case *wanted = job->cases; wanted < job->cases + job->case_count; wanted++) {
         char name[96];
         snprintf(name, sizeof name, "%s %s %s", kind, wanted->shape, wanted->type);
-        if (!sb_check_wanted(checker, name))
+        if (!sb_check_job_wanted(checker, name))
             continue;
         sb_error error;
         sb_golden_run run = {
