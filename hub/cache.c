@@ -4,6 +4,7 @@
 #include "base/os/file.h"
 #include "base/os/mapping.h"
 #include "base/os/output.h"
+#include "base/sizes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +28,7 @@ const char *hub_setting(const char *variable) {
 bool hub_switch(const char *variable) {
     static const char *const yes[] = {"1", "on", "yes", "true"};
     const char *setting = hub_setting(variable);
-    for (size_t i = 0; setting && i < sizeof yes / sizeof *yes; i++)
+    for (size_t i = 0; setting && i < SB_COUNT(yes); i++)
         if (sb_same_ignoring_case(setting, yes[i]))
             return true;
     return false;

@@ -3,6 +3,8 @@
 
 #include "base/model_folder.h"
 #include "base/os/file.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "download.h"
 #include "samebits/file.h"
 
@@ -44,14 +46,10 @@ bool hub_is_part_of(const char *model, const char *name) {
             !strncmp(model, name, (size_t)first.stem_length));
 }
 
-static const char *base_of(const char *name) {
-    const char *slash = strrchr(name, '/');
-    return slash ? slash + 1 : name;
-}
-
 /* A companion of another file is no model. */
 static bool starts_a_model(const char *name) {
-    return hub_starts_a_file(name) && !strstr(name, "mmproj") && !sb_path_matches(base_of(name), "mtp-*");
+    return hub_starts_a_file(name) && !strstr(name, "mmproj") &&
+           !sb_path_matches(sb_file_name(name), "mtp-*");
 }
 
 /* The type must end the name, before any shard's number, so that Q4_K is not Q4_K_M and F16 is not BF16. */
@@ -118,7 +116,7 @@ static const char *find_usual_quant(const hub_repository *repository) {
     static const char *const usual[] = {"Q4_K_M", "Q8_0"};
     const char *name;
     json_t *entry;
-    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++) {
+    for (size_t i = 0; i < SB_COUNT(usual); i++) {
         json_object_foreach(repository->files, name, entry) {
             if (hub_has_quant(name, usual[i]))
                 return usual[i];
@@ -167,15 +165,15 @@ const char *hub_choose_model(const hub_repository *repository) {
  * mmproj-MODEL-TYPE, and then the type. */
 static size_t rank_mmproj(const char *name, const char *model) {
     static const char *const types[] = {"Q8_0", "F32", "BF16", "F16"};
-    const char *base = base_of(name);
+    const char *base = sb_file_name(name);
     const size_t folder = (size_t)(base - name);
     if (!sb_path_matches(base, "*mmproj*.gguf") || strncmp(name, model, folder) != 0)
         return 0;
     const char *stem = sb_starts_with(base, "mmproj-") ? base + strlen("mmproj-") : "";
     const char *dash = strrchr(stem, '-');
     const size_t shared =
-        dash && !strncmp(stem, base_of(model), (size_t)(dash - stem)) ? (size_t)(dash - stem) : 0;
-    size_t type = sizeof types / sizeof *types;
+        dash && !strncmp(stem, sb_file_name(model), (size_t)(dash - stem)) ? (size_t)(dash - stem) : 0;
+    size_t type = SB_COUNT(types);
     while (type && !ends_in_type(name, types[type - 1]))
         type--;
     return (folder * NAME_MAX + shared) * 8 + type + 1;
@@ -235,8 +233,7 @@ static bool download_indexed(const hub_repository *repository, const char *index
     json_auto_t *index = NULL;
     bool fine = hub_read_json(repository, hub_cache_path(repository, index_name).text, &index);
     json_t *weight_map = json_object_get(index, "weight_map");
-    const char *slash = strrchr(index_name, '/');
-    const int folder_length = slash ? (int)(slash + 1 - index_name) : 0;
+    const int folder_length = (int)(sb_file_name(index_name) - index_name);
     const char *tensor;
     json_t *shard;
     json_object_foreach(weight_map, tensor, shard) {
@@ -307,7 +304,7 @@ static bool download_processor(const hub_repository *repository) {
     json_auto_t *config = NULL;
     if (!hub_read_json(repository, hub_cache_path(repository, "config.json").text, &config))
         return false;
-    for (size_t i = 0; json_object_get(config, "vision_config") && i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; json_object_get(config, "vision_config") && i < SB_COUNT(names); i++) {
         if (!hub_has_file(repository, names[i]))
             continue;
         if (!hub_download_if_possible(repository, names[i]))

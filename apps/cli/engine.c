@@ -248,9 +248,7 @@ samebits_sequence *engine_submit(cli_engine *engine, samebits_request request) {
 }
 
 static bool step(cli_engine *engine) {
-    if (interruption_pending())
-        return FAIL(engine->error, CANCELLED, "interrupted");
-    return !samebits_session_step(engine->session, engine->error);
+    return interruption_check(engine->error) && !samebits_session_step(engine->session, engine->error);
 }
 
 bool engine_advance(cli_engine *engine, samebits_sequence *sequence, samebits_output *output) {

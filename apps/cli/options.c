@@ -285,6 +285,15 @@ bool has_no_argument(const cli_options *options, samebits_error *error) {
     return !options->file_count || FAIL(error, ARGUMENT, "unexpected argument '%.80s'", options->files[0]);
 }
 
+sb_text last_part(sb_text path) {
+    while (path.length > 1 && path.bytes[path.length - 1] == '/')
+        path.length--;
+    size_t start = path.length;
+    while (start && path.bytes[start - 1] != '/')
+        start--;
+    return sb_text_slice(path, start, path.length);
+}
+
 const char *program_or_none(const char *name) {
     return *name && strcmp(name, "none") != 0 ? name : NULL;
 }

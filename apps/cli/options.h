@@ -6,6 +6,7 @@
 #include "samebits.h"
 
 #define MOST_LIST_ITEMS 32
+#define MOST_TOKENS (1 << 24)
 
 typedef struct number_list {
     uint32_t items[MOST_LIST_ITEMS];
@@ -185,6 +186,9 @@ void options_free(cli_options *options);
 
 /* This is the `check` of a command that takes only flags. */
 bool has_no_argument(const cli_options *options, samebits_error *error);
+
+/* Models and adapters are named after their file or folder, so that no reply shows a path. */
+sb_text last_part(sb_text path);
 
 /* Gives NULL for "none" and for an empty name. */
 const char *program_or_none(const char *name);

@@ -21,7 +21,6 @@ const cli_command *const cli_commands[] = {&run_command,        &chat_command,
 #define COMPUTING (IN_SESSION | EMBEDDING | FOR_BENCH | WITH_DEVICE)
 #define PLACING (COMPUTING | FOR_DEVICES)
 #define STRETCHING (IN_SESSION | FOR_BENCH | WITH_MODEL_OPTIONS)
-#define MOST_TOKENS (1 << 24)
 
 #define FIELD(type, name) .kind = FLAG_##type, FIELD_OF(cli_options, name)
 #define STATED(name) .mark = SAMEBITS_STATES_##name

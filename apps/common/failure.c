@@ -1,6 +1,7 @@
 #include "common/failure.h"
 
 #include "base/printable.h"
+#include "base/sizes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,7 +59,7 @@ static void note_signal(int number) {
 
 void interruption_defer(void) {
     const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+    for (size_t i = 0; i < SB_COUNT(numbers); i++) {
         /* Every write to a closed pipe raises its signal again, which is no sign of impatience. */
         const struct sigaction deferred = {.sa_handler = note_signal,
                                            .sa_flags = numbers[i] == SIGPIPE ? 0 : (int)SA_RESETHAND};
@@ -80,6 +81,10 @@ void interruption_expect(void) {
 
 bool interruption_pending(void) {
     return pending_signal != 0;
+}
+
+bool interruption_check(samebits_error *error) {
+    return !interruption_pending() || FAIL(error, CANCELLED, "interrupted");
 }
 
 void interruption_resume(void) {

@@ -31,4 +31,7 @@ void interruption_expect(void);
 /* Forgets a pending SIGINT, and expects the next one too. Returns false if none was pending. */
 bool interruption_dismiss(void);
 
+/* Fails if a deferred signal is pending. */
+bool interruption_check(samebits_error *error);
+
 #endif

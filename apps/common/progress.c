@@ -39,9 +39,13 @@ bool progress_update(void *context, uint64_t done, uint64_t total) {
     return true;
 }
 
-void progress_finish(progress_bar *bar) {
+void progress_erase(progress_bar *bar) {
     if (bar->drawn > 0)
         fputs(ERASE_LINE, stderr);
-    bar->started = 0;
     bar->drawn = 0;
+}
+
+void progress_finish(progress_bar *bar) {
+    progress_erase(bar);
+    bar->started = 0;
 }

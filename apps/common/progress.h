@@ -15,7 +15,8 @@ typedef struct progress_bar {
 /* A samebits_progress whose context is the bar. Always returns true. A total of 0 means unknown. */
 bool progress_update(void *context, uint64_t done, uint64_t total);
 
-/* Erases the bar. */
+/* Both erase the bar, and the first keeps its clock running. */
+void progress_erase(progress_bar *bar);
 void progress_finish(progress_bar *bar);
 
 #endif

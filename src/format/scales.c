@@ -53,7 +53,7 @@ sb_status sb_attach_scales(const sb_source *source, sb_scale_map *map, sb_tensor
 static int by_address(const void *left, const void *right) {
     const uintptr_t a = (uintptr_t)((const sb_scaled_tensor *)left)->start;
     const uintptr_t b = (uintptr_t)((const sb_scaled_tensor *)right)->start;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 void sb_finish_scale_map(sb_scale_map *map) {

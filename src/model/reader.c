@@ -314,7 +314,7 @@ void sb_skip_tensors(sb_reader *reader, const char *prefix) {
 static int by_address(const void *left, const void *right) {
     const uintptr_t a = (uintptr_t) * (const sb_tensor *const *)left;
     const uintptr_t b = (uintptr_t) * (const sb_tensor *const *)right;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 sb_status sb_reader_finish(sb_reader *reader) {

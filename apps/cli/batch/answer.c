@@ -64,7 +64,7 @@ static bool read_envelope(request *self, uint64_t number) {
         return REJECT(call, "invalid_method", "method must be POST");
     char known[200] = "";
     for (size_t i = 0; i < SB_COUNT(endpoints); i++) {
-        if (sb_text_equals(text_of_json(json_object_get(self->line, "url")), endpoints[i].url))
+        if (sb_json_says(self->line, "url", endpoints[i].url))
             self->endpoint = &endpoints[i];
         sb_list_append(known, sizeof known, endpoints[i].url);
     }
@@ -78,7 +78,7 @@ static bool read_envelope(request *self, uint64_t number) {
 static bool settle_generation(request *self) {
     exchange *call = &self->call;
     const batch_settings *settings = &self->owner->settings;
-    if (json_is_true(json_object_get(call->fields, "stream")))
+    if (sb_json_flag(call->fields, "stream"))
         return REFUSE(call, "stream", "a batch has no streams; leave it out");
     char start[24];
     sb_sha256 state = sb_sha256_start();
@@ -89,8 +89,8 @@ static bool settle_generation(request *self) {
     const sb_digest digest = sb_sha256_finish(&state);
     uint32_t seed;
     memcpy(&seed, digest.bytes, sizeof seed);
-    const json_t *given = json_object_get(call->fields, "seed");
-    const bool lacks_seed = !given || json_is_null(given) || json_number_value(given) == -1;
+    const json_t *given = sb_json_member(call->fields, "seed");
+    const bool lacks_seed = !given || json_number_value(given) == -1;
     return !((lacks_seed && json_object_set_new(call->fields, "seed", json_integer(seed))) ||
              (settings->receipts && json_object_set_new(call->fields, "receipt", json_true()))) ||
            OUT_OF_MEMORY(call);

@@ -3,6 +3,7 @@
 #include "base/json_scanner.h"
 #include "base/memory.h"
 #include "base/sha256.h"
+#include "base/sizes.h"
 #include "common/failure.h"
 
 /* Gives the id as it is spelled, with its quotes, without parsing the line's body. */
@@ -46,7 +47,7 @@ bool ids_note(batch_ids *self, sb_text line, uint64_t number, samebits_error *er
 
 static int by_line(const void *left, const void *right) {
     const struct batch_id *a = left, *b = right;
-    return (a->line > b->line) - (a->line < b->line);
+    return SB_COMPARE(a->line, b->line);
 }
 
 static int by_hash(const void *left, const void *right) {

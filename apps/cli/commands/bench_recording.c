@@ -29,9 +29,8 @@ static bool write_wav(FILE *file, uint32_t seconds) {
 static bool step_to_end(samebits_transcriber *transcriber, samebits_recording *recording, double *tokens,
                         samebits_error *error) {
     for (samebits_transcript news = {.size = sizeof news}; !news.finished;) {
-        if (interruption_pending())
-            return FAIL(error, CANCELLED, "interrupted");
-        if (samebits_transcriber_step(transcriber, error) || samebits_recording_read(recording, &news, error))
+        if (!interruption_check(error) || samebits_transcriber_step(transcriber, error) ||
+            samebits_recording_read(recording, &news, error))
             return false;
         for (size_t i = 0; i < news.segment_count; i++)
             *tokens += (double)news.segments[i].token_count;

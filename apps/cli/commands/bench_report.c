@@ -1,4 +1,5 @@
 /* The figures and the JSON that all benchmarks report. */
+#include "base/sizes.h"
 #include "base/utf8.h"
 #include "cli/commands/bench.h"
 #include "common/failure.h"
@@ -11,7 +12,7 @@
 static int ascending(const void *first, const void *second) {
     const double a = *(const double *)first;
     const double b = *(const double *)second;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 double median_of(double *values, size_t count) {

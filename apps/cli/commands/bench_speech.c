@@ -46,12 +46,9 @@ static bool transcribe_batch(const speech_bench *state) {
             samebits_recording_push(*next, state->noise, WINDOW_SAMPLES, error) ||
             samebits_recording_end(*next, error))
             return false;
-    while (samebits_transcriber_busy(state->transcriber)) {
-        if (interruption_pending())
-            return FAIL(error, CANCELLED, "interrupted");
-        if (samebits_transcriber_step(state->transcriber, error))
+    while (samebits_transcriber_busy(state->transcriber))
+        if (!interruption_check(error) || samebits_transcriber_step(state->transcriber, error))
             return false;
-    }
     for (uint32_t i = 0; i < state->windows; i++) {
         samebits_transcript transcript = {.size = sizeof transcript};
         if (samebits_recording_read(state->recordings[i], &transcript, error))

@@ -141,7 +141,7 @@ static bool stream_reply(conversation *chat, const samebits_chat_prompt *prompt)
 static size_t count_open_calls(const conversation *chat) {
     for (size_t i = json_array_size(chat->messages), results = 0; i--; results++) {
         const json_t *message = json_array_get(chat->messages, i);
-        if (!sb_text_equals(text_of_json(json_object_get(message, "role")), "tool"))
+        if (!sb_json_says(message, "role", "tool"))
             return json_array_size(json_object_get(message, "tool_calls")) - results;
     }
     return 0;

@@ -1,4 +1,5 @@
 /* Completion scripts for shells, from the table of commands and flags. */
+#include "base/sizes.h"
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "common/failure.h"
@@ -19,7 +20,7 @@ static const char *following_name(const char *name) {
 static bool takes_path(const cli_flag *flag) {
     static const char *const others[] = {"TEXT", "NAME", "TYPE", "JSON"};
     bool path = flag->kind == FLAG_TEXT || flag->kind == FLAG_TEXTS;
-    for (size_t i = 0; path && i < sizeof others / sizeof *others; i++)
+    for (size_t i = 0; path && i < SB_COUNT(others); i++)
         path = strcmp(flag->value_name, others[i]) != 0;
     return path;
 }

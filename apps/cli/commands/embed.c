@@ -18,8 +18,7 @@ typedef struct vector_writer {
 
 /* A name without an ending, such as /dev/stdout, gets NumPy's format. */
 static vector_format format_of(const char *path) {
-    const char *slash = strrchr(path, '/');
-    const char *ending = strrchr(slash ? slash : path, '.');
+    const char *ending = strrchr(sb_file_name(path), '.');
     if (!ending || !strcasecmp(ending, ".npy"))
         return FORMAT_NPY;
     return strcasecmp(ending, ".json") ? FORMAT_UNKNOWN : FORMAT_JSON;

@@ -73,7 +73,7 @@ typedef struct image_run {
 
 static void name_picture(const image_settings *settings, size_t index, char path[PATH_MAX]) {
     const char *output = settings->output;
-    const char *name = strrchr(output, '/'), *percent = strchr(name ? name : output, '%');
+    const char *name = sb_file_name(output), *percent = strchr(name, '%');
     const size_t digits = percent ? strspn(percent + 1, "0123456789") : 0;
     /* As in stable-diffusion.cpp, %d or %03d counts from 0. */
     if (percent && digits <= 2 && percent[1 + digits] == 'd') {
@@ -81,7 +81,7 @@ static void name_picture(const image_settings *settings, size_t index, char path
                  (int)strtol(percent + 1, NULL, 10), index, percent + digits + 2);
         return;
     }
-    const char *extension = strrchr(name ? name : output, '.');
+    const char *extension = strrchr(name, '.');
     const int stem = (int)(extension ? (size_t)(extension - output) : strlen(output));
     if (index)
         snprintf(path, PATH_MAX, "%.*s_%zu%s", stem, output, index + 1, output + stem);
@@ -200,9 +200,8 @@ static bool submit_pictures(image_run *run) {
 
 /* Pictures finish in order, and each is written at once. */
 static bool advance(image_run *run, progress_bar *bar) {
-    if (interruption_pending())
-        return FAIL(run->error, CANCELLED, "interrupted");
-    if (samebits_diffuser_step(run->engine->diffuser, run->error) || run->tensor_failed)
+    if (!interruption_check(run->error) || samebits_diffuser_step(run->engine->diffuser, run->error) ||
+        run->tensor_failed)
         return false;
     const size_t count = run->settings->count;
     samebits_picture_output output = {.size = sizeof output};

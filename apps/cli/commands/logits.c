@@ -1,5 +1,6 @@
 /* `logits` hashes and saves a prompt's logits, alone or in a batch with other sequences. */
 #include "base/sha256.h"
+#include "base/sizes.h"
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/npy.h"
@@ -33,7 +34,7 @@ static bool take_row(void *context, size_t position, const float *logits) {
  * prompt. */
 static samebits_sequence *submit_neighbour(cli_engine *engine, uint32_t index, uint32_t context) {
     int32_t tokens[NEIGHBOUR_CONTEXT - NEIGHBOUR_NEW_TOKENS];
-    const size_t length = 1 + index % (sizeof tokens / sizeof *tokens) % context;
+    const size_t length = 1 + index % SB_COUNT(tokens) % context;
     engine_invent_tokens(engine, index, tokens, length);
     const samebits_request request = {
         .tokens = tokens, .token_count = length, .max_new_tokens = NEIGHBOUR_NEW_TOKENS};
@@ -75,8 +76,7 @@ static samebits_sequence *start_sequences(logits_writer *writer, uint32_t count,
 static bool compute(logits_writer *writer) {
     cli_engine *engine = writer->engine;
     const uint32_t count = engine->options->sequences;
-    const size_t longest =
-        engine->prompt_length > NEIGHBOUR_CONTEXT ? engine->prompt_length : NEIGHBOUR_CONTEXT;
+    const size_t longest = SB_MAX(engine->prompt_length, NEIGHBOUR_CONTEXT);
     const uint32_t context = engine_context_for(engine, longest);
     const samebits_session_options options = {
         .context = context, .sequences = count, .cache_tokens = context + (count - 1) * NEIGHBOUR_CONTEXT};

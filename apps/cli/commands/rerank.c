@@ -1,4 +1,5 @@
 /* `rerank` orders texts by a cross-encoder's scores. */
+#include "base/sizes.h"
 #include "cli/commands.h"
 #include "cli/embedding/stream.h"
 #include "common/failure.h"
@@ -30,7 +31,7 @@ static int best_first(const void *first, const void *second) {
     const scored_text *a = first, *b = second;
     if (a->score != b->score)
         return a->score > b->score ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
+    return SB_COMPARE(a->index, b->index);
 }
 
 static void print_ranking(const ranking *list, size_t most) {

@@ -68,20 +68,12 @@ static bool is_shape(const serve_flags *own, size_t index) {
 
 /* A model's name is its alias, its name on the hub, or the last part of its path. */
 static sb_text name_of(const serve_flags *own, size_t index) {
-    const char *name = index < own->aliases.count  ? own->aliases.items[index]
-                       : index < own->models.count ? own->models.items[index]
-                       : is_shape(own, index)      ? own->shape
-                                                   : own->transformer;
-    const char *end = name + strlen(name), *start = name;
-    if (index >= own->aliases.count && !strncmp(name, "hf:", 3)) {
-        start += 3;
-    } else if (index >= own->aliases.count) {
-        while (end > name + 1 && end[-1] == '/')
-            end--;
-        for (start = end; start > name && start[-1] != '/';)
-            start--;
-    }
-    return (sb_text){start, (size_t)(end - start)};
+    if (index < own->aliases.count)
+        return sb_text_of(own->aliases.items[index]);
+    const char *name = index < own->models.count ? own->models.items[index]
+                       : is_shape(own, index)    ? own->shape
+                                                 : own->transformer;
+    return sb_starts_with(name, "hf:") ? sb_text_of(name + strlen("hf:")) : last_part(sb_text_of(name));
 }
 
 static bool check_names(const serve_flags *own, samebits_error *error) {

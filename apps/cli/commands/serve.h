@@ -16,7 +16,6 @@ typedef struct serve_flags {
 } serve_flags;
 
 #define FIELD(type, name) OWN_FIELD(type, serve_flags, name)
-#define MOST_TOKENS (1 << 24)
 
 /* clang-format off */
 #define SERVICE_FLAGS \

@@ -136,13 +136,6 @@ static bool show_progress(void *context, uint64_t done, uint64_t total) {
     return !interruption_pending();
 }
 
-/* Erases the bar, but keeps its clock running. */
-static void erase_bar(file_queue *queue) {
-    const double started = queue->bar.started;
-    progress_finish(&queue->bar);
-    queue->bar.started = started;
-}
-
 static void erase_partial(file_queue *queue) {
     if (queue->shows_partial)
         fputs("\r\033[K", stderr);
@@ -168,7 +161,7 @@ static void show_partial(file_queue *queue, const char *text) {
         const uint8_t byte = (uint8_t) * --start;
         room -= byte >= 0xe3 ? 2 : (byte & 0xc0) != 0x80;
     }
-    erase_bar(queue);
+    progress_erase(&queue->bar);
     erase_partial(queue);
     utf8_print(stderr, start, strlen(start));
     queue->shows_partial = true;
@@ -241,7 +234,7 @@ static bool print_transcript(file_queue *queue, file_job *job) {
         if (news.length || news.finished)
             erase_partial(queue);
         if (news.length) {
-            erase_bar(queue);
+            progress_erase(&queue->bar);
             utf8_print(stdout, news.text, news.length);
             queue->inside_line = news.text[news.length - 1] != '\n' && isatty(STDOUT_FILENO);
         }
@@ -277,8 +270,8 @@ static bool finish_first(file_queue *queue) {
         samebits_audio_get_info(job->audio, &info);
     }
     progress_finish(&queue->bar);
-    if (interruption_pending())
-        return FAIL(queue->error, CANCELLED, "interrupted");
+    if (!interruption_check(queue->error))
+        return false;
     for (size_t format = 0; format < TRANSCRIPT_FORMATS && !job->error.status; format++)
         close_output(&queue->outputs[format], true, &job->error);
     if (info.warning)

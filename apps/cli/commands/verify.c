@@ -65,9 +65,7 @@ static bool replay_group(verifier *self) {
     bool healthy = count < 2 || !samebits_receipt_verify_batch(engine->model, self->receipts, count, &options,
                                                                self->results, engine->error);
     self->replayed_bytes = self->reader.lines.bytes_read;
-    const double started = self->bar.started;
-    progress_finish(&self->bar);
-    self->bar.started = started;
+    progress_erase(&self->bar);
     const samebits_error *result = self->results;
     for (finding *found = self->findings; healthy && found < self->findings + self->count; found++) {
         if (found->receipt && result++->status)

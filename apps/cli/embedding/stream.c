@@ -254,8 +254,8 @@ static bool deliver(stream *state, const chunk *work) {
         state->error = *engine->error;
         return false;
     }
-    if (interruption_pending())
-        return FAIL(&state->error, CANCELLED, "interrupted");
+    if (!interruption_check(&state->error))
+        return false;
     return work->failed_at == NO_FAILURE || explain_failure(state, work);
 }
 

@@ -8,16 +8,6 @@
 
 #include <stdlib.h>
 
-/* An adapter is named after its file or folder, so that no reply shows a path. */
-static sb_text last_part(sb_text path) {
-    while (path.length > 1 && path.bytes[path.length - 1] == '/')
-        path.length--;
-    size_t start = path.length;
-    while (start && path.bytes[start - 1] != '/')
-        start--;
-    return sb_text_slice(path, start, path.length);
-}
-
 static bool add(lora_list *list, sb_text name, sb_text path, float scale, samebits_error *error) {
     if (list->count == SAMEBITS_MOST_LORAS)
         return FAIL(error, ARGUMENT, "there may be at most %d LoRA adapters", SAMEBITS_MOST_LORAS);

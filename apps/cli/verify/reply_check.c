@@ -186,17 +186,17 @@ bool said_check(const said *self, const samebits_tokenizer *tokenizer, samebits_
     for (size_t i = 0; tokens && i < count; i++)
         tokens[i] = id_at(output, i);
     spell_tokens(tokenizer, json_object_get(work.receipt, "prompt"), &work.prompt);
-    const samebits_reply_options options = {
-        .size = sizeof options,
-        .stops = &stop.bytes,
-        .stop_lengths = &stop.length,
-        .stop_count = stop.bytes != NULL,
-        .keep_stop = json_is_true(json_object_get(work.decoding, "keep_stop")),
-        .prompt = form ? work.prompt.bytes : NULL,
-        .form = form,
-        .tools = json_of_value(tools, JSON_COMPACT),
-        .one_call = json_is_true(json_object_get(work.decoding, "one_call")),
-        .min_tokens = least > 0 && least <= UINT32_MAX ? (size_t)least : 0};
+    const samebits_reply_options options = {.size = sizeof options,
+                                            .stops = &stop.bytes,
+                                            .stop_lengths = &stop.length,
+                                            .stop_count = stop.bytes != NULL,
+                                            .keep_stop = sb_json_flag(work.decoding, "keep_stop"),
+                                            .prompt = form ? work.prompt.bytes : NULL,
+                                            .form = form,
+                                            .tools = json_of_value(tools, JSON_COMPACT),
+                                            .one_call = sb_json_flag(work.decoding, "one_call"),
+                                            .min_tokens =
+                                                least > 0 && least <= UINT32_MAX ? (size_t)least : 0};
     samebits_reply_decoder *decoder = NULL;
     const bool matches = !tokens || work.prompt.failed || (tools && !options.tools)
                              ? out_of_memory(&work)

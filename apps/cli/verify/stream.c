@@ -25,13 +25,12 @@ static void check_memory(saved_stream *self, int failed) {
 }
 
 static bool is_type(const json_t *piece, const char *type) {
-    return sb_text_equals(text_of_json(json_object_get(piece, "type")), type);
+    return sb_json_says(piece, "type", type);
 }
 
 static bool type_matches(const json_t *piece, const char *start, const char *end) {
     const char *type = json_string_value(json_object_get(piece, "type"));
-    return type && sb_starts_with(type, start) && strlen(type) >= strlen(end) &&
-           strcmp(type + strlen(type) - strlen(end), end) == 0;
+    return type && sb_starts_with(type, start) && sb_ends_with(type, end);
 }
 
 /* Gives the object at that place in a list, which grows to have it, or NULL. A missing index is 0. */
@@ -193,7 +192,7 @@ bool stream_is_over(const saved_stream *self, const json_t *piece) {
                  *own = json_object_get(piece, "id");
     bool have_stopped = self->replies != NULL;
     for (size_t i = 0; i < json_array_size(self->replies); i++)
-        have_stopped &= json_is_true(json_object_get(json_array_get(self->replies, i), "stop"));
+        have_stopped &= sb_json_flag(json_array_get(self->replies, i), "stop");
     /* A later choice of llama-server's may start only when the first has stopped. */
     const bool is_later =
         json_integer_value(json_object_get(piece, "index")) >= (json_int_t)json_array_size(self->replies);
@@ -224,6 +223,6 @@ void stream_add(saved_stream *self, json_t *piece) {
         add_message_event(self, reply, piece);
     } else {
         merge(self, reply, piece);
-        self->is_complete = json_is_true(json_object_get(piece, "done"));
+        self->is_complete = sb_json_flag(piece, "done");
     }
 }

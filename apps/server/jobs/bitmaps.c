@@ -65,7 +65,7 @@ sb_status bitmaps_take(bitmaps *self, const json_t *messages, const samebits_mod
         const json_t *content = json_object_get(json_array_get(messages, i), "content");
         for (size_t j = 0; j < json_array_size(content); j++) {
             const json_t *part = json_array_get(content, j);
-            if (!sb_text_equals(text_of_json(json_object_get(part, "type")), "image_url"))
+            if (!sb_json_says(part, "type", "image_url"))
                 continue;
             /* The library's reason names a path, which is no client's business. */
             if (samebits_model_check_vision(model, NULL))

@@ -1,6 +1,8 @@
 /* Batches the inputs of many requests for an embedder, and gives each request its vectors. */
 #include "server/jobs/vectors.h"
 
+#include "base/sizes.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -128,7 +130,7 @@ static int best_first(const void *first, const void *second) {
     const float *a = *(const float *const *)first, *b = *(const float *const *)second;
     if (*a != *b)
         return *a > *b ? -1 : 1;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 void vectors_rank(const vector_job *self, const float **ranked) {

@@ -36,10 +36,6 @@ static inline int32_t sb_scalar_dot(const int16_t *a, const int16_t *b, uint32_t
 void sb_scalar_add(const sb_scalar_executable *executable, sb_id addend, uint32_t row, float *values);
 void sb_scalar_normalize(const sb_weights *weights, const sb_norm *norm, uint32_t width, float *values);
 
-/* Does the same for the part of a row from column `first` on, with its part of the weights. */
-void sb_scalar_normalize_part(const sb_weights *weights, const sb_norm *norm, uint32_t first, uint32_t width,
-                              float *row);
-
 /* Normalises, rotates and encodes a head of the step's row, and returns its scale. */
 float sb_scalar_encode_head(const sb_weights *weights, const sb_attention_op *op, const sb_norm *norm,
                             const sb_step *step, uint32_t row, const float *head, int16_t *codes);

@@ -21,8 +21,9 @@ void sb_scalar_gather(const sb_scalar_executable *executable, const sb_gather_op
     }
 }
 
-void sb_scalar_normalize_part(const sb_weights *weights, const sb_norm *norm, uint32_t first, uint32_t width,
-                              float *row) {
+/* Normalises the part of a row from column `first` on, with its part of the weights. */
+static void normalize_part(const sb_weights *weights, const sb_norm *norm, uint32_t first, uint32_t width,
+                           float *row) {
     float *values = row + first;
     if (norm->kind == SB_NORM_NONE)
         return;
@@ -44,7 +45,7 @@ void sb_scalar_normalize_part(const sb_weights *weights, const sb_norm *norm, ui
 }
 
 void sb_scalar_normalize(const sb_weights *weights, const sb_norm *norm, uint32_t width, float *values) {
-    sb_scalar_normalize_part(weights, norm, 0, width, values);
+    normalize_part(weights, norm, 0, width, values);
 }
 
 void sb_scalar_norm(const sb_scalar_executable *executable, const sb_norm_op *op, const sb_step *step) {
@@ -54,7 +55,7 @@ void sb_scalar_norm(const sb_scalar_executable *executable, const sb_norm_op *op
         float *output = sb_scalar_row(executable, op->output, row);
         memcpy(output, sb_scalar_row(executable, op->input, row), width * sizeof *output);
         for (uint32_t first = 0; first < width; first += part)
-            sb_scalar_normalize_part(executable->program->weights, &op->norm, first, part, output);
+            normalize_part(executable->program->weights, &op->norm, first, part, output);
         sb_scalar_add(executable, op->residual, row, output);
     }
 }

@@ -35,9 +35,9 @@ static bool follow_links(sb_output *output) {
     char descriptors[PATH_MAX], folder[PATH_MAX], text[PATH_MAX];
     const bool has_descriptors = realpath("/dev/fd", descriptors);
     for (int links = 0; links < MOST_LINKS; links++) {
-        const char *slash = strrchr(output->target, '/'), *name = slash ? slash + 1 : output->target;
+        const char *name = sb_file_name(output->target);
         snprintf(text, sizeof text, "%.*s", (int)(name - output->target), output->target);
-        if (!realpath(slash ? text : ".", folder))
+        if (!realpath(*text ? text : ".", folder))
             return false;
         if (has_descriptors && !strcmp(folder, descriptors) && *name && !name[strspn(name, "0123456789")]) {
             output->descriptor = (int)strtol(name, NULL, 10);

@@ -202,7 +202,7 @@ static sb_status place_tensor(const reader *in, stored_tensor *stored, uint32_t 
 static int by_offset(const void *left, const void *right) {
     const uint64_t a = ((const stored_tensor *)left)->offset;
     const uint64_t b = ((const stored_tensor *)right)->offset;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 /* GGUF has no checksum, so an overlap is the only sign of a damaged offset, shape or type. */

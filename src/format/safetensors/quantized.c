@@ -14,15 +14,11 @@ typedef struct attacher {
     sb_error *error;
 } attacher;
 
-static bool ends_with(const char *name, const char *end) {
-    return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
-}
-
 /* Finds the tensor whose name has another ending. */
 static sb_safetensor *find_beside(const attacher *self, const char *name, const char *ending,
                                   const char *other) {
     char wanted[512];
-    if (!ends_with(name, ending))
+    if (!sb_ends_with(name, ending))
         return NULL;
     snprintf(wanted, sizeof wanted, "%.*s%s", (int)(strlen(name) - strlen(ending)), name, other);
     return sb_names_find(self->tensors, wanted);
@@ -60,7 +56,7 @@ static sb_status show_as_weight(const attacher *self, sb_safetensor *codes) {
 
 static sb_status attach_nvfp4(const attacher *self, sb_safetensor *codes) {
     sb_tensor *weights = &codes->tensor;
-    const bool packed = ends_with(weights->name, ".weight_packed");
+    const bool packed = sb_ends_with(weights->name, ".weight_packed");
     const char *ending = packed ? "_packed" : "";
     sb_safetensor *blocks = find_beside(self, weights->name, ending, "_scale");
     sb_safetensor *outer = find_beside(self, weights->name, ending, packed ? "_global_scale" : "_scale_2");
@@ -94,7 +90,7 @@ static bool goes_unused(const char *name) {
                                           ".input_global_scale", ".k_scale",     ".v_scale",
                                           ".comfy_quant",        "scaled_fp8"};
     for (size_t i = 0; i < SB_COUNT(endings); i++)
-        if (ends_with(name, endings[i]))
+        if (sb_ends_with(name, endings[i]))
             return true;
     return false;
 }

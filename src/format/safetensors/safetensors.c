@@ -107,8 +107,7 @@ static sb_status read_entry(reader *in, const char *name, const json_t *entry) {
 
 static int by_place(const void *left, const void *right) {
     const extent *a = left, *b = right;
-    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
-                                : (a->end > b->end) - (a->end < b->end);
+    return a->begin != b->begin ? SB_COMPARE(a->begin, b->begin) : SB_COMPARE(a->end, b->end);
 }
 
 /* The format allows no gap and no overlap, which also catches a header length that would shift every tensor.

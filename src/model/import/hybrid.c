@@ -180,7 +180,12 @@ const sb_import_tensor sb_shared_expert_tensors[] = {
 
 const sb_import_experts sb_hybrid_experts = {"mlp", .names = {"gate_proj", "up_proj", "down_proj"}};
 
-sb_status sb_import_gated_attention(const sb_import *import, const char *stored_stem, const char *stem) {
+#define OTHER_PARTS                                                                                          \
+    "model.language_model.", "lm_head.weight", .skipped = {"model.visual.", "mtp.", "model.mtp."}
+const sb_import_multimodal sb_hybrid_whole = {OTHER_PARTS},
+                           sb_hybrid_text = {OTHER_PARTS, .has_flat_config = true};
+
+static sb_status import_gated_attention(const sb_import *import, const char *stored_stem, const char *stem) {
     SB_TRY(sb_import_tensors(import, stored_stem, stem, head_norms));
     return sb_import_tensors(import, stored_stem, stem, sb_attention_tensors);
 }
@@ -193,7 +198,7 @@ sb_status sb_import_hybrid_mixer(const sb_import *import, uint32_t layer, const 
         return add_delta_net(&(delta_layer){import, stored_stem, stem,
                                             sb_import_known(import, "ssm.time_step_rank"),
                                             sb_import_known(import, "ssm.group_count")});
-    return sb_import_gated_attention(import, stored_stem, stem);
+    return import_gated_attention(import, stored_stem, stem);
 }
 
 const char *sb_find_mtp(const sb_import *import, const char *tensor) {
@@ -214,7 +219,7 @@ sb_status sb_import_mtp(const sb_import *import, const char *prefix, uint32_t la
     const sb_name stored_stem = sb_name_of("%slayers.0.", prefix), stem = sb_name_of("blk.%u.", layers);
     SB_TRY(sb_import_tensors(import, prefix, stem.text, norms));
     SB_TRY(sb_import_tensors(import, prefix, stem.text, own));
-    SB_TRY(sb_import_gated_attention(import, stored_stem.text, stem.text));
+    SB_TRY(import_gated_attention(import, stored_stem.text, stem.text));
     SB_TRY(sb_import_layer_tables(import, stored_stem.text, stem.text));
     const sb_value *listed =
         sb_source_value(import->source, sb_import_key_name(import, SB_KEY_RECURRENT_LAYERS).text);

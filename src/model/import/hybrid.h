@@ -8,6 +8,9 @@ extern const sb_import_key sb_hybrid_keys[];
 extern const sb_import_tensor sb_shared_expert_tensors[];
 extern const sb_import_experts sb_hybrid_experts;
 
+/* A folder may have the tensors of a multimodal one, with its whole config or only the text model's. */
+extern const sb_import_multimodal sb_hybrid_whole, sb_hybrid_text;
+
 typedef struct sb_hybrid_defaults {
     uint32_t key_heads;
     uint32_t experts, choices;  /* both 0 in a dense model */
@@ -16,8 +19,6 @@ typedef struct sb_hybrid_defaults {
 
 /* Sets the keys that sb_hybrid_keys cannot. */
 sb_status sb_import_hybrid(sb_import *import, sb_hybrid_defaults usual);
-
-sb_status sb_import_gated_attention(const sb_import *import, const char *stored_stem, const char *stem);
 
 /* Adds the tensors of a layer's DeltaNet or attention. */
 sb_status sb_import_hybrid_mixer(const sb_import *import, uint32_t layer, const char *stored_stem,

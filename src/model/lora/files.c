@@ -57,10 +57,10 @@ static sb_status open_safetensors(lora_file *self, const char *folder) {
 }
 
 static sb_status open_file(lora_file *self) {
-    const char *path = sb_source_path(self->source), *slash = strrchr(path, '/');
+    const char *path = sb_source_path(self->source);
     if (sb_path_is_folder(path))
         return open_safetensors(self, path);
-    if (strcmp(slash ? slash + 1 : path, PEFT_STEM ".safetensors") == 0)
+    if (strcmp(sb_file_name(path), PEFT_STEM ".safetensors") == 0)
         return SB_FAIL(self->error, FILE, "%s needs its adapter_config.json; pass the folder that holds both",
                        path);
     sb_mapping file;

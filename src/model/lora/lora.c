@@ -89,7 +89,7 @@ static sb_status hash_pair(const attacher *self, const sb_lora_pair *pair, sb_sh
 static int by_place(const void *left, const void *right) {
     const sb_lora_pair *a = left, *b = right;
     const int order = strcmp(a->tensor.text, b->tensor.text);
-    return order ? order : (a->first_row > b->first_row) - (a->first_row < b->first_row);
+    return order ? order : SB_COMPARE(a->first_row, b->first_row);
 }
 
 static sb_status describe(const attacher *self, const sb_lora_pair *pairs, size_t count, sb_lora *lora) {
@@ -115,7 +115,7 @@ static sb_status describe(const attacher *self, const sb_lora_pair *pairs, size_
 static int by_address(const void *left, const void *right) {
     const uintptr_t a = (uintptr_t)((const tensor_row *)left)->start,
                     b = (uintptr_t)((const tensor_row *)right)->start;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 /* Gives the pair's row for one of a view's. It is past the last if the pair has none. */

@@ -16,7 +16,7 @@ static sb_status check_range(const char *name, float value, float low, float hig
 static int compare_biases(const void *a, const void *b) {
     const int32_t first = ((const samebits_logit_bias *)a)->token;
     const int32_t second = ((const samebits_logit_bias *)b)->token;
-    return (first > second) - (first < second);
+    return SB_COMPARE(first, second);
 }
 
 static sb_status read_biases(const samebits_request *request, uint32_t vocabulary, sb_sampling *sampling,

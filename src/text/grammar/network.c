@@ -15,7 +15,7 @@ sb_status sb_ranges_add(sb_ranges *ranges, uint32_t low, uint32_t high, sb_error
 static int compare_ranges(const void *a, const void *b) {
     const uint32_t first = ((const sb_character_range *)a)->low,
                    second = ((const sb_character_range *)b)->low;
-    return (first > second) - (first < second);
+    return SB_COMPARE(first, second);
 }
 
 void sb_ranges_join(sb_ranges *ranges, size_t first) {

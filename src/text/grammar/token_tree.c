@@ -25,7 +25,7 @@ static uint8_t plain_length(sb_text piece) {
 static int compare_pieces(const void *a, const void *b) {
     const sb_text first = ((const token_piece *)a)->text, second = ((const token_piece *)b)->text;
     const int order = memcmp(first.bytes, second.bytes, SB_MIN(first.length, second.length));
-    return order ? order : (first.length > second.length) - (first.length < second.length);
+    return order ? order : SB_COMPARE(first.length, second.length);
 }
 
 /* Pieces come sorted, and `path` holds the previous one's nodes. Tokens with equal pieces each get a leaf. */

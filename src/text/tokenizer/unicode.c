@@ -1,6 +1,7 @@
 #include "text/tokenizer/unicode.h"
 
 #include "base/memory.h"
+#include "base/sizes.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -33,7 +34,7 @@ static uint64_t combining_class(int32_t code) {
 
 static int compare_keys(const void *left, const void *right) {
     const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return SB_COMPARE(a, b);
 }
 
 /* A stable sort by combining class. utf8proc's own takes quadratic time on a long run of marks. */

@@ -61,8 +61,8 @@ static bool add_error_mark(conversation *talk) {
 static bool add_tool_result(conversation *talk, const element *part) {
     json_t *id, *content = json_object_get(part->value, "content");
     return required_member(part, "tool_use_id", JSON_STRING, &id) && add_result(talk, id) &&
-           (!json_is_true(json_object_get(part->value, "is_error")) || add_error_mark(talk)) &&
-           (!content || json_is_null(content) ||
+           (!sb_json_flag(part->value, "is_error") || add_error_mark(talk)) &&
+           (sb_json_is_absent(content) ||
             add_content(talk, place_of_member(part->place.text, "content").text, content, add_result_block));
 }
 

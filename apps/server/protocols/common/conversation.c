@@ -17,11 +17,10 @@ place place_of_member(const char *object, const char *name) {
 }
 
 bool optional_member(const element *item, const char *name, json_type type, json_t **value) {
-    json_t *found = json_object_get(item->value, name);
-    *value = json_is_null(found) ? NULL : found;
+    *value = sb_json_member(item->value, name);
     if (!json_is_object(item->value))
         return REFUSE(item->call, item->place.text, "must be an object");
-    return !*value || json_typeof(found) == type ||
+    return !*value || json_typeof(*value) == type ||
            refuse_for_type(item->call, place_of_member(item->place.text, name).text, type);
 }
 

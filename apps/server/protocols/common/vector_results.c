@@ -1,4 +1,5 @@
 /* Writes vectors and rankings. */
+#include "base/sizes.h"
 #include "server/protocols/common/vector_inputs.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@ static void put_float(buffer *out, char separator, float value) {
     static const double powers[] = {1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     const double size = fabsf(value);
     size_t shift = 0;
-    for (size_t i = 0; i + 1 < sizeof powers / sizeof *powers; i++)
+    for (size_t i = 0; i + 1 < SB_COUNT(powers); i++)
         shift += size * powers[i] < 1e8;
     const double scaled = size * powers[shift];
     if (!(scaled >= 1e8 && scaled < 999999999)) {

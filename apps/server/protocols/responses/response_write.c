@@ -100,9 +100,9 @@ static void put_item(const output_item *item, bool is_done, buffer *out) {
 /* ---- The response ---- */
 
 static void put_echo(buffer *out, const exchange *call, const char *name, const char *absent) {
-    const json_t *given = json_object_get(call->fields, name);
+    const json_t *given = sb_json_member(call->fields, name);
     put(out, ",'%s':", name);
-    if (given && !json_is_null(given))
+    if (given)
         put_json(out, given);
     else
         put(out, "%s", absent);

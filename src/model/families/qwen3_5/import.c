@@ -51,10 +51,6 @@ static sb_status import_mixer(const sb_import *import, uint32_t layer, const cha
     return layer + 1 == sb_import_known(import, "block_count") ? add_mtp(import, layer + 1) : SAMEBITS_OK;
 }
 
-#define OTHER_PARTS                                                                                          \
-    "model.language_model.", "lm_head.weight", .skipped = {"model.visual.", "mtp.", "model.mtp."}
-static const sb_import_multimodal whole = {OTHER_PARTS}, text = {OTHER_PARTS, .has_flat_config = true};
-
 #define COMMON                                                                                               \
     .prefix = "model.", .layer_prefix = "layers.", .settings = settings, .keys = sb_hybrid_keys,             \
     .tensors = sb_less_one_decoder_tensors, .import_layer = import_mixer
@@ -64,8 +60,10 @@ static const sb_import_multimodal whole = {OTHER_PARTS}, text = {OTHER_PARTS, .h
     COMMON, .architecture = "qwen35moe", .layer_tensors = {norms, sb_shared_expert_tensors},                 \
             .experts = &sb_hybrid_experts, .derive = derive_moe
 
-const sb_importer sb_qwen3_5_importers[] = {
-    {"qwen3_5", DENSE, .multimodal = &whole}, {"qwen3_5_text", DENSE, .multimodal = &text}, {0}};
+const sb_importer sb_qwen3_5_importers[] = {{"qwen3_5", DENSE, .multimodal = &sb_hybrid_whole},
+                                            {"qwen3_5_text", DENSE, .multimodal = &sb_hybrid_text},
+                                            {0}};
 
-const sb_importer sb_qwen3_5_moe_importers[] = {
-    {"qwen3_5_moe", MOE, .multimodal = &whole}, {"qwen3_5_moe_text", MOE, .multimodal = &text}, {0}};
+const sb_importer sb_qwen3_5_moe_importers[] = {{"qwen3_5_moe", MOE, .multimodal = &sb_hybrid_whole},
+                                                {"qwen3_5_moe_text", MOE, .multimodal = &sb_hybrid_text},
+                                                {0}};

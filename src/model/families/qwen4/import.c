@@ -255,10 +255,6 @@ static sb_status import_layer(const sb_import *import, uint32_t layer, const cha
     return layer + 1 == sb_import_known(import, "block_count") ? add_mtp(import, layer + 1) : SAMEBITS_OK;
 }
 
-#define OTHER_PARTS                                                                                          \
-    "model.language_model.", "lm_head.weight", .skipped = {"model.visual.", "mtp.", "model.mtp."}
-static const sb_import_multimodal whole = {OTHER_PARTS}, text = {OTHER_PARTS, .has_flat_config = true};
-
 #define COMMON                                                                                               \
     "qwen4exp", "model.", "layers.", .settings = settings, .keys = sb_hybrid_keys, .tensors = tensors,       \
                                      .import_layer = import_layer
@@ -268,11 +264,11 @@ static const sb_import_multimodal whole = {OTHER_PARTS}, text = {OTHER_PARTS, .h
             .derive = derive_moe
 
 const sb_importer sb_qwen4_importers[] = {
-    {"qwen4", DENSE, .multimodal = &whole},
-    {"qwen4_text", DENSE, .multimodal = &text},
-    {"qwen4_moe", MOE, .multimodal = &whole},
-    {"qwen4_moe_text", MOE, .multimodal = &text},
-    {"qwen4_exp", MOE, .multimodal = &whole},
-    {"qwen4_exp_text", MOE, .multimodal = &text},
+    {"qwen4", DENSE, .multimodal = &sb_hybrid_whole},
+    {"qwen4_text", DENSE, .multimodal = &sb_hybrid_text},
+    {"qwen4_moe", MOE, .multimodal = &sb_hybrid_whole},
+    {"qwen4_moe_text", MOE, .multimodal = &sb_hybrid_text},
+    {"qwen4_exp", MOE, .multimodal = &sb_hybrid_whole},
+    {"qwen4_exp_text", MOE, .multimodal = &sb_hybrid_text},
     {0},
 };

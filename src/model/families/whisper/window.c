@@ -2,10 +2,10 @@
 
 #include "base/mix.h"
 #include "base/sizes.h"
+#include "media/audio/pauses.h"
 #include "num/maths.h"
 
 #define POSITION_SAMPLES (SB_WHISPER_FRAMES_PER_POSITION * SB_MEL_HOP)
-#define SAMPLES_PER_MS (SB_SPEECH_RATE / 1000)
 #define HOTTEST 1.000001f
 
 /* Silence is at most eight steps of 16-bit audio, which covers dither. Whisper would hear words in it. */
@@ -181,15 +181,15 @@ static uint32_t sample_at(const sb_whisper_window *window, uint32_t place, uint3
 /* A token starts where the one before it ends. */
 static uint32_t start_of(const sb_whisper_window *window, const uint32_t *ends, uint32_t place) {
     const uint32_t position = place > window->prefix ? ends[place - 1 - window->prefix] : 0;
-    return (window->first_sample + position * POSITION_SAMPLES) / SAMPLES_PER_MS;
+    return (window->first_sample + position * POSITION_SAMPLES) / SB_SAMPLES_PER_MS;
 }
 
 static sb_status emit_segments(const sb_whisper_window *window, const uint32_t *ends, sb_error *error) {
     for (uint32_t first = window->prefix, end = first; first < window->text.length; first = ++end) {
         while (end < window->text.length && time_at(window, end) < 0)
             end++;
-        sb_speech_token token = {.start_ms = sample_at(window, first - 1, 0) / SAMPLES_PER_MS,
-                                 .end_ms = sample_at(window, end, window->sample_count) / SAMPLES_PER_MS};
+        sb_speech_token token = {.start_ms = sample_at(window, first - 1, 0) / SB_SAMPLES_PER_MS,
+                                 .end_ms = sample_at(window, end, window->sample_count) / SB_SAMPLES_PER_MS};
         for (uint32_t place = first; place < end; place++) {
             token.id = window->text.tokens[place];
             token.log_probability = window->text.log_probabilities[place];

@@ -14,10 +14,6 @@
 #define PIPELINE_INDEX "model_index.json"
 #define WEIGHTS_STEM "diffusion_pytorch_model"
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 bool sb_is_pipeline(const char *path) {
     return sb_path_is_folder(path) && sb_folder_has(path, PIPELINE_INDEX);
 }
@@ -27,7 +23,7 @@ bool sb_is_diffusers_source(const sb_source *source, const sb_mapping *file) {
     if (sb_source_memory(source))
         return sb_looks_like_safetensors(file);
     if (file)
-        return ends_with(path, ".safetensors") || ends_with(path, ".sft");
+        return sb_ends_with(path, ".safetensors") || sb_ends_with(path, ".sft");
     return sb_is_pipeline(path) || sb_folder_has(path, WEIGHTS_STEM ".safetensors") ||
            sb_folder_has(path, WEIGHTS_STEM ".safetensors.index.json");
 }
@@ -151,7 +147,7 @@ static sb_status import_pipeline(sb_source *source, sb_error *error) {
 
 /* The weights of a folder have a config, which knows better than any guess. */
 static bool belongs_to_folder(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = sb_file_name(path);
     char config[PATH_MAX];
     snprintf(config, sizeof config, "%.*sconfig.json", (int)(name - path), path);
     return sb_starts_with(name, "model") && sb_path_is_present(config);
