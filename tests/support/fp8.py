@@ -6,7 +6,7 @@ import numpy as np
 
 CODES = np.arange(127)
 MAGNITUDES = np.float32(np.where(CODES < 8, CODES * 2.0**-9, (8 + CODES % 8) * 2.0 ** (CODES // 8 - 10)))
-DTYPES = {"int8": "F8_E4M3", "uint8": "U8", "float16": "F16", "float32": "F32"}
+DTYPES = {"int8": "F8_E4M3", "uint8": "U8", "int64": "I64", "float16": "F16", "float32": "F32"}
 
 
 def quantize(weights, block):
