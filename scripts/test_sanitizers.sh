@@ -17,7 +17,7 @@ measuring="memory_does_not_grow or flat_memory"
 
 # Python itself loads the library in these, so it needs ASan preloaded, and its own leaks hide ours.
 in_process=(chat chat_templates compatibility encoder_tokenizers jinja python python_layout python_media
-    python_misuse python_odd_values scores tokenizer)
+    python_misuse python_odd_values scores second_release tokenizer)
 
 # By default a report exits with 1, as a refusal does.
 export ASAN_OPTIONS=exitcode=70:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=70:print_stacktrace=1

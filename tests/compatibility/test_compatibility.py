@@ -59,6 +59,13 @@ def test_a_kept_receipt_verifies(cli, name, device):
     assert done.stdout.endswith(f" {len(receipt['output'])} output tokens\n")
 
 
+def test_a_kept_reply_says_to_verify_its_receipt_alone(cli):
+    verify, reply = ["verify", "-m", FOLDER / "llama-q8_2f.gguf"], FOLDER / "reply.json"
+    assert 'verify its "receipt" alone' in cli(*verify, reply, status=1).stderr
+    receipt = json.dumps(json.loads(reply.read_text())["receipt"])
+    assert "<tool_call>" in cli(*verify, "-", "--text", input=receipt).stdout
+
+
 def test_every_kept_file_is_checked():
     """The tests of contexts and of special tokens check the files in rope/ and tokenizer/."""
     models = [*FOLDER.glob("*.gguf"), *FOLDER.glob("z-image/*")]

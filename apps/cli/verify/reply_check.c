@@ -202,6 +202,10 @@ bool said_check(const said *self, const samebits_tokenizer *tokenizer, samebits_
                              ? out_of_memory(&work)
                              : !samebits_reply_decoder_create(tokenizer, &options, &decoder, error) &&
                                    check_output(&work, decoder, tokens, count);
+    /* Without it, an honest reply with a stop string, a call or an echo looks forged. */
+    if (!matches && !work.decoding && error->status == SAMEBITS_ERROR_MISMATCH)
+        sb_error_prefix(error, "this lacks \"decoding\", as the replies of release 0.1.0 do, so verify its "
+                               "\"receipt\" alone, with --text");
     samebits_reply_decoder_free(decoder);
     free((void *)options.tools);
     free(tokens);
