@@ -1,7 +1,7 @@
 """Compares Whisper's greedy tokens and word error rate with those of transformers, on 48 clips.
 
 Needs espeak-ng, sox, apt-get and huggingface_hub, and an environment from tests/tools/transformers.*.txt.
-Exits with 1 if a gate of docs/reference/whisper.md fails.
+Exits with 1 if a gate of docs/reference/accuracy.md fails.
 """
 
 import argparse

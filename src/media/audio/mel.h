@@ -1,4 +1,4 @@
-/* Log-mel spectrograms, with the same bits everywhere. docs/guide/speech.md gives the arithmetic. */
+/* Log-mel spectrograms, as docs/reference/numerics-speech.md defines them. */
 #ifndef SB_MEDIA_AUDIO_MEL_H
 #define SB_MEDIA_AUDIO_MEL_H
 

@@ -1,4 +1,4 @@
-/* The sampler's arithmetic on the host: noise, the schedule, and pixels. docs/guide/images.md defines it. */
+/* The sampler's noise, schedule and pixels, as docs/reference/numerics-images.md defines them. */
 #ifndef SB_MODEL_FAMILIES_Z_IMAGE_FLOW_H
 #define SB_MODEL_FAMILIES_Z_IMAGE_FLOW_H
 
