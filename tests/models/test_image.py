@@ -14,6 +14,7 @@ from image_accuracy import pixels_of
 from PIL import Image
 from pipelines import Pipeline, write_pipeline
 from project import BINARY
+from sampling import mix
 
 SMALL = ["-p", "an owl", "-W", 32, "-H", 16, "--steps", 2, "-s", 3, "-t", 1]
 
@@ -151,12 +152,6 @@ def test_a_long_prompt_is_taken_whole_or_refused(refuses, paint, tmp_path):
 
 
 def test_the_noise_is_as_documented(paint, tmp_path):
-    def mix(key, counter):
-        z = (key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            z = (z ^ z >> shift) * factor % 2**64
-        return z ^ z >> 31
-
     paint("--save-tensors", tmp_path)
     high, low = np.transpose([divmod(mix(mix(3, 0), pair), 2**32) for pair in range(64)]) / 2**32
     pairs = np.sqrt(-2 * np.log(high + 2**-33)) * np.exp(2j * np.pi * low)

@@ -3,7 +3,7 @@
 import image_accuracy
 import numpy as np
 import pytest
-from image_accuracy import SAVED_AS, Case, errors, largest_activation, pixels_of, psnr
+from image_accuracy import SAVED_AS, Case, errors, largest_activation, picture_psnr, pixels_of
 
 TYPES = ("q8_0", "q8_2f")
 CASES = {
@@ -34,8 +34,8 @@ def folders(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_picture_is_that_of_diffusers(folders, name):
-    print(f"{name}: {psnr(folders[name]):.1f} dB")
-    assert psnr(folders[name]) >= 40
+    print(f"{name}: {picture_psnr(folders[name]):.1f} dB")
+    assert picture_psnr(folders[name]) >= 40
     assert pixels_of(folders[name] / "expected.png").std() > 30
 
 

@@ -6,7 +6,7 @@ import fp8
 import gguf
 import numpy as np
 import pytest
-from image_accuracy import pixels_of
+from image_accuracy import pixels_of, psnr
 from mock_hub import REPOSITORY, MockHub
 from model_files import convert, read_gguf, small
 from pipelines import WEIGHTS, Pipeline, write_pipeline
@@ -96,10 +96,6 @@ def write_gguf(path, tensors, architecture="lumina2", encoding=None, alignment=3
             writer.add_tensor(name, values)
     finish_gguf(writer)
     return path
-
-
-def psnr(pixels, expected):
-    return 10 * np.log10(255**2 / max(np.mean((pixels.astype(float) - expected) ** 2), 1e-9))
 
 
 def test_three_single_files(paint, files, expected):

@@ -127,9 +127,12 @@ def pixels_of(path):
     return np.asarray(Image.open(path))
 
 
-def psnr(folder):
-    difference = pixels_of(folder / "ours.png").astype(float) - pixels_of(folder / "expected.png")
-    return 10 * np.log10(255**2 / max(np.mean(difference**2), 1e-9))
+def psnr(pixels, expected):
+    return 10 * np.log10(255**2 / max(np.mean((pixels.astype(float) - expected) ** 2), 1e-9))
+
+
+def picture_psnr(folder):
+    return psnr(pixels_of(folder / "ours.png"), pixels_of(folder / "expected.png"))
 
 
 def errors(folder, part, kind=None):
@@ -150,7 +153,7 @@ def main(scratch):
     for gain, types in ((1, ("q8_0", "q8_2f")), (2**20, ())):
         folder = scratch / f"gain-{gain}"
         run_cases({folder: Case(REAL_WIDTHS | {"gain": gain}, steps=2, types=types)})
-        print(f"PSNR {psnr(folder):.1f} dB")
+        print(f"PSNR {picture_psnr(folder):.1f} dB")
         for part in SAVED_AS:
             for kind in [None, *(types if part != "vae" else ())]:
                 ours, other = errors(folder, part, kind)

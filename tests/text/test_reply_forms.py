@@ -14,6 +14,7 @@ import serving
 import tokenizing
 from project import BINARY, ROOT
 from samebits import _structs as structs
+from schema_samples import record
 
 TEMPLATES = ROOT / ".venv/llama.cpp/models/templates"
 FORMS = {
@@ -54,15 +55,6 @@ ENDS = r"""<\|(im_end|eot_id|eom_id|call|return|end_of_text|end_of_msg|role_end|
 
 def tool(name, **more):
     return {"type": "function", "function": {"name": name, **more}}
-
-
-def record(**properties):
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
 
 
 STRING = {"type": "string"}

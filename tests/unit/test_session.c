@@ -1,4 +1,5 @@
 /* The scheduler, through the public header alone. */
+#include "check/check.h"
 #include "tiny_llama.h"
 
 #include <fenv.h>
@@ -26,8 +27,7 @@ static job alone[JOBS];
 static bool hash_row(void *context, size_t position, const float *logits) {
     job *work = context;
     assert_int_equal(position, work->next_position++);
-    for (size_t i = 0; i < info.vocabulary * sizeof *logits; i++)
-        work->logits_hash = (work->logits_hash ^ ((const uint8_t *)logits)[i]) * 0x100000001b3U;
+    work->logits_hash = sb_check_hash(work->logits_hash, logits, info.vocabulary * sizeof *logits);
     return !work->cancel_at || position < work->cancel_at;
 }
 
