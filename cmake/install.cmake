@@ -64,7 +64,7 @@ set_target_properties(${libraries} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSI
 install(TARGETS samebits)
 install(TARGETS ${libraries} EXPORT samebits INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/samebits)
 install(EXPORT samebits NAMESPACE samebits:: FILE samebits-config.cmake DESTINATION ${package_folder})

@@ -34,13 +34,14 @@ webgpu := $(filter-out src/backend/webgpu/library.c,$(wildcard src/backend/gpu/*
 objects := $(patsubst %.c,$(WORK)/%.o,$(sort $(filter-out $(lists),$(common)))) $(WORK)/tables.o
 copies := $(patsubst web/%,$(OUT)/%,$(filter-out web/index.html web/main.js web/server.js web/tsconfig.json,\
 	$(shell find web -type f)))
+notices := $(OUT)/samebits/LICENSE $(OUT)/samebits/NOTICE
 
 .PHONY: all
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SILENT:
 
-all: $(OUT)/samebits/generic.js $(OUT)/samebits/relaxed.js $(OUT)/index.html $(copies)
+all: $(OUT)/samebits/generic.js $(OUT)/samebits/relaxed.js $(OUT)/index.html $(copies) $(notices)
 	echo "Serve $(OUT) with any web server, as in: python3 -m http.server -b 127.0.0.1 -d $(OUT)"
 
 # A runtime refuses a whole module for one instruction that it lacks, so only one has the relaxed kernels.
@@ -78,6 +79,10 @@ $(OUT)/index.html: web/index.html wasm/Makefile
 	mkdir -p $(@D)
 	sed -e '/Ollama/d' -e 's|"web/icon|"icon|' -e 's|"web/|"local/|' \
 		-e "s|<title>|<meta http-equiv=\"Content-Security-Policy\" content=\"$(policy)\">&|" $< >$@
+
+$(notices): $(OUT)/samebits/%: %
+	mkdir -p $(@D)
+	cp $< $@
 
 $(OUT)/%: web/%
 	mkdir -p $(@D)

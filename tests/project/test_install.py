@@ -178,6 +178,11 @@ def flags_in_help(prefix):
     return {command: ", ".join(names[command]).split(", ") for command in commands}
 
 
+def test_the_licence_and_the_credits_are_installed(prefix):
+    for name in ("LICENSE", "NOTICE"):
+        assert (prefix / "share/doc/samebits" / name).read_bytes() == (ROOT / name).read_bytes()
+
+
 def test_the_man_page_has_every_flag(prefix, flags_in_help):
     page = prefix / "share/man/man1/samebits.1"
     shown = output_of("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", page)
