@@ -189,6 +189,22 @@ def test_parts_are_joined_unless_the_template_reads_them(tokenizer):
         assert Template(tokenizer, TEMPLATES[name]).apply(parts)[0] == joined
 
 
+def test_strings_become_parts_for_a_template_that_reads_only_those(tokenizer):
+    """SmolVLM2's and Idefics3's would walk through a string's letters, and show none."""
+    source = "{% for m in messages %}{{m.role}}:{% for p in m.content %}{{p.text}}{% endfor %};{% endfor %}"
+    said = {"system": "A", "user": [{"type": "text", "text": "B"}], "assistant": "C"}
+    messages = [{"role": role, "content": content} for role, content in said.items()]
+    ours = Template(tokenizer, source)
+    assert ours.apply(messages + HELLO)[0] == "system:A;user:B;assistant:C;user:Hello;"
+    assert ours.apply(messages, ending=CONTINUE)[0] == "system:A;user:B;assistant:C"
+    turns = [
+        {"role": "assistant", "tool_calls": [function_call("f", "{}")]},
+        {"role": "tool", "content": "D"},
+    ]
+    prompt = ours.apply(HELLO + turns, [{"type": "function", "function": {"name": "offered"}}])[0]
+    assert all(words in prompt for words in ("offered", "Hello", '"f"', "returned:\nD"))
+
+
 def test_arguments_stay_a_string_where_they_must(tokenizer):
     def shown(arguments, expression):
         source = f"{{% set given = messages[0].tool_calls[0].function.arguments %}}{{{{ {expression} }}}}"

@@ -18,7 +18,7 @@ typedef struct variant {
     sb_text source;
     char *decoded; /* holds the source */
     const sbj_node *statements;
-    bool reads_parts;
+    sb_message_form messages;
     const sb_reply_form *form;
     uint32_t time_step; /* 0 if it never reads the clock */
 } variant;
@@ -88,21 +88,33 @@ static void render(sbj_job *job, void *context) {
         work->result.text = cut_at_mark(job, work->result.text);
 }
 
-/* A template reads parts if it prints the text of one, and not its other fields. */
-static sb_status probe_parts(const sb_chat_template *chat, variant *tried, sb_error *error) {
-    static const samebits_chat_request PROBE = {
-        .messages = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"shown_text\", "
-                    "\"hidden_field\": 0}]}]"};
+static bool holds(sb_text text, const char *word) {
+    return word && memmem(text.bytes, text.length, word, strlen(word));
+}
+
+/* A template reads a form of content if it prints its text, and not its other fields. */
+static sb_status probe_content(const sb_chat_template *chat, const variant *tried, const char *messages,
+                               bool *reads, sb_error *error) {
     sb_error cause;
     sbj_job job = {.error = &cause};
-    rendering work = {chat, &PROBE, tried, .form.text_parts = true};
+    rendering work = {chat, &(samebits_chat_request){.messages = messages}, tried, .form.text_parts = true};
     const sb_status status = sbj_run(&job, render, &work);
-    const sb_text text = work.result.text;
-    tried->reads_parts = status == SAMEBITS_OK &&
-                         memmem(text.bytes, text.length, "shown_text", strlen("shown_text")) &&
-                         !memmem(text.bytes, text.length, "hidden_field", strlen("hidden_field"));
+    *reads = status == SAMEBITS_OK && holds(work.result.text, "shown_text") &&
+             !holds(work.result.text, "hidden_field");
     sbj_free(&job);
     return status == SAMEBITS_ERROR_MEMORY ? SB_FAIL(error, MEMORY, "%s", cause.message) : SAMEBITS_OK;
+}
+
+static sb_status probe_parts(const sb_chat_template *chat, variant *loaded, sb_error *error) {
+    static const char with_string[] = "[{\"role\": \"user\", \"content\": \"shown_text\"}]",
+                      with_parts[] = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", "
+                                     "\"text\": \"shown_text\", \"hidden_field\": 0}]}]";
+    bool reads_strings = true;
+    SB_TRY(probe_content(chat, loaded, with_parts, &loaded->messages.text_parts, error));
+    if (loaded->messages.text_parts)
+        SB_TRY(probe_content(chat, loaded, with_string, &reads_strings, error));
+    loaded->messages.only_parts = !reads_strings;
+    return SAMEBITS_OK;
 }
 
 static uint32_t finer(uint32_t first, uint32_t second) {
@@ -248,10 +260,6 @@ static sb_status render_somehow(rendering *work, sbj_job *job, bool has_tools) {
 #define PROBE_RESULT(n)                                                                                      \
     ", {\"role\": \"tool\", \"tool_call_id\": \"abcdefgh" n "\", \"content\": \"probed_result" n "\"}"
 
-static bool holds(sb_text text, const char *word) {
-    return word && memmem(text.bytes, text.length, word, strlen(word));
-}
-
 typedef struct question {
     const char *messages;
     const char *words[2]; /* that the prompt should show */
@@ -265,7 +273,7 @@ static sb_status probe(const rendering *asked, question given, bool *hides, sb_e
         .tools =
             "[{\"type\": \"function\", \"function\": {\"name\": \"probed_tool\", \"description\": \"?\", "
             "\"parameters\": {\"type\": \"object\", \"properties\": {}}}}]"};
-    rendering work = {asked->chat, &request, asked->chosen, .form.text_parts = asked->form.text_parts};
+    rendering work = {asked->chat, &request, asked->chosen, .form = asked->chosen->messages};
     sb_error cause;
     sbj_job job = {.error = &cause};
     const sb_status status = render_somehow(&work, &job, true);
@@ -321,8 +329,9 @@ sb_status sb_chat_template_apply(const sb_chat_template *chat, const samebits_ch
         strstr(request->messages, "\"tool_calls\"") || strstr(request->messages, "\"tool\"");
     const variant *chosen = has_tools && chat->for_tools.statements ? &chat->for_tools : &chat->usual;
     sb_tool_habits habits = {.form = chosen->form};
-    rendering work = {chat, request, chosen,
-                      .form = {chosen->reads_parts, .habits = &habits, .pictures = pictures}};
+    rendering work = {chat, request, chosen, .form = chosen->messages};
+    work.form.habits = &habits;
+    work.form.pictures = pictures;
     if (has_tools || has_results)
         SB_TRY(probe_habits(&work, has_tools, has_results, &habits, error));
     if (form)

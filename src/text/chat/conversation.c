@@ -95,6 +95,17 @@ static void read_message(sbj_job *job, sbj_value message, size_t index, sb_messa
     sb_drop_nulls(message.dict);
 }
 
+static void wrap_content(sbj_job *job, sbj_value message) {
+    const sbj_value content = sb_field(job, message, "content");
+    if (content.kind != SBJ_STRING)
+        return;
+    const sbj_value part = sbj_container(job, SBJ_DICT), parts = sbj_container(job, SBJ_LIST);
+    sb_set_field(job, part, "type", sb_own_text(job, "text"));
+    sb_set_field(job, part, "text", content);
+    sbj_push(job, parts.list, part);
+    sb_set_field(job, message, "content", parts);
+}
+
 /* Gives the field, which is first set if it is missing. */
 static sbj_value fill(sbj_job *job, sbj_value holder, const char *key, sbj_value missing) {
     if (holder.kind == SBJ_DICT && !sbj_is_given(sb_field(job, holder, key)))
@@ -129,6 +140,8 @@ void sb_conversation_read(sbj_job *job, const samebits_chat_request *request, sb
     }
     if (form.habits)
         sb_tool_turns_fit(job, form.habits, messages.list, tools);
+    for (size_t i = 0; form.only_parts && i < messages.list->count; i++)
+        wrap_content(job, messages.list->items[i]);
     sbj_put(job, variables, sb_own_text(job, "messages"), messages);
     sbj_put(job, variables, sb_own_text(job, "tools"), sbj_is_true(tools) ? tools : SBJ_OF(NONE));
     sbj_put(job, variables, sb_own_text(job, "documents"), SBJ_OF(NONE));

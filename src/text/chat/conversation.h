@@ -9,6 +9,7 @@
 /* OpenAI's messages have several forms, and a template reads only one of them. */
 typedef struct sb_message_form {
     bool text_parts;       /* a user's `content` may stay a list of parts */
+    bool only_parts;       /* every `content` becomes a list of parts */
     bool string_arguments; /* a tool call's `arguments` stay a string of JSON */
     bool fills_gaps; /* tools get what they lack, and arguments that are no object become an empty one */
     const sb_tool_habits *habits;     /* NULL leaves tools, calls and results as they are */
