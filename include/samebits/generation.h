@@ -93,7 +93,8 @@ typedef struct samebits_request {
 
     float presence_penalty; /* these two count generated tokens only */
     float frequency_penalty;
-    const samebits_logit_bias *biases; /* each token at most once */
+    /* Each token at most once. A token that the model suppresses has -1000, unless it is among these. */
+    const samebits_logit_bias *biases;
     size_t bias_count;
     /* It must outlive the sequence. A stop token can follow only a complete output. */
     const samebits_grammar *grammar;

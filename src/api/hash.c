@@ -71,8 +71,8 @@ samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash 
     samebits_hash tower = {""};
     if (sb_vision_check(model, NULL) == SAMEBITS_OK)
         SB_TRY(samebits_model_vision_hash(model, &tower, error));
-    if (!tower.hex[0] && !model->loras.count && !sampling.stated && !model->narrow_cache &&
-        sb_rope_is_as_first_released(rope))
+    if (!tower.hex[0] && !model->loras.count && !sampling.stated && !model->suppressed.count &&
+        !model->narrow_cache && sb_rope_is_as_first_released(rope))
         return SAMEBITS_OK;
     const size_t first = offsetof(samebits_sampling, stated),
                  end = offsetof(samebits_sampling, frequency_penalty) + sizeof(float);
@@ -82,6 +82,8 @@ samebits_status samebits_model_fingerprint(samebits_model *model, samebits_hash 
     sb_sha256_add(&state, &rope, sizeof rope);
     sb_sha256_add(&state, tower.hex, strlen(tower.hex));
     sb_hash_loras(&model->loras, &state);
+    for (size_t i = 0; i < model->suppressed.count; i++)
+        sb_sha256_add(&state, &model->suppressed.items[i].token, sizeof(int32_t));
     if (model->narrow_cache)
         sb_sha256_add(&state, "q8", 2);
     *fingerprint = sb_digest_in_hex(sb_sha256_finish(&state));

@@ -20,6 +20,8 @@ static sb_status load(sb_model *model, const sb_source *source, sb_device *devic
     if ((unsigned)options.cache_type > SAMEBITS_CACHE_Q8)
         return SB_FAIL(error, ARGUMENT, "the cache type %d is unknown", (int)options.cache_type);
     model->narrow_cache = options.cache_type == SAMEBITS_CACHE_Q8 && !model->text.embeds_only;
+    if (!model->ignores_sampling)
+        SB_TRY(sb_read_suppressed(source, model->text.vocabulary, &model->suppressed, error));
     model->weights = &model->text.weights;
     model->text.weights.rows_scale_adapters = true;
     const sb_adapted_model adapted = {source, &model->text.weights, &model->loras};
@@ -49,6 +51,7 @@ void samebits_model_free(samebits_model *model) {
     SB_WITH_DEFAULT_FPU(sb_unload_weights(&model->loaded));
     SB_WITH_DEFAULT_FPU(sb_vision_close(model));
     sb_text_model_free(&model->text);
+    free(model->suppressed.items);
     free(model);
 }
 

@@ -25,16 +25,28 @@ void samebits_session_free(samebits_session *session) {
     free(session);
 }
 
+/* As biases, the model's suppressed tokens are in the receipt like any others. */
+static sb_status submit(sb_session *session, samebits_request request, sb_sequence **sequence,
+                        sb_error *error) {
+    SB_TRY(sb_vision_check_request(session->model, &request, error));
+    sb_logit_biases joined = {0};
+    if (session->model->suppressed.count && (request.biases || !request.bias_count)) {
+        SB_TRY(sb_join_biases(session->model->suppressed, &request, &joined, error));
+        request.biases = joined.items;
+        request.bias_count = joined.count;
+    }
+    const sb_status status = sb_session_submit(session, &request, sequence, error);
+    free(joined.items);
+    return status;
+}
+
 samebits_status samebits_session_submit(samebits_session *session, const samebits_request *request,
                                         samebits_sequence **sequence, samebits_error *error) {
     SB_NEED(session && sequence, "a session and a place for the sequence", error);
     *sequence = NULL;
     samebits_request ours;
     SB_TRY(sb_read_options(&ours, sizeof ours, request, error));
-    sb_status status;
-    SB_WITH_DEFAULT_FPU(status = sb_vision_check_request(session->model, &ours, error));
-    SB_TRY(status);
-    SB_RETURN_WITH_DEFAULT_FPU(sb_session_submit(session, &ours, sequence, error));
+    SB_RETURN_WITH_DEFAULT_FPU(submit(session, ours, sequence, error));
 }
 
 bool samebits_session_busy(const samebits_session *session) {

@@ -1,5 +1,6 @@
 #include "model/sampling_keys.h"
 
+#include "base/memory.h"
 #include "base/os/file.h"
 #include "base/sizes.h"
 #include "format/json/file.h"
@@ -8,10 +9,13 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define PREFIX "general.sampling."
 #define CONFIG "generation_config.json"
+#define SUPPRESSED_KEY "tokenizer.ggml.suppress_tokens"
+#define BANNING_BIAS (-1000.0f)
 
 typedef enum treatment {
     FOLLOWED,
@@ -119,6 +123,24 @@ static sb_status import_setting(const json_t *config, const setting *row, sb_sou
                       : sb_source_set_f32(keys, key.text, (float)number, error);
 }
 
+/* A list of token ids moves to llama.cpp's key. Anything else stays in the config, to be refused. */
+static sb_status move_suppressed(json_t *config, sb_source *keys, sb_error *error) {
+    const json_t *list = json_object_get(config, "suppress_tokens");
+    const size_t count = json_array_size(list);
+    if (!count)
+        return SAMEBITS_OK;
+    int32_t *tokens = sb_source_allocate(keys, count * sizeof *tokens, error);
+    SB_TRY_MEMORY(tokens);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *id = json_array_get(list, i);
+        if (!json_is_integer(id) || (uint64_t)json_integer_value(id) > INT32_MAX)
+            return SAMEBITS_OK;
+        tokens[i] = (int32_t)json_integer_value(id);
+    }
+    json_object_del(config, "suppress_tokens");
+    return sb_source_set(keys, &(sb_value){SUPPRESSED_KEY, SB_VALUE_I32, true, count, tokens}, error);
+}
+
 /* As in transformers, an older folder has the settings in its config.json. */
 static const char *config_of(const char *folder) {
     return sb_folder_has(folder, CONFIG) ? CONFIG : "config.json";
@@ -130,6 +152,7 @@ sb_status sb_import_sampling(const sb_source *source, sb_source *keys, sb_error 
         return SAMEBITS_OK;
     json_auto_t *config = NULL;
     SB_TRY(sb_json_read(folder, config_of(folder), SB_REQUIRED, &config, error));
+    SB_TRY(move_suppressed(config, keys, error));
     /* transformers' penalty covers the whole text, and llama.cpp has no number that means so. */
     const json_t *penalty = json_object_get(config, "repetition_penalty");
     if (!is_unset(penalty) && json_number_value(penalty) != 1)
@@ -241,4 +264,58 @@ sb_status sb_read_sampling(const sb_source *source, samebits_sampling *sampling,
         status = read_keys(source, keys, sampling, error);
     sb_source_free(keys);
     return status;
+}
+
+/* ---- Suppressed tokens ---- */
+
+/* As in transformers and llama.cpp, an id past the vocabulary is passed over. */
+static sb_status list_suppressed(const sb_source *keys, uint32_t vocabulary, sb_logit_biases *suppressed,
+                                 sb_error *error) {
+    const sb_value *list = sb_source_value(keys, SUPPRESSED_KEY);
+    if (!list || !list->count)
+        return SAMEBITS_OK;
+    SB_TRY_MEMORY(suppressed->items = sb_allocate(list->count, sizeof *suppressed->items, error));
+    bool *is_listed = sb_allocate(vocabulary, sizeof *is_listed, error);
+    SB_TRY_MEMORY(is_listed);
+    for (size_t i = 0; i < list->count; i++) {
+        int64_t token;
+        if (!sb_value_integer(list, i, &token) || (uint64_t)token >= vocabulary || is_listed[token])
+            continue;
+        is_listed[token] = true;
+        suppressed->items[suppressed->count++] = (samebits_logit_bias){(int32_t)token, BANNING_BIAS};
+    }
+    free(is_listed);
+    return SAMEBITS_OK;
+}
+
+sb_status sb_read_suppressed(const sb_source *source, uint32_t vocabulary, sb_logit_biases *suppressed,
+                             sb_error *error) {
+    if (!sb_source_folder(source))
+        return list_suppressed(source, vocabulary, suppressed, error);
+    sb_source *keys;
+    sb_error cause;
+    SB_TRY(sb_source_create(sb_source_path(source), &keys, error));
+    sb_status status = sb_import_sampling(source, keys, &cause);
+    if (status != SAMEBITS_ERROR_MEMORY)
+        status = list_suppressed(keys, vocabulary, suppressed, error);
+    else if (error)
+        *error = cause;
+    sb_source_free(keys);
+    return status;
+}
+
+sb_status sb_join_biases(sb_logit_biases suppressed, const samebits_request *request, sb_logit_biases *joined,
+                         sb_error *error) {
+    SB_TRY_MEMORY(joined->items =
+                      sb_allocate(request->bias_count + suppressed.count, sizeof *joined->items, error));
+    for (; joined->count < request->bias_count; joined->count++)
+        joined->items[joined->count] = request->biases[joined->count];
+    for (size_t i = 0; i < suppressed.count; i++) {
+        size_t own = 0;
+        while (own < request->bias_count && request->biases[own].token != suppressed.items[i].token)
+            own++;
+        if (own == request->bias_count)
+            joined->items[joined->count++] = suppressed.items[i];
+    }
+    return SAMEBITS_OK;
 }

@@ -3,6 +3,7 @@
 #define SB_TASK_MODEL_H
 
 #include "model/lora/lora.h"
+#include "model/sampling_keys.h"
 #include "model/text_model.h"
 #include "runtime/runner.h"
 
@@ -15,6 +16,7 @@ typedef struct samebits_model {
     sb_loaded_weights loaded;
     double gpu_share;
     struct sb_vision *vision; /* NULL for a file that has no mmproj beside it */
+    sb_logit_biases suppressed;
     bool ignores_sampling;
     bool narrow_cache;  /* its sessions have the q8 cache */
     samebits_hash hash; /* empty until it is asked for */

@@ -101,6 +101,24 @@ def test_chat_follows_them(cli, folder_with):
     assert (done.stdout, done.stderr) == (cli(*chat, FOLDER, "--temp", 0).stdout, "")
 
 
+def test_suppressed_tokens_are_never_chosen_unless_a_bias_says_so(cli, folder_with, tmp_path):
+    def complete(path, model_sampling=True, **options):
+        with samebits.load(path, model_sampling=model_sampling) as model:
+            done = model.complete("an", max_tokens=8, temperature=0, receipt=True, **options)
+            model.verify(done.receipt)
+            return list(done.tokens)
+
+    usual = complete(FOLDER)
+    listed = [usual[0], 10**6, usual[0]]
+    folder = folder_with({"suppress_tokens": listed})
+    converted = convert(cli, folder, tmp_path / "m.gguf")
+    assert list(read_gguf(converted)[0]["tokenizer.ggml.suppress_tokens"]) == listed
+    for path in (folder, converted):
+        assert complete(path) == complete(path, False, logit_bias={usual[0]: -1000})
+        assert usual[0] not in complete(path, logit_bias={usual[0] + 1: 1})
+        assert complete(path, logit_bias={usual[0]: 0}) == complete(path, False) == usual
+
+
 def test_convert_writes_the_keys_that_llama_cpp_reads(cli, folder_with, tmp_path):
     path = convert(cli, folder_with(QWEN), tmp_path / "m.gguf")
     keys = {key.removeprefix(PREFIX): value for key, value in read_gguf(path)[0].items() if PREFIX in key}
@@ -136,7 +154,14 @@ def test_a_key_that_cannot_be_followed_is_refused_by_name(fails, file_with, keys
 
 @pytest.mark.parametrize(
     "settings",
-    [{"typical_p": 0.9}, {"num_beams": 4}, {"bad_words_ids": [[3]]}, {"top_p": 7}, {"top_k": "many"}],
+    [
+        {"typical_p": 0.9},
+        {"num_beams": 4},
+        {"bad_words_ids": [[3]]},
+        {"suppress_tokens": ["a"]},
+        {"top_p": 7},
+        {"top_k": "many"},
+    ],
 )
 def test_a_setting_that_cannot_be_followed_stops_only_sampling(cli, fails, folder_with, tmp_path, settings):
     folder = folder_with(settings)
