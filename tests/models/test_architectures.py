@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fp8
 import gguf
 import numpy as np
 import pytest
@@ -165,6 +166,23 @@ def test_convert_stacks_experts_and_keeps_the_router(cli, logits, folders, tmp_p
     for model in (path, convert(cli, folders["qwen3 moe"], tmp_path / "rows.gguf", "q8_row")):
         errors = np.linalg.norm(logits(model) - expected, axis=1) / np.linalg.norm(expected, axis=1)
         assert np.median(errors) < 0.05  # a few tokens choose other experts
+
+
+def test_gemma_4s_experts_may_be_quantized_one_by_one(logits, folders, tmp_path):
+    codes = safetensors.numpy.load_file(folders["gemma4 moe"] / "model.safetensors")
+    values = dict(codes)
+    for name in [name for name in codes if ".experts." in name]:
+        stem, kind = name.rsplit(".", 1)
+        parts, values[name] = kind.split("_")[:-1], np.float32(codes.pop(name))
+        for expert, both in enumerate(values[name]):
+            for part, matrix in zip(parts, np.split(both, len(parts)), strict=True):
+                own = f"{stem}.{expert}.{part}_proj.weight"
+                codes[own], codes[f"{own}_scale"], matrix[:] = fp8.quantize(matrix, 32)
+    for name, tensors in {"codes": codes, "values": values}.items():
+        (tmp_path / name).mkdir()
+        shutil.copy(folders["gemma4 moe"] / "config.json", tmp_path / name)
+        fp8.save(tensors, tmp_path / name / "model.safetensors")
+    np.testing.assert_array_equal(logits(tmp_path / "codes"), logits(tmp_path / "values"))
 
 
 def test_a_gpt_oss_folder_in_mxfp4_is_read_as_it_is(cli, fails, logits, folders, tmp_path):

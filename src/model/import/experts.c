@@ -13,7 +13,7 @@ typedef struct layer_experts {
 } layer_experts;
 
 static sb_status find(const layer_experts *layer, const char *ending, sb_tensor *tensor) {
-    return sb_import_require(layer->import, sb_name_of("%s.%s", layer->block.text, ending).text, tensor);
+    return sb_import_require(layer->import, sb_name_of("%s%s", layer->block.text, ending).text, tensor);
 }
 
 static sb_status find_separate(const layer_experts *layer, int which, uint32_t expert, sb_matrix *matrix) {
@@ -87,16 +87,25 @@ static sb_status add_stack(const layer_experts *layer, int which, bool stacked) 
     return sb_source_add_tensor(import->source, &stack, import->error);
 }
 
+static sb_status add_stacks(const layer_experts *layer, bool stacked) {
+    for (int which = 0; which < MATRICES; which++)
+        SB_TRY(add_stack(layer, which, stacked));
+    return SAMEBITS_OK;
+}
+
 sb_status sb_import_layer_experts(const sb_import *import, const sb_import_experts *names,
                                   const char *stored_stem, const char *stem) {
     const bool stacked = sb_import_claim(import, sb_name_of("%smlp.experts.gate_up_proj", stored_stem).text);
     const char *block = stacked ? "mlp" : names->block;
-    const layer_experts layer = {import, names, stem, sb_name_of("%s%s", stored_stem, block)};
+    const layer_experts layer = {import, names, stem, sb_name_of("%s%s.", stored_stem, block)};
     SB_TRY(sb_import_row(import, layer.block.text, stem,
-                         (sb_import_tensor){".gate.weight", "ffn_gate_inp.weight", 0}));
-    for (int which = 0; which < MATRICES; which++)
-        SB_TRY(add_stack(&layer, which, stacked));
-    return SAMEBITS_OK;
+                         (sb_import_tensor){"gate.weight", "ffn_gate_inp.weight", 0}));
+    return add_stacks(&layer, stacked);
+}
+
+sb_status sb_import_separate_experts(const sb_import *import, const sb_import_experts *names,
+                                     const char *stored_stem, const char *stem) {
+    return add_stacks(&(layer_experts){import, names, stem, sb_name_of("%s", stored_stem)}, false);
 }
 
 sb_status sb_import_expert_counts(sb_import *import, uint32_t usual_experts, uint32_t usual_choices) {

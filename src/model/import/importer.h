@@ -207,4 +207,8 @@ sb_status sb_import_expert_counts(sb_import *import, uint32_t usual_experts, uin
 sb_status sb_import_layer_experts(const sb_import *import, const sb_import_experts *names,
                                   const char *stored_stem, const char *stem);
 
+/* This leaves the router out, and takes experts that lie one by one in the layer itself. */
+sb_status sb_import_separate_experts(const sb_import *import, const sb_import_experts *names,
+                                     const char *stored_stem, const char *stem);
+
 #endif

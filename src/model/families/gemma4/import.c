@@ -226,13 +226,23 @@ static const sb_import_tensor expert_tensors[] = {
     {"router.proj.weight", "ffn_gate_inp.weight", 0},
     {"router.scale", "ffn_gate_inp.scale", 0},
     {"router.per_expert_scale", "ffn_down_exps.scale", 0},
-    {"experts.gate_up_proj", "ffn_gate_up_exps.weight", 0},
-    {"experts.down_proj", "ffn_down_exps.weight", 0},
     {"pre_feedforward_layernorm_2.weight", "pre_ffw_norm_2.weight", 0},
     {"post_feedforward_layernorm_1.weight", "post_ffw_norm_1.weight", 0},
     {"post_feedforward_layernorm_2.weight", "post_ffw_norm_2.weight", 0},
     {0},
 };
+
+/* Quantizers store each expert's matrices apart, since each has its own scales. */
+static sb_status import_experts(const sb_import *import, const char *stored_stem, const char *stem) {
+    static const sb_import_tensor stacks[] = {{"experts.gate_up_proj", "ffn_gate_up_exps.weight", 0},
+                                              {"experts.down_proj", "ffn_down_exps.weight", 0},
+                                              {0}};
+    static const sb_import_experts separate = {.names = {"gate_proj", "up_proj", "down_proj"}};
+    SB_TRY(sb_import_tensors(import, stored_stem, stem, expert_tensors));
+    return sb_import_claim(import, sb_name_of("%sexperts.0.gate_proj.weight", stored_stem).text)
+               ? sb_import_separate_experts(import, &separate, stored_stem, stem)
+               : sb_import_tensors(import, stored_stem, stem, stacks);
+}
 
 static sb_status import_layer(const sb_import *import, uint32_t layer, const char *stored_stem,
                               const char *stem) {
@@ -242,7 +252,7 @@ static sb_status import_layer(const sb_import *import, uint32_t layer, const cha
         SB_TRY(sb_import_tensors(import, stored_stem, stem, value_tensors));
     if (sb_import_known(import, SB_KEY_LAYER_INPUT))
         SB_TRY(sb_import_tensors(import, stored_stem, stem, input_tensors));
-    return import->experts ? sb_import_tensors(import, stored_stem, stem, expert_tensors) : SAMEBITS_OK;
+    return import->experts ? import_experts(import, stored_stem, stem) : SAMEBITS_OK;
 }
 
 #define OTHER_PARTS                                                                                          \
