@@ -169,6 +169,17 @@ def test_messages_take_an_order_that_the_template_shows(server, flags, tmp_path)
         assert twice == chat_prompt(strict, [said("user", "Hello\nHello")])
 
 
+def test_an_effort_that_the_template_refuses_becomes_the_nearest(tmp_path):
+    """Claude Code asks for high, which Qwen3.8's template lacks."""
+    choosy = """{{ raise_exception("No") if reasoning_effort not in ("low", "medium", "xhigh") }}
+        {{- reasoning_effort }}: {{ messages[0].content }}"""
+    with Server("-m", write_random(tmp_path / "qwen", choosy)) as server:
+        for asked, given in {"minimal": "low", "medium": "medium", "high": "xhigh", "max": "xhigh"}.items():
+            wish = {"messages": HELLO, "output_config": {"effort": asked}}
+            assert turns.prompt_of(server, PATH, wish) == [*f"{given}: Hello".encode()]
+            assert server.call(PATH, SHORT | wish).get("warning", asked).endswith(given)
+
+
 def test_a_reply_goes_on_from_a_last_message_of_the_assistant(server):
     def prompt(start):
         return turns.prompt_of(server, PATH, {"messages": [*HELLO, {"role": "assistant", "content": start}]})

@@ -87,6 +87,16 @@ def test_infill_puts_the_files_before_the_gap(server):
     assert server.refusal(400, "/infill", fields | {"input_extra": ["a"]})["param"] == "input_extra"
 
 
+def test_clients_may_use_llama_servers_own_spellings(server):
+    assert server.call("/models") == server.call("/v1/models")
+    assert server.call("/v1/health") == server.call("/health")
+    chat = {"model": "random", "messages": serving.HELLO, "max_tokens": 2, "seed": 1, "t_max_prompt_ms": 500}
+    assert (
+        server.call("/chat/completions", chat)["choices"]
+        == server.call("/v1/chat/completions", chat)["choices"]
+    )
+
+
 def test_the_properties(server):
     told = server.call("/props")
     defaults = told["default_generation_settings"]

@@ -79,6 +79,30 @@ def test_a_chat_is_openais(ours, theirs, server, client):
         assert last.done_reason == choice["finish_reason"] and last.total_duration > last.eval_duration > 0
 
 
+def test_a_reply_goes_on_from_the_assistants_message(server, client):
+    started = [*HELLO, {"role": "assistant", "content": "Hi ("}]
+    expected = openai_chat(server, messages=started, continue_final_message=True)
+    reply = client.chat("random", started, options=OPTIONS | {"num_predict": 30})
+    assert reply.prompt_eval_count == expected["usage"]["prompt_tokens"]
+    assert reply.message.content == expected["choices"][0]["message"]["content"]
+
+
+def test_a_late_system_message_reaches_a_template_that_refuses_it(tmp_path):
+    strict = (
+        '{% for m in messages %}{{ raise_exception("No") if m.role == "system" else m.content }}{% endfor %}'
+    )
+    body = {"messages": [*HELLO, {"role": "system", "content": "Be brief."}], "options": {"num_predict": 1}}
+    with Server("-m", serving.write_random(tmp_path / "strict", strict)) as server:
+        assert server.call("/api/chat", body | {"stream": False})["prompt_eval_count"] == len(
+            "HelloBe brief."
+        )
+
+
+def test_open_webui_may_put_the_limit_beside_the_options(server):
+    body = {"model": "random", "messages": HELLO, "stream": False, "options": {"ignore_eos": True}}
+    assert server.call("/api/chat", body | {"num_predict": 3})["eval_count"] == 3
+
+
 def test_calls_come_whole(server):
     body = {"model": "actor", "messages": HELLO, "tools": TOOLS, "chat_template_kwargs": {"cue": "[calls]"}}
     body |= {"options": {"temperature": 0}}
@@ -166,6 +190,7 @@ def test_the_models_are_described(server, client):
     shown = client.show("random")
     assert shown.capabilities == ["completion", "tools", "thinking"] and "<tool_call>" in shown.template
     assert (shown.modelinfo["llama.context_length"], shown.modelinfo["llama.block_count"]) == (1024, 1)
+    assert shown.parameters == "num_ctx 1024"
     assert shown.details == listed[0].details and shown.details.family == "llama"
     assert client.show("coder").capabilities == ["completion", "insert"]
     assert client.show("bert").capabilities == ["embedding"]

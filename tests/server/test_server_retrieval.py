@@ -75,7 +75,8 @@ def test_an_input_type_chooses_the_models_prompt(kind, name, server):
 def test_every_route_gives_the_same_ranking(server):
     body = {"query": QUERY, "documents": DOCUMENTS}
     results = server.call("/v1/rerank", body)["results"]
-    assert server.call("/rerank", body)["results"] == results
+    for path in ("/rerank", "/reranking", "/v1/reranking"):
+        assert server.call(path, body)["results"] == results
     order, scores = [item["index"] for item in results], [item["relevance_score"] for item in results]
     tei = {"query": QUERY, "texts": DOCUMENTS}
     assert server.call("/rerank", tei | {"raw_scores": True, "return_text": True}) == [

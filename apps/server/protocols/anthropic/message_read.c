@@ -104,17 +104,6 @@ static bool read_thinking(exchange *call, generation_request *request) {
     return true;
 }
 
-/* The reply goes on from a last message of the assistant's. An empty one asks for a plain reply. */
-static void choose_ending(turn *self) {
-    const json_t *last = last_message(&self->talk), *content = json_object_get(last, "content");
-    if (!member_is(last, "role", "assistant") || json_object_get(last, "tool_calls"))
-        return;
-    if (json_string_length(content) || json_is_array(content))
-        self->job.request.ending = SAMEBITS_CHAT_CONTINUE;
-    else
-        json_array_remove(self->talk.messages, json_array_size(self->talk.messages) - 1);
-}
-
 static turn *read_request(exchange *call) {
     turn *self = turn_create(call, sizeof *self);
     if (!self)
@@ -130,7 +119,7 @@ static turn *read_request(exchange *call) {
         !read_integer(call, "max_tokens", 0, INT32_MAX, &most))
         return NULL;
     request->sampling.max_new_tokens = (size_t)most;
-    choose_ending(self);
+    request->ending = choose_ending(&self->talk);
     self->job.put_news = put_message_events;
     self->job.put_ending = put_message_ending;
     return self;

@@ -71,4 +71,7 @@ bool add_function(conversation *self, const element *tool, json_t *name, const c
 /* roles.c. Puts the finished messages in an order that the model's template shows. */
 bool fit_roles(conversation *self);
 
+/* For the protocols in which the reply goes on from a last message of the assistant's. */
+samebits_chat_ending choose_ending(conversation *self);
+
 #endif

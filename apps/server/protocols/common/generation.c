@@ -26,7 +26,8 @@ static bool take_step(exchange *call, const char *const *fields,
 }
 
 bool generation_accept(exchange *call, const char *const fields[FAULT_COUNT]) {
-    return take_step(call, fields, generation_prepare);
+    return fit_effort(call, &((generation *)call->work)->request) &&
+           take_step(call, fields, generation_prepare);
 }
 
 static bool produce(exchange *call) {

@@ -37,6 +37,13 @@ bool read_sampling_in(exchange *call, const char *prefix, generation_request *re
 bool read_reasoning_effort(exchange *call, const char *name, generation_request *request);
 bool read_stops(exchange *call, const char *name, generation_request *request);
 
+/* The efforts in rising order, from "none", and then a NULL. */
+enum { LEAST_EFFORT = 1, EFFORT_COUNT = 7 };
+extern const char *const efforts[EFFORT_COUNT + 1];
+
+/* roles.c. Replaces an effort that the model's template refuses by the nearest that it takes. */
+bool fit_effort(exchange *call, generation_request *request);
+
 /* completion_fields.c. Both read the fields that OpenAI, vLLM and llama-server have for any completion. The
  * second takes the default of max_tokens, or -1, and comes after any other field that constrains the output.
  */

@@ -1,6 +1,9 @@
-/* Coding agents send system messages in mid-conversation, and a user's turn as several messages. Many
- * templates refuse those or drop them, so there they become part of the turn before. */
+/* Fits what clients send unasked to what the model's template takes. Coding agents send system messages in
+ * mid-conversation, a user's turn as several messages, and an effort from their own scale. */
 #include "server/protocols/common/conversation.h"
+#include "server/protocols/common/generation.h"
+
+#include <stdio.h>
 
 #define FIRST "probed_first"
 #define SECOND "probed_second"
@@ -21,6 +24,20 @@ static const char *const probes[] = {
     [USER_AFTER_RESULT] = "[" SAYS("user", FIRST) "," CALL_AND_RESULT "," SAYS("user", SECOND) "]"};
 /* clang-format on */
 
+/* A template that refuses the messages shows nothing. */
+static bool shows_both(const samebits_chat_template *chat, const char *messages, const char *variables,
+                       bool *is_out_of_memory) {
+    const samebits_chat_request request = {
+        .size = sizeof request, .messages = messages, .variables = variables};
+    samebits_chat_prompt made = {.size = sizeof made};
+    const sb_status status = samebits_chat_template_apply(chat, &request, &made, NULL);
+    const bool shows = !status && strstr(made.text, FIRST) && strstr(made.text, SECOND);
+    *is_out_of_memory |= status == SAMEBITS_ERROR_MEMORY;
+    samebits_free(made.text);
+    samebits_free(made.tokens);
+    return shows;
+}
+
 /* The template is asked only about the orders that come up, and once about each. */
 typedef struct template_habits {
     const samebits_chat_template *chat;
@@ -29,16 +46,9 @@ typedef struct template_habits {
 } template_habits;
 
 static bool hides(template_habits *habits, order asked) {
-    if (habits->is_known[asked])
-        return habits->hides[asked];
-    const samebits_chat_request request = {.size = sizeof request, .messages = probes[asked]};
-    samebits_chat_prompt made = {.size = sizeof made};
-    const sb_status status = samebits_chat_template_apply(habits->chat, &request, &made, NULL);
-    habits->is_out_of_memory |= status == SAMEBITS_ERROR_MEMORY;
+    if (!habits->is_known[asked])
+        habits->hides[asked] = !shows_both(habits->chat, probes[asked], NULL, &habits->is_out_of_memory);
     habits->is_known[asked] = true;
-    habits->hides[asked] = status || !strstr(made.text, FIRST) || !strstr(made.text, SECOND);
-    samebits_free(made.text);
-    samebits_free(made.tokens);
     return habits->hides[asked];
 }
 
@@ -71,4 +81,42 @@ bool fit_roles(conversation *self) {
         healthy = fit_message(self, json_array_get(given, i), &habits);
     json_decref(given);
     return healthy && (!habits.is_out_of_memory || OUT_OF_MEMORY(self->call));
+}
+
+/* An empty message asks for a plain reply. */
+samebits_chat_ending choose_ending(conversation *self) {
+    const json_t *last = last_message(self), *content = json_object_get(last, "content");
+    if (!member_is(last, "role", "assistant") || json_object_get(last, "tool_calls"))
+        return SAMEBITS_CHAT_REPLY;
+    if (json_string_length(content) || json_is_array(content))
+        return SAMEBITS_CHAT_CONTINUE;
+    json_array_remove(self->messages, json_array_size(self->messages) - 1);
+    return SAMEBITS_CHAT_REPLY;
+}
+
+/* Of two efforts that are equally near, the greater is tried first. */
+bool fit_effort(exchange *call, generation_request *request) {
+    const char *asked = request->reasoning_effort;
+    if (!asked || !request->messages || !call->model->chat)
+        return true;
+    int place = LEAST_EFFORT;
+    while (efforts[place] != asked)
+        place++;
+    bool is_out_of_memory = false;
+    for (int turn = 0; turn < 2 * EFFORT_COUNT; turn++) {
+        const int tried = place + (turn % 2 ? (turn + 1) / 2 : -turn / 2);
+        if (tried < LEAST_EFFORT || tried >= EFFORT_COUNT)
+            continue;
+        char variables[80];
+        snprintf(variables, sizeof variables, "{\"enable_thinking\":true,\"reasoning_effort\":\"%s\"}",
+                 efforts[tried]);
+        if (shows_both(call->model->chat, "[" SAYS("user", FIRST SECOND) "]", variables, &is_out_of_memory)) {
+            request->reasoning_effort = efforts[tried];
+            break;
+        }
+    }
+    if (request->reasoning_effort != asked)
+        set_warning(call, "the model's template refuses the effort %s, and got %s", asked,
+                    request->reasoning_effort);
+    return !is_out_of_memory || OUT_OF_MEMORY(call);
 }

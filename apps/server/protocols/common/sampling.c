@@ -20,9 +20,10 @@ static field_name name_in(const char *prefix, const char *name) {
 /* The name lasts until the end of the statement. */
 #define IN(name) name_in(prefix, name).text
 
+const char *const efforts[] = {"none", "minimal", "low", "medium", "high", "xhigh", "max", NULL};
+
 bool read_reasoning_effort(exchange *call, const char *name, generation_request *request) {
-    static const char *const efforts[] = {"none", "minimal", "low", "medium", "high", "xhigh", "max", NULL};
-    size_t effort = SB_COUNT(efforts) - 1;
+    size_t effort = EFFORT_COUNT;
     if (!read_word(call, name, efforts, &effort))
         return false;
     request->skips_reasoning = !effort;

@@ -131,7 +131,8 @@ bool serve_ollama_model(exchange *call) {
         return false;
     const weight_facts weights = count_weights(model);
     buffer *out = &call->reply;
-    put(out, "{'modelfile':'','parameters':'',");
+    /* Continue looks for the context among the parameters, and else takes 8,192. */
+    put(out, "{'modelfile':'','parameters':'num_ctx %u',", context_of(model));
     put_details(out, model, &weights);
     put_model_info(out, model, &weights);
     put_abilities(out, model);

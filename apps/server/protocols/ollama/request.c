@@ -33,10 +33,12 @@ static bool read_shape(exchange *call, generation_request *request) {
            REFUSE(call, "format", "must be \"json\" or a JSON schema");
 }
 
+/* Open WebUI puts num_predict beside the options, when it asks for a title. */
 static bool read_options(exchange *call, generation_request *request) {
     json_t *options;
     int64_t most = 0;
     if (!read_typed(call, "options", JSON_OBJECT, &options) ||
+        !read_integer(call, "num_predict", -2, INT32_MAX, &most) ||
         !read_integer(call, "options.num_predict", -2, INT32_MAX, &most))
         return false;
     request->sampling.max_new_tokens = most > 0 ? (size_t)most : request->sampling.max_new_tokens;
@@ -71,10 +73,16 @@ static bool report_loaded(exchange *call, const ollama_job *self) {
 
 bool serve_ollama_chat(exchange *call) {
     ollama_job *self = create(call, true);
-    if (!self || !read_typed(call, "tools", JSON_ARRAY, &self->job.request.tools) ||
-        !read_ollama_messages(&(conversation){call, .messages = self->messages}))
+    if (!self)
         return false;
-    self->job.request.messages = self->messages;
+    generation_request *request = &self->job.request;
+    conversation talk = {call, .messages = self->messages};
+    const bool is_read = read_typed(call, "tools", JSON_ARRAY, &request->tools) &&
+                         read_ollama_messages(&talk) && fit_roles(&talk);
+    request->messages = self->messages = talk.messages;
+    if (!is_read)
+        return false;
+    request->ending = choose_ending(&talk);
     return json_array_size(self->messages) ? generation_answer(call, FIELDS("messages"))
                                            : report_loaded(call, self);
 }

@@ -20,6 +20,9 @@ static const known_field of_text[] = {
     INERT("id_slot"), INERT("n_cache_reuse"), INERT("backend_sampling"),
     INERT("sse_ping_interval"), INERT("timings_per_token"), INERT("return_progress"),
     INERT("verbose"),
+
+    /* Editors' plug-ins send this, and llama-server itself passes over it. */
+    INERT("t_max_prompt_ms"),
     /* These matter only beside a field that is refused, or to a context that shifts, which ours never does. */
     INERT("dry_base"), INERT("dry_allowed_length"), INERT("dry_penalty_last_n"),
     INERT("dry_sequence_breakers"), INERT("xtc_threshold"), INERT("dynatemp_exponent"),
