@@ -168,6 +168,14 @@ def test_convert_stacks_experts_and_keeps_the_router(cli, logits, folders, tmp_p
         assert np.median(errors) < 0.05  # a few tokens choose other experts
 
 
+def assert_same_logits(logits, folder, tmp_path, codes, values):
+    for name, tensors in {"codes": codes, "values": values}.items():
+        (tmp_path / name).mkdir()
+        shutil.copy(folder / "config.json", tmp_path / name)
+        fp8.save(tensors, tmp_path / name / "model.safetensors")
+    np.testing.assert_array_equal(logits(tmp_path / "codes"), logits(tmp_path / "values"))
+
+
 def test_gemma_4s_experts_may_be_quantized_one_by_one(logits, folders, tmp_path):
     codes = safetensors.numpy.load_file(folders["gemma4 moe"] / "model.safetensors")
     values = dict(codes)
@@ -178,11 +186,18 @@ def test_gemma_4s_experts_may_be_quantized_one_by_one(logits, folders, tmp_path)
             for part, matrix in zip(parts, np.split(both, len(parts)), strict=True):
                 own = f"{stem}.{expert}.{part}_proj.weight"
                 codes[own], codes[f"{own}_scale"], matrix[:] = fp8.quantize(matrix, 32)
-    for name, tensors in {"codes": codes, "values": values}.items():
-        (tmp_path / name).mkdir()
-        shutil.copy(folders["gemma4 moe"] / "config.json", tmp_path / name)
-        fp8.save(tensors, tmp_path / name / "model.safetensors")
-    np.testing.assert_array_equal(logits(tmp_path / "codes"), logits(tmp_path / "values"))
+    assert_same_logits(logits, folders["gemma4 moe"], tmp_path, codes, values)
+
+
+def test_the_shards_of_an_ngram_table_may_share_a_scale(logits, folders, tmp_path):
+    codes = safetensors.numpy.load_file(folders["qwen4 moe"] / "model.safetensors")
+    values, scale = dict(codes), np.float32([0.003])
+    shards = [name for name in codes if ".shard_" in name]
+    for name in shards:
+        codes[name] = fp8.quantize(codes[name], 32)[0]
+        values[name] = np.copysign(fp8.MAGNITUDES[codes[name] & 127] * scale, codes[name], dtype=np.float32)
+    codes[shards[0].split("shard_")[0] + "weight_scale"] = scale
+    assert_same_logits(logits, folders["qwen4 moe"], tmp_path, codes, values)
 
 
 def test_a_gpt_oss_folder_in_mxfp4_is_read_as_it_is(cli, fails, logits, folders, tmp_path):

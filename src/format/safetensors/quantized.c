@@ -28,19 +28,26 @@ static void set_aside(sb_safetensor *stored) {
     stored->is_side = stored->claimed = true;
 }
 
-/* Despite its name, a scale_inv multiplies too. */
-static sb_status attach_fp8(const attacher *self, sb_tensor *weights) {
+/* Despite its name, a scale_inv multiplies too. The shards of Qwen4's n-gram table share one scale. */
+static sb_safetensor *find_fp8_scales(const attacher *self, const char *name) {
     static const char *const endings[][2] = {
         {"", "_scale_inv"}, {"", "_scale"}, {".weight", ".scale_weight"}};
+    sb_safetensor *scales = NULL;
+    for (size_t i = 0; !scales && i < SB_COUNT(endings); i++)
+        scales = find_beside(self, name, endings[i][0], endings[i][1]);
+    const char *shard = strstr(name, ".shard_");
+    if (scales || !shard || !(scales = find_beside(self, name, shard, ".weight_scale")))
+        return scales;
+    return scales->tensor.matrix.rows == 1 && scales->tensor.matrix.columns == 1 ? scales : NULL;
+}
+
+static sb_status attach_fp8(const attacher *self, sb_tensor *weights) {
+    sb_safetensor *scales = find_fp8_scales(self, weights->name);
     weights->matrix.scales = self->map;
-    for (size_t i = 0; i < SB_COUNT(endings); i++) {
-        sb_safetensor *scales = find_beside(self, weights->name, endings[i][0], endings[i][1]);
-        if (scales) {
-            set_aside(scales);
-            return sb_attach_scales(self->source, self->map, weights, &scales->tensor, self->error);
-        }
-    }
-    return SAMEBITS_OK;
+    if (!scales)
+        return SAMEBITS_OK;
+    set_aside(scales);
+    return sb_attach_scales(self->source, self->map, weights, &scales->tensor, self->error);
 }
 
 /* compressed-tensors calls the codes weight_packed, and importers look for weight. */
