@@ -160,6 +160,7 @@ static bool take_problem(verifier *self, const samebits_error *problem) {
 }
 
 static bool end_stream(verifier *self) {
+    stream_join_texts(&self->stream);
     const saved_stream ended = self->stream;
     self->stream = (saved_stream){0};
     bool healthy = !ended.problem.status || take_problem(self, &ended.problem);
@@ -224,6 +225,7 @@ static bool verify_files(cli_engine *engine) {
     self->report.is_lone = self->count == 1 && !self->report.count;
     healthy = report_end(&self->report, healthy && replay_group(self));
     json_decref(self->stream.replies);
+    json_decref(self->stream.pieces);
     forget_group(self);
     free(self);
     return healthy;

@@ -46,18 +46,40 @@ static json_t *item_at(saved_stream *self, json_t *list, const json_t *index) {
     return self->problem.status ? NULL : item;
 }
 
-static void append_text(saved_stream *self, json_t *object, const char *name, const json_t *more) {
-    const json_t *earlier = json_object_get(object, name);
-    buffer joined = {0};
-    buffer_add(&joined, json_string_value(earlier), json_string_length(earlier));
-    buffer_add(&joined, json_string_value(more), json_string_length(more));
-    if (!object || !json_is_string(more))
+/* Jansson's strings cannot grow, and a copy for each piece would take quadratic time. */
+static void append_text(saved_stream *self, json_t *object, const char *name, json_t *more) {
+    if (!object || !json_is_string(more)) {
         malformed(self);
-    check_memory(
-        self, joined.failed ||
-                  json_object_set_new(
-                      object, name, json_stringn_nocheck(joined.length ? joined.bytes : "", joined.length)));
-    buffer_free(&joined);
+        return;
+    }
+    if (!json_is_string(json_object_get(object, name)))
+        check_memory(self, json_object_set_new(object, name, json_string("")));
+    json_t *text = json_object_get(object, name);
+    char address[24];
+    snprintf(address, sizeof address, "%p", (void *)text);
+    if (!self->pieces)
+        self->pieces = json_object();
+    if (!self->problem.status && !json_object_get(self->pieces, address))
+        check_memory(self, json_object_set_new(self->pieces, address, json_pack("[O]", text)));
+    check_memory(self, json_array_append(json_object_get(self->pieces, address), more));
+}
+
+void stream_join_texts(saved_stream *self) {
+    const char *address;
+    json_t *list;
+    json_object_foreach(self->pieces, address, list) {
+        buffer joined = {0};
+        for (size_t i = 0; i < json_array_size(list); i++) {
+            const sb_text piece = text_of_json(json_array_get(list, i));
+            buffer_add(&joined, piece.bytes, piece.length);
+        }
+        check_memory(self, joined.failed ||
+                               (joined.length && json_string_setn_nocheck(json_array_get(list, 0),
+                                                                          joined.bytes, joined.length)));
+        buffer_free(&joined);
+    }
+    json_decref(self->pieces);
+    self->pieces = NULL;
 }
 
 static void merge(saved_stream *self, json_t *into, json_t *piece);
@@ -167,6 +189,7 @@ static void add_response_event(saved_stream *self, json_t *reply, json_t *event)
                     json_string_value(json_object_get(event, "type")), json_object_get(event, "delta"));
     if (!is_type(event, "response.completed") && !is_type(event, "response.incomplete"))
         return;
+    stream_join_texts(self);
     const json_t *told = json_object_get(whole, "output");
     for (size_t i = 0; i < SB_MAX(json_array_size(items), json_array_size(told)); i++) {
         if (!adds_up_to(json_array_get(items, i), json_array_get(told, i)))
