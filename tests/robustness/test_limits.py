@@ -3,6 +3,7 @@
 import json
 import resource
 import struct
+import zipfile
 
 import pytest
 from model_files import one_of_each, small
@@ -56,6 +57,13 @@ def test_a_safetensors_header(refuses, tmp_path):
     assert "at most 100000000" in refuses("info", path)
 
 
+def test_the_pickle_of_a_checkpoint(refuses, tmp_path):
+    (small().write_folder(tmp_path / "m") / "model.safetensors").unlink()
+    with zipfile.ZipFile(tmp_path / "m/pytorch_model.bin", "w") as archive:
+        archive.writestr("a/data.pkl", b"\x80\x02" * (2**22 + 1) + b"N.")
+    assert "over 4194304 steps" in refuses("info", tmp_path / "m")
+
+
 def test_nested_json(refuses, tmp_path):
     (tmp_path / "config.json").write_text('{"a":' + "[" * MIB)
     assert "invalid JSON" in refuses("info", tmp_path)
@@ -105,6 +113,11 @@ def test_a_file_that_is_read_whole(refuses, tmp_path, command):
 def test_a_long_text(refuses, tmp_path, command):
     path = sparse(tmp_path / "long", 1024 * MIB + 1)
     assert "more than 1024 MiB" in refuses(*command.split(), path, "-m", "llama.gguf")
+
+
+def test_a_long_saved_stream_is_added_up_in_linear_time(refuses):
+    piece = json.dumps({"choices": [{"index": 0, "delta": {"content": "word " * 60}}]})
+    assert "no receipt" in refuses("verify", "-m", "llama.gguf", "-", input=f"data: {piece}\n\n" * 30000)
 
 
 def test_a_file_at_the_limit_is_read(refuses):

@@ -72,7 +72,7 @@ def test_unfinished_json_is_an_error(fails, model):
         ({"pattern": r"(a)\1"}, "escape"),
         ({"pattern": "(?<=a)b"}, "lookbehind"),
         ({"pattern": "(a"}, "unclosed"),
-        ({"pattern": "(a{999}){999}"}, "too many steps"),
+        ({"pattern": "(a{999}){999}"}, "over 8,192 steps"),
         ({"pattern": "^[ab]*a[ab]{30}$"}, "too complex"),
         ({"anyOf": [{"minLength": n} for n in range(2000)]}, "alternatives"),
         (False, "no finite"),

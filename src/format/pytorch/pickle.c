@@ -198,7 +198,11 @@ sb_status sb_pickle_read(sb_pickle *pickle, sb_cursor *cursor, const char *path,
     const machine self = {pickle, cursor, path, error};
     pickle->stack.count = pickle->marks.count = pickle->memo.count = 0;
     for (unsigned opcode, steps = 0; (opcode = (unsigned)sb_take_number(cursor, 1)) != STOP; steps++) {
-        SB_TRY(check(&self, steps < MOST_STEPS));
+        if (steps == MOST_STEPS)
+            return SB_FAIL(error, UNSUPPORTED,
+                           "%s: its pickle has over %u steps, or some 100,000 tensors; save the weights in "
+                           "shards, or as safetensors",
+                           path, MOST_STEPS);
         SB_TRY(step(&self, opcode));
     }
     SB_TRY(check(&self, pickle->stack.count == 1));

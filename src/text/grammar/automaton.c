@@ -55,7 +55,8 @@ static sb_status find_state(construction *build, uint32_t term, uint32_t length,
     SB_TRY(sb_terms_intern(terms, SB_TERM_STATE, first, &term));
     if (!terms->items[term].row) {
         if (build->states.count == MOST_STATES)
-            return sb_pattern_too_complex(terms->error);
+            return SB_FAIL(terms->error, ARGUMENT,
+                           "the \"pattern\" is too complex, with over 8,192 states; simplify it");
         SB_TRY(sb_ids_append(&build->states, (int32_t)term, terms->error));
         terms->items[term].row = (uint32_t)build->states.count;
     }

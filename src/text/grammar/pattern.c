@@ -47,7 +47,7 @@ static sb_status take_character(parser *in, int32_t *code) {
 static sb_status insert(parser *in, size_t index, sb_instruction instruction) {
     sb_pattern *pattern = in->pattern;
     if (pattern->count == SB_MOST_INSTRUCTIONS)
-        return refuse(in, SAMEBITS_ERROR_ARGUMENT, "too many steps");
+        return refuse(in, SAMEBITS_ERROR_ARGUMENT, "over 8,192 steps, with its repeats written out,");
     SB_TRY_MEMORY(sb_reserve(&pattern->instructions, &pattern->capacity, pattern->count + 1,
                              sizeof instruction, in->error));
     sb_instruction *place = pattern->instructions + index;
@@ -241,7 +241,7 @@ static sb_status parse_sequence(parser *in, uint32_t depth) {
 
 static sb_status parse_choice(parser *in, uint32_t depth) {
     if (depth > MOST_DEPTH)
-        return refuse(in, SAMEBITS_ERROR_ARGUMENT, "groups nested too deeply");
+        return refuse(in, SAMEBITS_ERROR_ARGUMENT, "groups nested over 32 deep");
     const size_t start = in->pattern->count;
     SB_TRY(parse_sequence(in, depth));
     while (takes(in, "|")) {
