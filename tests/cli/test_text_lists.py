@@ -142,6 +142,7 @@ TABLES = {
     "translated.csv": ((table("unix") + "\n").replace("\n", "\r\n").encode("utf-16"), []),
     "mac.csv": ((table("unix", lineterminator="\r") + "\r\r").encode(), []),
     "one column.csv": (table(names=["text"]).replace('\n""\r', "\n\r").encode(), []),
+    "spaces.csv": (table().replace("\r\n", "\r\n \t\r\n", 1).encode(), []),
     "german.csv": (table(delimiter=";").encode(), ["--delimiter", ";"]),
     "a.tsv": (table("excel-tab").encode(), []),
 }
@@ -164,11 +165,11 @@ def test_a_column_of_a_table(cli, model, of_fields, tmp_path, name):
 @pytest.mark.parametrize(
     ("form", "data", "words"),
     [
-        ("jsonl", '{"text": "a"}\n\n{"id": 1, "body": "a"}', ["line 3", "id, body"]),
+        ("jsonl", '{"text": "a"}\n\n{"id": 1, "body": "a"}', ["line 3", '"id", "body"']),
         ("jsonl", '{"text": null}', ["line 1", "no string"]),
         ("jsonl", '[{"text": "a"}]', ["line 1", "no JSON object"]),
         ("jsonl", '{"text": "a"}\n{"text": "a', ["line 2", "not valid JSON"]),
-        ("csv", "id,body\n1,a", ["line 1", "no column", "id, body"]),
+        ("csv", "id, text\n1, a", ["line 1", "no column", '"id", " text"']),
         ("csv", "id;text\n1;a", ["--delimiter"]),
         ("csv", "text,text\n1,a", ["more than one"]),
         ("csv", 'id,text\n1,"a\nb"\n2,c,d', ["line 4", "3 fields"]),

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#define LIST_BYTES 256
 #define REFUSE(list, error, format, ...)                                                                     \
     FAIL(error, FILE, "%s: line %" PRIu64 " " format, (list)->lines.path, (list)->line, __VA_ARGS__)
 
@@ -46,6 +47,13 @@ void texts_close(text_reader *list) {
     buffer_free(&list->record);
 }
 
+/* Without the quotes, a message would hide the blanks around a name. */
+static void list_name(char names[LIST_BYTES], const char *name) {
+    char quoted[LIST_BYTES];
+    snprintf(quoted, sizeof quoted, "\"%s\"", name);
+    sb_list_append(names, LIST_BYTES, quoted);
+}
+
 /* ---- JSON Lines ---- */
 
 static bool take_member(const text_reader *list, json_t *record, buffer *text, samebits_error *error) {
@@ -57,9 +65,9 @@ static bool take_member(const text_reader *list, json_t *record, buffer *text, s
         return REFUSE(list, error, "has a \"%s\" that is no string; give every record a text", column);
     if (!json_is_object(record))
         return REFUSE(list, error, "is no JSON object with a \"%s\"; write one on each line", column);
-    char names[256] = "";
+    char names[LIST_BYTES] = "";
     json_object_foreach(record, name, value) {
-        sb_list_append(names, sizeof names, name);
+        list_name(names, name);
     }
     return REFUSE(list, error, "has no \"%s\"; its fields are: %s", column, names);
 }
@@ -147,17 +155,18 @@ static bool read_header(text_reader *list, samebits_error *error) {
     if (!read_record(list, &list->columns, error))
         return false;
     const char *name = list->record.bytes, *wanted = list->options->column;
-    char names[256] = "";
+    char names[LIST_BYTES] = "";
     size_t matches = 0;
     for (size_t i = 0; i < list->columns; i++, name += strlen(name) + 1) {
-        sb_list_append(names, sizeof names, name);
+        list_name(names, name);
         if (!strcmp(name, wanted) && !matches++)
             list->column = i;
     }
     return matches == 1 || !list->columns ||
            REFUSE(list, error, "names %s column \"%s\"%s; its columns are: %s",
                   matches ? "more than one" : "no", wanted,
-                  list->columns == 1 ? ", so the file may need another --delimiter" : "", names);
+                  list->columns == 1 ? ", so the file may need another --delimiter or --input-format" : "",
+                  names);
 }
 
 static bool next_field(text_reader *list, buffer *text, bool *found, samebits_error *error) {
@@ -167,7 +176,7 @@ static bool next_field(text_reader *list, buffer *text, bool *found, samebits_er
     do {
         if (!read_record(list, &fields, error))
             return false;
-    } while (list->record.length == 1 && list->columns > 1);
+    } while (fields == 1 && list->columns > 1 && !list->record.bytes[strspn(list->record.bytes, " \t")]);
     *found = fields != 0;
     if (!*found)
         return true;
