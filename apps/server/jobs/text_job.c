@@ -3,10 +3,13 @@
 
 #include "base/os/clock.h"
 
+#include <math.h>
 #include <string.h>
 
 /* An ordinary grammar takes much less for a token. */
 #define SLOW_SECONDS 0.005
+/* While other jobs wait, a step takes a job's slow runs only until they add up to so much. */
+#define TURN_SECONDS 0.1
 
 void text_run_cut(text_job *self, text_run *run, size_t kept) {
     service *owner = self->work.model->owner;
@@ -27,8 +30,10 @@ static void note_finish(text_job *self, text_run *run, samebits_finish finish) {
 static void note_grammar_time(served_model *model, text_run *run, double total) {
     const double seconds = total - run->grammar_seconds;
     run->grammar_seconds = total;
-    run->is_slow = seconds > 0 ? seconds > SLOW_SECONDS : run->is_slow;
-    model->slow_seconds += run->is_slow ? seconds : 0;
+    if (seconds <= 0)
+        return;
+    run->slow_seconds = seconds > SLOW_SECONDS ? seconds : 0;
+    model->slow_seconds += run->slow_seconds;
 }
 
 static void collect(text_job *self, text_run *run) {
@@ -108,27 +113,39 @@ static bool busy(const served_model *model) {
     return samebits_session_busy(model->session);
 }
 
-static void hold_slow_runs(const served_model *model, size_t position) {
+/* Lets each job's first slow runs go on, until their grammars take so many seconds, and holds the others. */
+static void admit_slow_runs(const served_model *model, double seconds) {
     for (const job *work = model->jobs; work; work = work->next) {
         const text_job *self = (const text_job *)work;
-        for (size_t i = 0; i < self->started; i++)
-            if (self->runs[i].sequence && self->runs[i].is_slow)
-                samebits_sequence_hold(self->runs[i].sequence, position);
+        double left = seconds;
+        for (const text_run *run = self->runs; run < self->runs + self->started; run++) {
+            if (!run->sequence || run->progress.finish || run->slow_seconds == 0)
+                continue;
+            samebits_sequence_hold(run->sequence, left > 0 ? SIZE_MAX : 0);
+            left -= run->slow_seconds;
+        }
     }
 }
 
 /* A whole step waits for each grammar in it. So runs with slow ones sit out steps, until the others have had
  * as much time as those took. */
 static samebits_status step(served_model *model, samebits_error *error) {
-    if (model->slow_seconds <= 0)
-        return samebits_session_step(model->session, error);
-    hold_slow_runs(model, 0);
     const double start = sb_seconds();
-    const bool has_others = busy(model);
-    const samebits_status status = has_others ? samebits_session_step(model->session, error) : SAMEBITS_OK;
-    model->slow_seconds = has_others ? model->slow_seconds - (sb_seconds() - start) : 0;
-    hold_slow_runs(model, SIZE_MAX);
-    return has_others ? status : samebits_session_step(model->session, error);
+    bool is_owed = model->slow_seconds > 0;
+    if (is_owed) {
+        admit_slow_runs(model, 0);
+        is_owed = busy(model);
+    }
+    if (!is_owed) {
+        admit_slow_runs(model, model->jobs && model->jobs->next ? TURN_SECONDS : HUGE_VAL);
+        /* Those that were admitted may wait for the cache of those that are held. */
+        if (!busy(model))
+            admit_slow_runs(model, HUGE_VAL);
+    }
+    const samebits_status status = samebits_session_step(model->session, error);
+    model->slow_seconds = is_owed ? model->slow_seconds - (sb_seconds() - start) : 0;
+    admit_slow_runs(model, HUGE_VAL);
+    return status;
 }
 
 const job_runner text_runner = {tend, busy, .step = step};

@@ -24,7 +24,7 @@ typedef struct text_run {
     bool is_cut; /* the connection wants just `kept` tokens */
     size_t kept;
     double grammar_seconds; /* these two are the device thread's own */
-    bool is_slow;           /* its grammar was, for its last token */
+    double slow_seconds;    /* its grammar's for its last token, if that was slow, or else 0 */
 } text_run;
 
 typedef struct text_job {
