@@ -2,11 +2,14 @@
  * opened a path would let its clients reach whatever it can. */
 #include "server/jobs/generation.h"
 
+#include <inttypes.h>
 #include <nettle/base64.h>
 #include <stdlib.h>
 
-/* A small file can hold a large picture, so the size of a request does not bound its memory. */
-#define MOST_PIXELS ((uint64_t)2 * SAMEBITS_MOST_BITMAP_PIXELS)
+/* A small file can hold a large picture, and a small picture can take a thousand tokens, so the size of a
+ * request bounds the memory of neither. */
+#define PIXELS_A_BODY_BYTE 4
+#define MOST_PICTURES 1024
 #define DATA_MARK ";base64,"
 
 static sb_status decode_url(sb_text url, samebits_bitmap **bitmap, sb_error *error) {
@@ -32,7 +35,9 @@ static sb_status decode_url(sb_text url, samebits_bitmap **bitmap, sb_error *err
     return status == SAMEBITS_ERROR_FILE ? error->status = SAMEBITS_ERROR_ARGUMENT : status;
 }
 
-static sb_status add_bitmap(bitmaps *self, const json_t *given, sb_error *error) {
+static sb_status add_bitmap(bitmaps *self, const json_t *given, uint64_t most_pixels, sb_error *error) {
+    if (self->count == MOST_PICTURES)
+        return SB_FAIL(error, ARGUMENT, "a request may have at most %d pictures", MOST_PICTURES);
     samebits_bitmap *bitmap;
     SB_TRY_MEMORY(
         sb_reserve(&self->items, &self->capacity, self->count + 1, sizeof(samebits_bitmap *), error));
@@ -42,10 +47,11 @@ static sb_status add_bitmap(bitmaps *self, const json_t *given, sb_error *error)
     samebits_bitmap_info info = {.size = sizeof info};
     samebits_bitmap_get_info(bitmap, &info);
     self->pixels += (uint64_t)info.width * info.height;
-    if (self->pixels > MOST_PIXELS)
+    if (self->pixels > most_pixels)
         return SB_FAIL(error, ARGUMENT,
-                       "the request's pictures have more than %u pixels together; scale them down",
-                       (unsigned)MOST_PIXELS);
+                       "the request's pictures have more than %" PRIu64
+                       " pixels together; scale them down, or see --max-body",
+                       most_pixels);
     return SAMEBITS_OK;
 }
 
@@ -60,7 +66,8 @@ static sb_status blank_part(bitmaps *self, const json_t *messages, size_t messag
                : SAMEBITS_OK;
 }
 
-sb_status bitmaps_take(bitmaps *self, const json_t *messages, const samebits_model *model, sb_error *error) {
+sb_status bitmaps_take(bitmaps *self, const json_t *messages, const served_model *model, sb_error *error) {
+    const uint64_t most_pixels = (uint64_t)model->owner->settings->body_bytes * PIXELS_A_BODY_BYTE;
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *content = json_object_get(json_array_get(messages, i), "content");
         for (size_t j = 0; j < json_array_size(content); j++) {
@@ -68,11 +75,11 @@ sb_status bitmaps_take(bitmaps *self, const json_t *messages, const samebits_mod
             if (!sb_json_says(part, "type", "image_url"))
                 continue;
             /* The library's reason names a path, which is no client's business. */
-            if (samebits_model_check_vision(model, NULL))
+            if (samebits_model_check_vision(model->weights, NULL))
                 return SB_FAIL(
                     error, ARGUMENT,
                     "has a picture, but this model has no vision tower that is supported (--mmproj)");
-            const sb_status status = add_bitmap(self, json_object_get(part, "image_url"), error);
+            const sb_status status = add_bitmap(self, json_object_get(part, "image_url"), most_pixels, error);
             if (status != SAMEBITS_OK)
                 sb_error_prefix(error, "the picture in item %zu", i);
             SB_TRY(status);

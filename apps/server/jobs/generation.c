@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define MOST_SCORES ((size_t)1 << 22)
+#define LISTED_TOKEN_BYTES 32 /* about what one takes while a receipt is written */
 #define STREAM_PIECE_BYTES 16384
 
 samebits_request default_sampling(const served_model *model) {
@@ -166,11 +167,38 @@ static sb_status plan_choice(generation *self, size_t index, samebits_request re
     return run->scores && made->starts ? SAMEBITS_OK : SAMEBITS_ERROR_MEMORY;
 }
 
+static size_t length_of(const char *text) {
+    return text ? strlen(text) : 0;
+}
+
+/* Each choice's receipt repeats these parts of the request, and the device's thread writes it. */
+static sb_status check_receipts(generation *self, size_t count, sb_error *error) {
+    const samebits_request *sampling = &self->request.sampling;
+    const samebits_grammar_options *answer = &self->request.answer;
+    if (!sampling->receipt || count < 2)
+        return SAMEBITS_OK;
+    size_t bytes = length_of(answer->gbnf) + length_of(answer->regex) + length_of(self->reply.schema) +
+                   length_of(self->reply.tools) +
+                   (sampling->allowed_count + sampling->bias_count) * LISTED_TOKEN_BYTES;
+    for (size_t i = 0; i < answer->choice_count; i++)
+        bytes += strlen(answer->choices[i]) + strlen("\"\" | ");
+    const size_t most = self->job.work.model->owner->settings->body_bytes;
+    if (bytes <= most / count)
+        return SAMEBITS_OK;
+    self->fault = FAULT_RECEIPTS;
+    return SB_FAIL(
+        error, ARGUMENT,
+        "%zu receipts would repeat over %zu MiB of the grammar, tools and lists of tokens; ask for "
+        "fewer choices, or see --max-body",
+        count, most >> 20);
+}
+
 sb_status generation_plan(generation *self, sb_error *error) {
     const generation_request *request = &self->request;
     for (size_t i = 0; i < request->prompt_count; i++)
         SB_TRY(check_prompt(self, &request->prompts[i], error));
     const size_t count = request->prompt_count * request->choices_each;
+    SB_TRY(check_receipts(self, count, error));
     self->job.runs = sb_allocate(count, sizeof *self->job.runs, error);
     self->choices = sb_allocate(count, sizeof *self->choices, error);
     if (!self->job.runs || !self->choices)

@@ -62,6 +62,7 @@ typedef enum generation_fault {
     FAULT_TOOLS,
     FAULT_TOOL_CHOICE,
     FAULT_SCORES,
+    FAULT_RECEIPTS,
     FAULT_COUNT
 } generation_fault;
 
@@ -158,7 +159,7 @@ generation_usage generation_count(const generation *self);
 sb_status generation_prepare(generation *self, sb_error *error);
 
 /* bitmaps.c. Decodes the image_url parts of the messages. Release them even after a failure. */
-sb_status bitmaps_take(bitmaps *self, const json_t *messages, const samebits_model *model, sb_error *error);
+sb_status bitmaps_take(bitmaps *self, const json_t *messages, const served_model *model, sb_error *error);
 void bitmaps_release(bitmaps *self);
 
 /* choice.c. Takes the next token that was seen, or the ending. False if neither is there or memory is out. */

@@ -61,7 +61,7 @@ static sb_status apply_template(generation *self, sb_error *error) {
     SB_TRY(settle_roles(request->messages, error));
     SB_TRY(need(self, FAULT_PROMPT, model->chat, error));
     bitmaps *pictures = &self->pictures;
-    SB_TRY(bitmaps_take(pictures, request->messages, model->weights, error));
+    SB_TRY(bitmaps_take(pictures, request->messages, model, error));
     char *messages = json_of_value(pictures->count ? pictures->messages : request->messages, JSON_COMPACT);
     char *tools = json_of_value(request->tools ? request->tools : json_null(), JSON_COMPACT);
     char *variables = dump_variables(request, model->owner->settings->template_variables);

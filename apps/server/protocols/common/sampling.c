@@ -98,9 +98,13 @@ static bool read_allowed(exchange *call, const char *prefix, samebits_request *r
     const char *name = whole.text;
     json_t *list = NULL;
     int32_t *allowed = NULL;
-    const bool read = read_typed(call, name, JSON_ARRAY, &list) &&
-                      (!list || read_tokens(call, name, list, call->model->info.vocabulary, &allowed,
-                                            &request->allowed_count));
+    const uint32_t vocabulary = call->model->info.vocabulary;
+    if (!read_typed(call, name, JSON_ARRAY, &list))
+        return false;
+    /* Each token of each choice goes through the list. */
+    if (json_array_size(list) > vocabulary)
+        return REFUSE(call, name, "may have at most %u ids, as the model does; give each once", vocabulary);
+    const bool read = !list || read_tokens(call, name, list, vocabulary, &allowed, &request->allowed_count);
     request->allowed_tokens = allowed;
     return read && (!list || request->allowed_count ||
                     REFUSE(call, name, "is empty; give some ids, or leave it out"));

@@ -5,7 +5,7 @@
 /* These are the names of the request's fields, in the order of generation_fault. */
 #define FIELDS(prompt)                                                                                       \
     (const char *[FAULT_COUNT]) {                                                                            \
-        prompt, prompt, "stop", "json_schema", NULL, NULL, "n_probs"                                         \
+        prompt, prompt, "stop", "json_schema", NULL, NULL, "n_probs", "receipt"                              \
     }
 
 typedef struct llama_job {

@@ -6,7 +6,7 @@
 /* These are the names of the request's fields, in the order of generation_fault. */
 #define FIELDS(prompt)                                                                                       \
     (const char *[]) {                                                                                       \
-        prompt, prompt, "stop", "response_format", "tools", "tool_choice", "logprobs"                        \
+        prompt, prompt, "stop", "response_format", "tools", "tool_choice", "logprobs", "receipt"             \
     }
 
 static generation_request *create(exchange *call, size_t prompt_count) {
