@@ -4,6 +4,7 @@ usage: .venv/bin/python bench/growth.py [--only WORDS]
 """
 
 import argparse
+import json
 import random
 import subprocess
 import sys
@@ -12,9 +13,14 @@ import wave
 from collections.abc import Callable
 from pathlib import Path
 
+from PIL import Image
+
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = ROOT / "build/samebits"
 ONE_CORE = "--device cpu -t 1"
+VISION = ROOT / "tests/compatibility/vision/model"
+AS_CSV = "--input-format csv --column text"
+BATCH = f"batch -m llama.gguf -f input --receipts {ONE_CORE}"
 SENTENCE = "an old lighthouse stands on the rocks, 12 miles from land. "
 
 
@@ -35,6 +41,38 @@ def noise(path: Path, seconds: int) -> None:
         file.writeframes(random.Random(0).randbytes(32000 * seconds))
 
 
+def table(path: Path, count: int) -> None:
+    path.write_text("id,text\n" + f'1,"{SENTENCE}"\n' * count)
+
+
+def request(name: int, **fields: object) -> str:
+    body = {"prompt": f"Item {name}", "max_tokens": 4} | fields
+    return json.dumps({"custom_id": str(name), "url": "/v1/completions", "body": body}) + "\n"
+
+
+def requests(path: Path, count: int) -> None:
+    path.write_text("".join(map(request, range(count))))
+
+
+def answers(path: Path, count: int) -> None:
+    requests(path, count)
+    done = subprocess.run([str(BINARY), *BATCH.split()], cwd=path.parent, check=True, capture_output=True)
+    path.write_bytes(done.stdout)
+
+
+def choices(path: Path, count: int) -> None:
+    path.write_text(request(0, guided_choice=[f"item {i}" for i in range(count)]))
+
+
+def rules(path: Path, count: int) -> None:
+    chain = "".join(f'r{i} ::= [a-z] r{i + 1} | "."\n' for i in range(count))
+    path.write_text(request(0, grammar=f'root ::= r0\n{chain}r{count} ::= "."'))
+
+
+def picture(path: Path, pixels: int) -> None:
+    Image.new("RGB", (int(pixels**0.5),) * 2).save(path, "JPEG")
+
+
 # What grows, its usual size, how the file `input` is written, and the command.
 JOBS = [
     ("tokenize, bytes of prose", 100_000, text(SENTENCE), "tokenize -m merges -f input"),
@@ -48,15 +86,37 @@ JOBS = [
         f"run -m llama.gguf -f input -n 1 --rope-scale 64 {ONE_CORE}",
     ),
     ("embed, texts", 2000, lines, f"embed -m bert.gguf -f input -o vectors.npy {ONE_CORE}"),
-    ("embed, bytes of one text", 100_000, text(SENTENCE), f"embed -m bert.gguf -f input {ONE_CORE}"),
-    ("transcribe, seconds", 60, noise, f"transcribe -m whisper.bin input -osrt --no-fallback {ONE_CORE}"),
+    (
+        "embed, bytes of one text",
+        100_000,
+        text(SENTENCE),
+        f"embed -m bert.gguf -f input --truncate {ONE_CORE}",
+    ),
+    (
+        "transcribe, seconds",
+        60,
+        noise,
+        f"transcribe -m whisper.bin input -osrt -nth 1 --no-fallback {ONE_CORE}",
+    ),
+    (
+        "transcribe, seconds with word times and 5 beams",
+        30,
+        noise,
+        f"transcribe -m whisper.bin input -osrt --word-timestamps -bs 5 -nth 1 --no-fallback {ONE_CORE}",
+    ),
+    ("embed, rows of CSV", 200, table, f"embed -m bert.gguf -f input {AS_CSV} -o vectors.npy {ONE_CORE}"),
+    ("batch, requests", 200, requests, BATCH),
+    ("verify, lines of a batch", 200, answers, f"verify -m llama.gguf input {ONE_CORE}"),
+    ("batch, choices of a request", 1000, choices, BATCH),
+    ("batch, rules of a request's GBNF", 1000, rules, BATCH),
+    ("chat, pixels of a picture", 600_000, picture, f"chat -m {VISION} --image input -p a -n 1 {ONE_CORE}"),
 ]
 
 
 def measure(folder: Path, command: str) -> str:
     """Through GNU time, since a child's peak starts from that of a large parent."""
     timed = ["time", "-o", "usage", "-f", "%U %S %M", str(BINARY), *command.split()]
-    subprocess.run(timed, cwd=folder, check=True, capture_output=True)
+    subprocess.run(timed, cwd=folder, stdin=subprocess.DEVNULL, check=True, capture_output=True)
     user, system, peak = map(float, (folder / "usage").read_text().split())
     return f"{user + system:.2f} s, {peak / 1024:.0f} MiB"
 
@@ -68,7 +128,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         make = "import pathlib, small_models, sys; small_models.write_all(pathlib.Path(sys.argv[1]))"
-        subprocess.run([sys.executable, "-c", make, name], cwd=ROOT / "tests", check=True)
+        subprocess.run([sys.executable, "-c", make, name], cwd=ROOT / "tests/support", check=True)
         print("| what grows | size | at that size | at 10 times | at 100 times |\n|---|---|---|---|---|")
         for title, size, write, command in JOBS:
             if only in title:
