@@ -3,14 +3,26 @@
 if(NOT SAMEBITS_CUDA)
   return()
 endif()
+
+# A compiler that is missing or too old is looked for again, so that installing a toolkit later takes effect.
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
+endif()
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
   message(STATUS "No nvcc found: building without the CUDA back end")
   return()
 endif()
+# This comes before enable_language, which fails if the compiler does not know one of the architectures.
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_banner)
+if(nvcc_banner MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_LESS 12.3)
+  message(NOTICE "nvcc ${CMAKE_MATCH_1} is older than 12.3: building without the CUDA back end")
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  return()
+endif()
 
-# The default depends on the compiler's version, which is not known yet, so it stays out of the cache.
+# The default depends on the compiler's version, so it stays out of the cache.
 set(chosen_architectures ${CMAKE_CUDA_ARCHITECTURES})
 if(NOT DEFINED chosen_architectures)
   set(chosen_architectures $ENV{CUDAARCHS})
@@ -22,10 +34,6 @@ else()
   set(CMAKE_CUDA_ARCHITECTURES 80 89-real 90a-real)
 endif()
 enable_language(CUDA)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.3)
-  message(STATUS "nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12.3: building without the CUDA back end")
-  return()
-endif()
 if(NOT DEFINED chosen_architectures AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
   list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real) # Blackwell, for data centres and for consumers
 endif()
