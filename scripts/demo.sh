@@ -14,6 +14,7 @@ echo "== Text from $model"
 "$samebits" info -m "$model" >/dev/null # downloads now, so that no progress bar cuts into the text
 printf '%s' "$story"
 "$samebits" run -m "$model" -p "$story" -n 48 --temp 0
+[[ -t 1 ]] || echo # `run` ends its line only on a terminal
 
 echo
 echo "== Devices"
@@ -46,3 +47,7 @@ if [[ $(printf '%s\n' "${hashes[@]}" | sort -u | wc -l) -ne 1 ]]; then
     exit 1
 fi
 echo "All ${#hashes[@]} are the same (-b: rows in a step, -np: sequences in the batch, -t: threads)."
+
+echo
+echo "== Next, a chat page at http://127.0.0.1:8080"
+echo "$samebits serve -m $model"

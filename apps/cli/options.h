@@ -73,7 +73,7 @@ enum {
     FOR_TOKENIZE = 1 << 2,
     FOR_PERPLEXITY = 1 << 3,
     FOR_CONVERT = 1 << 4,
-    FOR_INFO = 1 << 5,
+    FOR_INFO = 1 << 5, /* and download, whose model needs no -m either */
     FOR_DEVICES = 1 << 6,
     FOR_BENCH = 1 << 7,
     FOR_CHAT = 1 << 8,

@@ -5,6 +5,7 @@
 #include "base/os/installed_gpus.h"
 #include "base/os/parallel.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "runtime/placement/list.h"
 
 #include <stdio.h>
@@ -178,7 +179,10 @@ static sb_status refuse_number(const char *name, sb_error *error) {
     return SB_FAIL(error, ARGUMENT, "there is no device '%.40s'; this machine has %s", name, ids);
 }
 
-static sb_status refuse_backend(const char *name, sb_error *error) {
+static sb_status refuse_backend(const char *name, size_t length, sb_error *error) {
+    for (size_t i = 0; i < SB_COUNT(gpu_kinds); i++)
+        if (sb_text_equals((sb_text){name, length}, gpu_kinds[i].name))
+            return SB_FAIL(error, UNSUPPORTED, "%s", gpu_kinds[i].if_absent);
     char names[128] = "auto";
     for (size_t i = 0; i < SB_COUNT(backends); i++)
         sb_list_append(names, sizeof names, backends[i]->name);
@@ -190,7 +194,7 @@ static sb_status read_name(const char *name, attempt *wanted, sb_error *error) {
     const size_t length = strcspn(name, ":");
     *wanted = (attempt){.backend = find_backend(name, length), .gpu = SB_DEFAULT_GPU};
     if (!wanted->backend)
-        return refuse_backend(name, error);
+        return refuse_backend(name, length, error);
     if (!name[length])
         return SAMEBITS_OK;
     const char *number = name + length + 1;

@@ -100,6 +100,13 @@ def test_a_malformed_number_lists_the_devices(cli, fails, number):
     assert "this machine has " in message and message.endswith("cpu, scalar")
 
 
+@pytest.mark.parametrize("backend", ["cuda", "vulkan"])
+def test_a_back_end_that_was_not_built_says_how_to_get_it(cli, fails, backend):
+    built = re.search(rf"^{backend}\b", cli("devices").stdout, re.M)
+    advice = "this machine has " if built else "and build again"
+    assert advice in fails("devices", "--device", f"{backend}:x")
+
+
 def test_the_cpu_has_no_number():
     with pytest.raises(samebits.Error, match="there is no device 'cpu:0'"):
         samebits.Linear([[0.0] * 32], device="cpu:0")

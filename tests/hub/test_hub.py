@@ -42,7 +42,7 @@ def test_pickled_weights_are_fetched_where_there_are_no_others(cli, hub):
         "3_Dense/model.safetensors": b"c",
     }
     hub.files = needed | dict.fromkeys(["3_Dense/pytorch_model.bin", "colbert_linear.pt"], b"y")
-    cli("download", "-m", MODEL)
+    cli("download", MODEL)
     assert sorted(hub.downloads()) == sorted(needed)
 
 

@@ -29,9 +29,9 @@ static bool print_path(cli_engine *engine) {
 }
 
 const cli_command download_command = {.name = "download",
-                                      .bit = WITH_MODEL,
+                                      .bit = FOR_INFO,
                                       .run = print_path,
-                                      .synopsis = "-m hf:OWNER/NAME[@REVISION][/FILE or :QUANT]",
+                                      .synopsis = "hf:OWNER/NAME[@REVISION][/FILE or :QUANT]",
                                       .summary = "Fetch, update or repair a model, and print its path",
                                       .own_flags = flags,
                                       .own_bytes = sizeof(download_flags)};
