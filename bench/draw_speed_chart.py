@@ -12,7 +12,7 @@ H100_PARTS = ["prefill 512", "decode", "decode, 32 sequences"]
 CPU_PARTS = ["prefill", "decode", "decode, 8 sequences"]
 FIGURE = r"([\d,.]+)"
 
-WIDTH, MARGIN, BARS_LEFT, LONGEST_BAR, BAR_HEIGHT = 720, 16, 170, 420, 13
+WIDTH, MARGIN, BARS_LEFT, LONGEST_BAR, BAR_HEIGHT = 540, 16, 156, 280, 13
 INK, OURS, THEIRS = "#1f2328", "#0969da", "#9aa4af"
 
 
@@ -59,8 +59,8 @@ def draw(groups: dict[str, list[Pair]]) -> str:
     unit = LONGEST_BAR / max(pair.ratio for pairs in groups.values() for pair in pairs)
     shapes = [
         text(MARGIN, 24, "Tokens a second, with llama.cpp drawn at one length"),
-        bar(WIDTH - 200, 13, BAR_HEIGHT, OURS, "samebits"),
-        bar(WIDTH - 105, 13, BAR_HEIGHT, THEIRS, "llama.cpp"),
+        bar(WIDTH - 182, 13, BAR_HEIGHT, OURS, "samebits"),
+        bar(WIDTH - 95, 13, BAR_HEIGHT, THEIRS, "llama.cpp"),
     ]
     y = 32
     for title, pairs in groups.items():

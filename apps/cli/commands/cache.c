@@ -102,7 +102,7 @@ static bool list_models(cli_engine *engine) {
     if (listed && lines.count)
         print_lines(&lines);
     else if (listed && !lines.json)
-        log_line("the cache has no models; `samebits download -m hf:OWNER/NAME` fetches one");
+        log_line("the cache has no models; `samebits download hf:OWNER/NAME` fetches one");
     for (size_t i = 0; i < lines.count; i++)
         free(lines.items[i]);
     free(lines.items);
