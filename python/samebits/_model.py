@@ -107,16 +107,12 @@ class Model(Closing):
         )
         if draft_tokens == 0:
             self._settings.draft_tokens = NO_DRAFTS
-        if not isinstance(rope_scaling, str | None) or rope_scaling not in ROPE_SCALINGS:
-            check.refuse("rope_scaling", '"none", "linear" or "yarn"', rope_scaling)
-        if not isinstance(cache_type, str | None) or cache_type not in CACHE_TYPES:
-            check.refuse("cache_type", '"f16" or "q8"', cache_type)
         loras = lora_fields(lora)
         self._options = structs.ModelOptions(
             **loras,
-            rope_scaling=ROPE_SCALINGS.index(rope_scaling),
+            rope_scaling=check.choice("rope_scaling", rope_scaling, ROPE_SCALINGS),
             rope_scale=rope_scale,
-            cache_type=CACHE_TYPES.index(cache_type),
+            cache_type=check.choice("cache_type", cache_type, CACHE_TYPES),
             yarn_original_context=yarn_orig_ctx,
             image_min_tokens=image_min_tokens,
             image_max_tokens=image_max_tokens,

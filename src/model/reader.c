@@ -159,6 +159,16 @@ sb_id sb_keep_matrix(sb_reader *reader, const sb_matrix *matrix, bool multiplied
     return id;
 }
 
+sb_id sb_keep_floats(sb_reader *reader, float *values, uint32_t rows, uint32_t columns, bool multiplied) {
+    const sb_matrix matrix = sb_matrix_of(&sb_encoding_f32, rows, columns, values);
+    const sb_id id = sb_keep_matrix(reader, &matrix, multiplied);
+    if (id)
+        reader->weights->items[id - 1].owned = values;
+    else
+        free(values);
+    return id;
+}
+
 sb_id sb_keep_vector(sb_reader *reader, const sb_matrix *row) {
     sb_id id = SB_NONE;
     if (row && reader->status == SAMEBITS_OK)

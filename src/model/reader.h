@@ -66,6 +66,9 @@ const sb_tensor *sb_find_weight(const sb_reader *reader, const char *name);
 const sb_matrix *sb_read_tensor(sb_reader *reader, const char *name, const char *suffix, sb_need need,
                                 uint32_t rows, uint32_t columns);
 
+/* Adds a matrix of allocated floats, which the weights then own. After a failure they are freed at once. */
+sb_id sb_keep_floats(sb_reader *reader, float *values, uint32_t rows, uint32_t columns, bool multiplied);
+
 /* These add a tensor that has been read, or NULL, to the model's weights. */
 sb_id sb_keep_matrix(sb_reader *reader, const sb_matrix *matrix, bool multiplied);
 sb_id sb_keep_vector(sb_reader *reader, const sb_matrix *row);

@@ -105,7 +105,7 @@ static sb_status set_whole(sb_source *keys, const char *key, int32_t number, sb_
 }
 
 static bool is_unset(const json_t *value) {
-    return !value || json_is_null(value) || json_is_false(value) ||
+    return sb_json_is_absent(value) || json_is_false(value) ||
            (json_is_array(value) && !json_array_size(value));
 }
 

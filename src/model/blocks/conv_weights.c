@@ -37,12 +37,7 @@ sb_product sb_read_convolution(sb_reader *reader, const char *name, uint32_t out
                 ordered[output * padded + tap * tap_columns + input] =
                     values[(output * inputs + input) * taps + tap];
     free(values);
-    const sb_matrix matrix = sb_matrix_of(&sb_encoding_f32, outputs, (uint32_t)padded, ordered);
-    sb_product product = {.matrix = sb_keep_matrix(reader, &matrix, true)};
-    if (reader->status == SAMEBITS_OK)
-        reader->weights->items[product.matrix - 1].owned = ordered;
-    else
-        free(ordered);
+    sb_product product = {.matrix = sb_keep_floats(reader, ordered, outputs, (uint32_t)padded, true)};
     product.bias = sb_keep_vector(reader, sb_read_tensor(reader, name, "bias", SB_REQUIRED, 1, outputs));
     return product;
 }

@@ -97,14 +97,9 @@ static void split_old_heads(sb_reader *reader, sb_latent_shape sizes, latent_blo
     if (!transposed)
         return;
     sb_transpose_key_heads(both, sizes, transposed);
-    const sb_matrix keys =
-        sb_matrix_of(&sb_encoding_f32, heads * SB_LATENT_WIDTH, sizes.plain_width, transposed);
     const sb_matrix values = sb_value_heads(both, sizes);
-    self->absorb.matrix = sb_keep_matrix(reader, &keys, true);
-    if (self->absorb.matrix)
-        reader->weights->items[self->absorb.matrix - 1].owned = transposed;
-    else
-        free(transposed);
+    self->absorb.matrix =
+        sb_keep_floats(reader, transposed, heads * SB_LATENT_WIDTH, sizes.plain_width, true);
     self->expand.matrix = sb_keep_matrix(reader, &values, true);
 }
 

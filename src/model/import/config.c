@@ -7,11 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-const json_t *sb_import_entry(const json_t *object, const char *entry) {
-    const json_t *value = json_object_get(object, entry);
-    return json_is_null(value) ? NULL : value;
-}
-
 static sb_status wrong_entry(const sb_import *import, const char *entry, const char *expected) {
     return SB_FAIL(import->error, FILE, "%s: config.json needs %s to be %s", sb_source_path(import->source),
                    entry, expected);
@@ -19,7 +14,7 @@ static sb_status wrong_entry(const sb_import *import, const char *entry, const c
 
 sb_status sb_import_count(const sb_import *import, const json_t *object, const char *entry, uint32_t fallback,
                           uint32_t *count) {
-    const json_t *value = sb_import_entry(object, entry);
+    const json_t *value = sb_json_member(object, entry);
     const double number = value ? json_number_value(value) : fallback;
     if (number < 1 || number > INT32_MAX || number != (uint32_t)number)
         return wrong_entry(import, entry, "a positive integer");
@@ -29,7 +24,7 @@ sb_status sb_import_count(const sb_import *import, const json_t *object, const c
 
 sb_status sb_import_real(const sb_import *import, const json_t *object, const char *entry, double fallback,
                          double *real) {
-    const json_t *value = sb_import_entry(object, entry);
+    const json_t *value = sb_json_member(object, entry);
     *real = value ? json_number_value(value) : fallback;
     if (*real < FLT_MIN || *real > FLT_MAX)
         return wrong_entry(import, entry, "a positive number");
@@ -51,7 +46,7 @@ static void spell(const json_t *value, char *text, size_t capacity) {
 
 static sb_status choose_in(const sb_import *import, const char *file, const json_t *object,
                            const sb_import_setting *setting, size_t *choice) {
-    const json_t *value = sb_import_entry(object, setting->entry);
+    const json_t *value = sb_json_member(object, setting->entry);
     char found[80] = "";
     char supported[128] = "";
     if (value)
@@ -80,17 +75,41 @@ sb_status sb_import_check_file(const sb_import *import, const char *file, const 
     return SAMEBITS_OK;
 }
 
-sb_name sb_import_key_name(const sb_import *import, const char *key) {
+static sb_name key_name(const sb_import *import, const char *key) {
     return sb_name_of("%s.%s", import->importer->architecture, key);
 }
 
+const sb_value *sb_import_value(const sb_import *import, const char *key) {
+    return sb_source_value(import->source, key_name(import, key).text);
+}
+
 sb_status sb_import_set_count(const sb_import *import, const char *key, uint32_t count) {
-    return sb_source_set_u32(import->source, sb_import_key_name(import, key).text, count, import->error);
+    return sb_source_set_u32(import->source, key_name(import, key).text, count, import->error);
 }
 
 sb_status sb_import_set_real(const sb_import *import, const char *key, double real) {
-    return sb_source_set_f32(import->source, sb_import_key_name(import, key).text, (float)real,
-                             import->error);
+    return sb_source_set_f32(import->source, key_name(import, key).text, (float)real, import->error);
+}
+
+sb_status sb_import_set_flag(const sb_import *import, const char *key, bool flag) {
+    return sb_source_set_bool(import->source, key_name(import, key).text, flag, import->error);
+}
+
+sb_status sb_import_set_text(const sb_import *import, const char *key, const char *text) {
+    return sb_source_set_text(import->source, key_name(import, key).text, text, import->error);
+}
+
+sb_status sb_import_set_list(const sb_import *import, const char *key, sb_value_type type, size_t count,
+                             const void *items) {
+    const sb_name name = key_name(import, key);
+    return sb_source_set(import->source, &(sb_value){name.text, type, true, count, items}, import->error);
+}
+
+sb_status sb_import_copy_count(const sb_import *import, const json_t *object, const char *entry,
+                               uint32_t fallback, const char *key) {
+    uint32_t count;
+    SB_TRY(sb_import_count(import, object, entry, fallback, &count));
+    return sb_import_set_count(import, key, count);
 }
 
 sb_status sb_import_number(const sb_import *import, const char *entry, uint32_t usual, const char *key) {
@@ -103,7 +122,7 @@ sb_status sb_import_number(const sb_import *import, const char *entry, uint32_t 
 
 uint32_t sb_import_known(const sb_import *import, const char *key) {
     uint32_t count = 0;
-    sb_source_u32(import->source, sb_import_key_name(import, key).text, SB_OPTIONAL, &count, NULL);
+    sb_source_u32(import->source, key_name(import, key).text, SB_OPTIONAL, &count, NULL);
     return count;
 }
 
@@ -113,9 +132,7 @@ static sb_status copy_key(const sb_import *import, const sb_import_key *row) {
         SB_TRY(sb_import_real(import, import->config, row->entry, row->fallback, &real));
         return sb_import_set_real(import, row->key, real);
     }
-    uint32_t count;
-    SB_TRY(sb_import_count(import, import->config, row->entry, (uint32_t)row->fallback, &count));
-    return sb_import_set_count(import, row->key, count);
+    return sb_import_copy_count(import, import->config, row->entry, (uint32_t)row->fallback, row->key);
 }
 
 sb_status sb_import_copy_keys(const sb_import *import, const sb_import_key *rows) {
@@ -128,7 +145,7 @@ sb_status sb_import_config(sb_import *import) {
     const sb_importer *importer = import->importer;
     SB_TRY(sb_import_check_quantization(import, import->whole_config));
     import->config = importer->multimodal && !importer->multimodal->has_flat_config
-                         ? sb_import_entry(import->whole_config, "text_config")
+                         ? sb_json_member(import->whole_config, "text_config")
                          : import->whole_config;
     if (!json_is_object(import->config))
         return wrong_entry(import, "text_config", "an object");

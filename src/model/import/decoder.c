@@ -85,7 +85,7 @@ const sb_import_multimodal sb_qwen3_vl_parts = {"model.language_model.", "lm_hea
 
 sb_status sb_import_qwen3_vl(sb_import *import, sb_decoder_defaults usual) {
     const json_t *layers =
-        sb_import_entry(sb_import_entry(import->whole_config, "vision_config"), "deepstack_visual_indexes");
+        sb_json_member(sb_json_member(import->whole_config, "vision_config"), "deepstack_visual_indexes");
     SB_TRY(sb_import_set_count(import, "n_deepstack_layers", layers ? (uint32_t)json_array_size(layers) : 3));
     SB_TRY(sb_import_rope_sections(import, (const int32_t[]){24, 20, 20}));
     usual.context = 128000;

@@ -139,7 +139,7 @@ static sb_status import_prompts(const sb_import *import, const json_t *config) {
 }
 
 static sb_status import_limit(const sb_import *import, const embedding_files *files) {
-    const json_t *stated = sb_import_entry(files->transformer, "max_seq_length");
+    const json_t *stated = sb_json_member(files->transformer, "max_seq_length");
     const double limit =
         json_number_value(stated ? stated : json_object_get(files->tokenizer, "model_max_length"));
     const uint32_t context = sb_import_known(import, "context_length");
@@ -148,7 +148,7 @@ static sb_status import_limit(const sb_import *import, const embedding_files *fi
 }
 
 static sb_status import_dimensions(const sb_import *import, const json_t *config) {
-    const json_t *entry = sb_import_entry(config, "truncate_dim");
+    const json_t *entry = sb_json_member(config, "truncate_dim");
     if (!entry)
         return SAMEBITS_OK;
     const json_int_t count = json_integer_value(entry);
@@ -172,7 +172,7 @@ static sb_status import_files(const sb_import *import, embedding_files *files) {
     if (sb_folder_has(folder, "modules.json"))
         SB_TRY(sb_import_modules(import, by_logits));
     SB_TRY(import_dimensions(import, files->model));
-    if (json_is_true(json_object_get(files->transformer, "do_lower_case")))
+    if (sb_json_flag(files->transformer, "do_lower_case"))
         SB_TRY(sb_source_set_bool(import->source, SB_KEY_LOWERCASE_TEXTS, true, import->error));
     SB_TRY(import_limit(import, files));
     return import_prompts(import, files->model);

@@ -40,8 +40,7 @@ sb_status sb_import_encoder(const sb_import *import, uint32_t context) {
     SB_TRY(sb_import_count(import, import->config, "type_vocab_size", 2, &types));
     SB_TRY(sb_source_set_u32(import->source, "tokenizer.ggml.token_type_count", types, import->error));
     SB_TRY(sb_import_set_count(import, "context_length", context));
-    const sb_name causal = sb_import_key_name(import, "attention.causal");
-    return sb_source_set_bool(import->source, causal.text, false, import->error);
+    return sb_import_set_flag(import, "attention.causal", false);
 }
 
 sb_status sb_import_learned_context(const sb_import *import, uint32_t unused) {

@@ -20,14 +20,8 @@ const sb_import_key sb_hybrid_keys[] = {
     {0},
 };
 
-sb_status sb_import_set_list(const sb_import *import, const char *key, sb_value_type type, size_t count,
-                             const void *items) {
-    const sb_name name = sb_import_key_name(import, key);
-    return sb_source_set(import->source, &(sb_value){name.text, type, true, count, items}, import->error);
-}
-
 static sb_status derive_layer_types(const sb_import *import, const char *other_name) {
-    const json_t *types = sb_import_entry(import->config, "layer_types");
+    const json_t *types = sb_json_member(import->config, "layer_types");
     const uint32_t layers = sb_import_known(import, "block_count");
     uint8_t *recurrent = sb_source_allocate(import->source, SB_MIN(layers, SB_MAX_LAYERS), import->error);
     SB_TRY_MEMORY(recurrent);
@@ -53,20 +47,16 @@ static sb_status derive_layer_types(const sb_import *import, const char *other_n
     return sb_import_set_list(import, SB_KEY_RECURRENT_LAYERS, SB_VALUE_BOOL, layers, recurrent);
 }
 
-sb_status sb_import_copy_count(const sb_import *import, const char *entry, uint32_t usual, const char *key) {
-    uint32_t count;
-    SB_TRY(sb_import_count(import, import->config, entry, usual, &count));
-    return sb_import_set_count(import, key, count);
-}
-
 sb_status sb_import_hybrid(sb_import *import, sb_hybrid_defaults usual) {
     if (usual.experts) {
-        SB_TRY(sb_import_copy_count(import, "moe_intermediate_size", 512, "expert_feed_forward_length"));
-        SB_TRY(sb_import_copy_count(import, "shared_expert_intermediate_size", 512,
+        SB_TRY(sb_import_copy_count(import, import->config, "moe_intermediate_size", 512,
+                                    "expert_feed_forward_length"));
+        SB_TRY(sb_import_copy_count(import, import->config, "shared_expert_intermediate_size", 512,
                                     "expert_shared_feed_forward_length"));
         SB_TRY(sb_import_expert_counts(import, usual.experts, usual.choices));
     } else {
-        SB_TRY(sb_import_copy_count(import, "intermediate_size", 12288, "feed_forward_length"));
+        SB_TRY(
+            sb_import_copy_count(import, import->config, "intermediate_size", 12288, "feed_forward_length"));
     }
     const uint32_t heads = sb_import_known(import, "ssm.time_step_rank");
     if (heads > SB_MAX_WIDTH / SB_DELTA_WIDTH || heads % sb_import_known(import, "ssm.group_count"))
@@ -192,8 +182,7 @@ static sb_status import_gated_attention(const sb_import *import, const char *sto
 
 sb_status sb_import_hybrid_mixer(const sb_import *import, uint32_t layer, const char *stored_stem,
                                  const char *stem) {
-    const sb_value *recurrent =
-        sb_source_value(import->source, sb_import_key_name(import, SB_KEY_RECURRENT_LAYERS).text);
+    const sb_value *recurrent = sb_import_value(import, SB_KEY_RECURRENT_LAYERS);
     if (((const uint8_t *)recurrent->items)[layer])
         return add_delta_net(&(delta_layer){import, stored_stem, stem,
                                             sb_import_known(import, "ssm.time_step_rank"),
@@ -221,8 +210,7 @@ sb_status sb_import_mtp(const sb_import *import, const char *prefix, uint32_t la
     SB_TRY(sb_import_tensors(import, prefix, stem.text, own));
     SB_TRY(import_gated_attention(import, stored_stem.text, stem.text));
     SB_TRY(sb_import_layer_tables(import, stored_stem.text, stem.text));
-    const sb_value *listed =
-        sb_source_value(import->source, sb_import_key_name(import, SB_KEY_RECURRENT_LAYERS).text);
+    const sb_value *listed = sb_import_value(import, SB_KEY_RECURRENT_LAYERS);
     uint8_t *recurrent = sb_source_allocate(import->source, layers + 1, import->error);
     SB_TRY_MEMORY(recurrent);
     memcpy(recurrent, listed->items, layers);

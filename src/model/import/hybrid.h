@@ -32,10 +32,4 @@ const char *sb_find_mtp(const sb_import *import, const char *tensor);
 sb_status sb_import_mtp(const sb_import *import, const char *prefix, uint32_t layers,
                         const sb_import_tensor *own);
 
-sb_status sb_import_set_list(const sb_import *import, const char *key, sb_value_type type, size_t count,
-                             const void *items);
-
-/* Sets a key from an entry of the config, which is required if `usual` is 0. */
-sb_status sb_import_copy_count(const sb_import *import, const char *entry, uint32_t usual, const char *key);
-
 #endif

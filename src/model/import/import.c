@@ -19,7 +19,7 @@ static sb_status choose_importer(sb_import *import) {
     const char *type = json_string_value(json_object_get(import->whole_config, "model_type"));
     import->importer = type ? sb_importer_named(type) : NULL;
     if (import->importer && import->importer->bidirectional &&
-        json_is_true(json_object_get(import->whole_config, "use_bidirectional_attention")))
+        sb_json_flag(import->whole_config, "use_bidirectional_attention"))
         import->importer = import->importer->bidirectional;
     if (import->importer)
         return SAMEBITS_OK;
@@ -183,7 +183,7 @@ bool sb_import_same_weights(const sb_matrix *a, const sb_matrix *b) {
 
 /* transformers saves a bare class, such as Qwen3Model, without an output layer. */
 static bool is_bare_model(const sb_import *import) {
-    const json_t *classes = sb_import_entry(import->whole_config, "architectures");
+    const json_t *classes = sb_json_member(import->whole_config, "architectures");
     const char *name = json_string_value(json_array_get(classes, 0));
     return name && !strstr(name, "For") && !strstr(name, "Head");
 }
@@ -194,7 +194,7 @@ static sb_status import_output(const sb_import *import) {
     const sb_import_multimodal *multimodal = import->importer->multimodal;
     if (multimodal && sb_names_find(&import->stored, multimodal->other_output))
         output.stored = multimodal->other_output;
-    const json_t *setting = sb_import_entry(import->whole_config, "tie_word_embeddings");
+    const json_t *setting = sb_json_member(import->whole_config, "tie_word_embeddings");
     const bool tied = setting ? json_is_true(setting) : import->importer->tied_by_default;
     const sb_safetensor *stored = sb_import_claim(import, output.stored);
     const sb_tensor *embeddings = sb_source_tensor(import->source, "token_embd.weight");

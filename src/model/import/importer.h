@@ -91,9 +91,6 @@ struct sb_import {
     sb_error *error;
 };
 
-/* Gives NULL where the entry is absent or null. `object` is the config, a part of it, or NULL. */
-const json_t *sb_import_entry(const json_t *object, const char *entry);
-
 /* These read a positive number. A fallback of 0 makes the entry required. */
 sb_status sb_import_count(const sb_import *import, const json_t *object, const char *entry, uint32_t fallback,
                           uint32_t *count);
@@ -119,9 +116,17 @@ sb_status sb_import_refuse_adapter(const char *folder, sb_error *error);
 sb_status sb_import_refuse_unapplied(const sb_import *import);
 
 /* These take what follows the architecture and a dot in a key. */
-sb_name sb_import_key_name(const sb_import *import, const char *key);
+const sb_value *sb_import_value(const sb_import *import, const char *key);
 sb_status sb_import_set_count(const sb_import *import, const char *key, uint32_t count);
 sb_status sb_import_set_real(const sb_import *import, const char *key, double real);
+sb_status sb_import_set_flag(const sb_import *import, const char *key, bool flag);
+sb_status sb_import_set_text(const sb_import *import, const char *key, const char *text);
+sb_status sb_import_set_list(const sb_import *import, const char *key, sb_value_type type, size_t count,
+                             const void *items);
+
+/* Reads an entry as sb_import_count does, and sets a key to it. */
+sb_status sb_import_copy_count(const sb_import *import, const json_t *object, const char *entry,
+                               uint32_t fallback, const char *key);
 
 /* Copies an entry that may be 0, or null for 0, to a key. */
 sb_status sb_import_number(const sb_import *import, const char *entry, uint32_t usual, const char *key);

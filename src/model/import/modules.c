@@ -26,7 +26,7 @@ static sb_status import_pooling(const sb_import *import, const json_t *config) {
         if (sb_starts_with(entry, "pooling_mode_") && json_is_true(value))
             stated = stated ? "of several modes" : entry;
     }
-    const json_t *mode = sb_import_entry(config, "pooling_mode");
+    const json_t *mode = sb_json_member(config, "pooling_mode");
     if (json_array_size(mode) == 1)
         mode = json_array_get(mode, 0);
     if (mode)
@@ -85,8 +85,7 @@ static sb_status import_dense(const sb_import *import, const char *path, const j
 /* Keeps the output layer's rows for the answers, as llama.cpp's converter does. */
 static sb_status import_logit_score(const sb_import *import, const char *file, const json_t *config) {
     static const sb_text labels[] = {{"yes", 3}, {"no", 2}};
-    const json_t *ids[] = {sb_import_entry(config, "true_token_id"),
-                           sb_import_entry(config, "false_token_id")};
+    const json_t *ids[] = {sb_json_member(config, "true_token_id"), sb_json_member(config, "false_token_id")};
     const uint32_t count = ids[1] ? 2 : 1;
     sb_tensor output = *sb_source_tensor(import->source, "token_embd.weight");
     if (sb_import_claim(import, "lm_head.weight") ||
@@ -101,9 +100,7 @@ static sb_status import_logit_score(const sb_import *import, const char *file, c
                            sb_source_path(import->source), file, output.matrix.rows - 1);
         sb_matrix_floats(&output.matrix, (uint32_t)json_integer_value(ids[i]), rows + i * width);
     }
-    const sb_name key = sb_import_key_name(import, SB_KEY_LABELS);
-    SB_TRY(sb_source_set(import->source, &(sb_value){key.text, SB_VALUE_TEXT, true, count, labels},
-                         import->error));
+    SB_TRY(sb_import_set_list(import, SB_KEY_LABELS, SB_VALUE_TEXT, count, labels));
     const sb_tensor head = {
         "cls.output.weight", 2, {width, count}, sb_matrix_of(&sb_encoding_f32, count, width, rows)};
     return sb_source_add_tensor(import->source, &head, import->error);

@@ -36,7 +36,7 @@ static sb_status check_details(const sb_import *import, const json_t *quantizati
 
 sb_status sb_import_check_quantization(const sb_import *import, const json_t *config) {
     static const char *const methods[] = {"fp8", "modelopt", "compressed-tensors", "mxfp4"};
-    const json_t *quantization = sb_import_entry(config, "quantization_config");
+    const json_t *quantization = sb_json_member(config, "quantization_config");
     if (!quantization)
         return SAMEBITS_OK;
     const char *method = json_string_value(json_object_get(quantization, "quant_method"));

@@ -66,15 +66,10 @@ static sb_status import_llama3(const rope_config *rope) {
     return SAMEBITS_OK;
 }
 
-static sb_status set_type(const sb_import *import, const char *type) {
-    const sb_name key = sb_import_key_name(import, "rope.scaling.type");
-    return sb_source_set_text(import->source, key.text, type, import->error);
-}
-
 static sb_status import_linear(const rope_config *rope) {
     double factor;
     SB_TRY(read_real(rope, "factor", 0, &factor));
-    SB_TRY(set_type(rope->import, "linear"));
+    SB_TRY(sb_import_set_text(rope->import, "rope.scaling.type", "linear"));
     return sb_import_set_real(rope->import, "rope.scaling.factor", factor);
 }
 
@@ -109,13 +104,12 @@ static sb_status import_yarn(const rope_config *rope) {
     double fast;
     double slow;
     SB_TRY(sb_import_choose(rope->import, rope->entries, &whole_pairs, &is_exact));
-    const sb_name truncate = sb_import_key_name(rope->import, "rope.scaling.yarn_truncate");
     if (is_exact)
-        SB_TRY(sb_source_set_bool(rope->import->source, truncate.text, false, rope->import->error));
+        SB_TRY(sb_import_set_flag(rope->import, "rope.scaling.yarn_truncate", false));
     SB_TRY(read_stretch(rope, &factor));
     SB_TRY(read_real(rope, "beta_fast", SB_YARN_FAST_TURNS, &fast));
     SB_TRY(read_real(rope, "beta_slow", SB_YARN_SLOW_TURNS, &slow));
-    SB_TRY(set_type(rope->import, "yarn"));
+    SB_TRY(sb_import_set_text(rope->import, "rope.scaling.type", "yarn"));
     SB_TRY(sb_import_set_real(rope->import, "rope.scaling.factor", factor));
     SB_TRY(set_unless_usual(rope, "rope.scaling.yarn_beta_fast", fast, SB_YARN_FAST_TURNS));
     SB_TRY(set_unless_usual(rope, "rope.scaling.yarn_beta_slow", slow, SB_YARN_SLOW_TURNS));
@@ -145,14 +139,14 @@ static sb_status import_longrope(const rope_config *rope) {
         amplitude = sb_precise_exp2(sb_precise_log2(square) / 2);
     }
     SB_TRY(read_real(rope, "attention_factor", amplitude, &amplitude));
-    SB_TRY(set_type(rope->import, "longrope"));
+    SB_TRY(sb_import_set_text(rope->import, "rope.scaling.type", "longrope"));
     SB_TRY(sb_import_set_real(rope->import, "rope.scaling.attn_factor", amplitude));
     SB_TRY(copy_factors(rope, "long_factor", "rope_factors_long.weight"));
     return copy_factors(rope, "short_factor", "rope_factors_short.weight");
 }
 
 static sb_status read_type(const rope_config *rope, sb_rope_dialect dialect, size_t *type) {
-    const char *entry = sb_import_entry(rope->entries, "rope_type") ? "rope_type" : "type";
+    const char *entry = sb_json_member(rope->entries, "rope_type") ? "rope_type" : "type";
     const sb_import_setting common = {entry, {"default", "linear", "llama3", "yarn", "longrope"}};
     const sb_import_setting longrope = {entry, {"default", "longrope", "su", "yarn"}};
     SB_TRY(sb_import_choose(rope->import, rope->entries, dialect.only_longrope ? &longrope : &common, type));
@@ -192,15 +186,15 @@ static sb_status read_original_context(rope_config *rope, sb_rope_dialect dialec
 
 static sb_status find_entries(rope_config *rope, sb_rope_dialect dialect) {
     const sb_import *import = rope->import;
-    const json_t *parameters = sb_import_entry(import->config, "rope_parameters");
-    const json_t *of_full_layers = sb_import_entry(parameters, "full_attention");
-    const bool by_type = of_full_layers || sb_import_entry(parameters, "sliding_attention");
+    const json_t *parameters = sb_json_member(import->config, "rope_parameters");
+    const json_t *of_full_layers = sb_json_member(parameters, "full_attention");
+    const bool by_type = of_full_layers || sb_json_member(parameters, "sliding_attention");
     if (json_object_size(parameters) && by_type != dialect.by_layer_type)
         return SB_FAIL(import->error, UNSUPPORTED, "%s: config.json needs rope_parameters to have %s",
                        sb_source_path(import->source),
                        by_type ? "one set for all layers" : "a set for each layer type");
     SB_TRY(sb_import_real(import, of_full_layers, "rope_theta", rope->theta, &rope->theta));
-    const json_t *scaling = sb_import_entry(import->config, "rope_scaling");
+    const json_t *scaling = sb_json_member(import->config, "rope_scaling");
     rope->entries = scaling ? scaling : by_type ? of_full_layers : parameters;
     if (rope->entries && !json_is_object(rope->entries))
         return SB_FAIL(import->error, FILE, "%s: config.json needs %s to be an object",
@@ -227,13 +221,11 @@ sb_status sb_import_rope(const sb_import *import, sb_rope_dialect dialect, uint3
 }
 
 sb_status sb_import_rope_sections(const sb_import *import, const int32_t usual[3]) {
-    const json_t *entries = sb_import_entry(import->config, "rope_scaling");
-    const json_t *given = sb_import_entry(
-        entries ? entries : sb_import_entry(import->config, "rope_parameters"), "mrope_section");
+    const json_t *entries = sb_json_member(import->config, "rope_scaling");
+    const json_t *given = sb_json_member(
+        entries ? entries : sb_json_member(import->config, "rope_parameters"), "mrope_section");
     int32_t sections[4];
     for (size_t i = 0; i < 4; i++)
         sections[i] = given ? (int32_t)json_integer_value(json_array_get(given, i)) : i < 3 ? usual[i] : 0;
-    const sb_name key = sb_import_key_name(import, "rope.dimension_sections");
-    return sb_source_set(import->source, &(sb_value){key.text, SB_VALUE_I32, true, 4, sections},
-                         import->error);
+    return sb_import_set_list(import, "rope.dimension_sections", SB_VALUE_I32, 4, sections);
 }

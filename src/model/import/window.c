@@ -17,7 +17,7 @@ static bool includes(const layer_flags *flags, uint32_t period, uint32_t layer) 
 
 static sb_status read_flags(const sb_import *import, sb_import_windows rule, layer_flags *flags) {
     const char *folder = sb_source_path(import->source);
-    const json_t *types = rule.by_layer_types ? sb_import_entry(import->config, "layer_types") : NULL;
+    const json_t *types = rule.by_layer_types ? sb_json_member(import->config, "layer_types") : NULL;
     flags->starts_global = rule.starts_global;
     flags->count = sb_import_known(import, "block_count");
     if (flags->count > SB_MAX_LAYERS)
@@ -55,9 +55,7 @@ static sb_status set_pattern(const sb_import *import, const layer_flags *flags, 
     for (uint32_t period = 0; !rule.ends_in_full_layer && period <= flags->count; period++)
         if (has_period(flags, period))
             return sb_import_set_count(import, SB_WINDOW_PATTERN_KEY, period);
-    const sb_name key = sb_import_key_name(import, SB_WINDOW_PATTERN_KEY);
-    const sb_value list = {key.text, SB_VALUE_BOOL, true, flags->count, flags->windowed};
-    return sb_source_set(import->source, &list, import->error);
+    return sb_import_set_list(import, SB_WINDOW_PATTERN_KEY, SB_VALUE_BOOL, flags->count, flags->windowed);
 }
 
 sb_status sb_import_window_pattern(const sb_import *import, sb_import_windows rule) {
@@ -83,9 +81,9 @@ sb_status sb_import_window(const sb_import *import, sb_import_windows rule) {
 }
 
 sb_status sb_import_later_windows(const sb_import *import) {
-    if (!json_is_true(json_object_get(import->config, "use_sliding_window")))
+    if (!sb_json_flag(import->config, "use_sliding_window"))
         return SAMEBITS_OK;
-    const json_t *first = sb_import_entry(import->config, "max_window_layers");
+    const json_t *first = sb_json_member(import->config, "max_window_layers");
     sb_import_windows windows = {.usual_window = 4096, .by_layer_types = true};
     if (!json_is_integer(first) || json_integer_value(first))
         SB_TRY(sb_import_count(import, import->config, "max_window_layers", 28, &windows.first_layer));

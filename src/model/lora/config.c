@@ -105,6 +105,5 @@ float sb_lora_factor(const json_t *config, const char *module, uint32_t rank) {
     if (!config)
         return 1;
     const float alpha = (float)json_number_value(find_alpha(config, module));
-    return json_is_true(json_object_get(config, "use_rslora")) ? alpha * sb_rsqrt((float)rank)
-                                                               : alpha / (float)rank;
+    return sb_json_flag(config, "use_rslora") ? alpha * sb_rsqrt((float)rank) : alpha / (float)rank;
 }

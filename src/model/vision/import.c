@@ -19,26 +19,19 @@ static const struct {
              {"qwen4_exp", sb_import_qwen3_5_tower}, {"gemma3", sb_import_gemma3_tower},
              {"gemma4", sb_import_gemma4_tower},     {"gemma4_unified", sb_import_gemma4_unified_tower}};
 
-sb_status sb_import_tower_count(const sb_import *import, const json_t *object, const char *entry,
-                                uint32_t fallback, const char *key) {
-    uint32_t count;
-    SB_TRY(sb_import_count(import, object, entry, fallback, &count));
-    return sb_import_set_count(import, key, count);
-}
-
 sb_status sb_import_tower_keys(const sb_import *import, const sb_tower_kind *kind,
                                const sb_import_key *keys) {
     SB_TRY(sb_source_set_text(import->source, "general.architecture", SB_TOWER_ARCHITECTURE, import->error));
     SB_TRY(sb_source_set_text(import->source, SB_KEY_PROJECTOR, kind->projector, import->error));
     SB_TRY(sb_source_set_bool(import->source, "clip.use_gelu", true, import->error));
-    SB_TRY(sb_import_tower_count(import, sb_import_entry(import->whole_config, "text_config"), "hidden_size",
-                                 4096, "vision.projection_dim"));
+    SB_TRY(sb_import_copy_count(import, sb_json_member(import->whole_config, "text_config"), "hidden_size",
+                                4096, "vision.projection_dim"));
     return sb_import_copy_keys(import, keys);
 }
 
 static sb_status copy_colours(const sb_import *import, const json_t *processor, const char *entry,
                               const float *usual) {
-    const json_t *given = sb_import_entry(processor, entry);
+    const json_t *given = sb_json_member(processor, entry);
     float values[3];
     for (size_t i = 0; i < 3; i++)
         values[i] = given ? (float)json_number_value(json_is_array(given) ? json_array_get(given, i) : given)
@@ -61,7 +54,7 @@ sb_status sb_import_processor(const sb_import *import, const json_t *processor, 
     SB_TRY(sb_import_count(import, processor, "resample", kind->filter, &filter));
     if (filter != kind->filter)
         SB_TRY(sb_import_set_count(import, "vision.resample", filter));
-    const json_t *stated = sb_import_entry(processor, "do_normalize");
+    const json_t *stated = sb_json_member(processor, "do_normalize");
     if (stated ? !json_is_true(stated) : !usual.is_normalized) {
         processor = NULL;
         usual = unchanged;
@@ -82,7 +75,7 @@ sb_status sb_check_processor_count(const sb_import *import, const json_t *object
 
 sb_status sb_import_axial_rope(const sb_import *import, double usual_base) {
     static const sb_import_setting type = {"rope_type", {"axial", "default"}};
-    const json_t *entries = sb_import_entry(import->config, "rope_parameters");
+    const json_t *entries = sb_json_member(import->config, "rope_parameters");
     double base;
     SB_TRY(sb_import_choose(import, entries, &type, NULL));
     SB_TRY(sb_import_real(import, entries, "rope_theta", usual_base, &base));
@@ -106,7 +99,7 @@ static sb_status import_with_processor(sb_import *import, sb_tower_importer *imp
     const char *folder = sb_source_path(import->source);
     json_t *whole = NULL, *own = NULL;
     sb_status status = sb_json_read(folder, "processor_config.json", SB_OPTIONAL, &whole, import->error);
-    const json_t *nested = sb_import_entry(whole, "image_processor");
+    const json_t *nested = sb_json_member(whole, "image_processor");
     if (status == SAMEBITS_OK && !nested)
         status = sb_json_read(folder, PROCESSOR_FILE, SB_REQUIRED, &own, import->error);
     if (status == SAMEBITS_OK)
@@ -121,7 +114,7 @@ static sb_status import_with_processor(sb_import *import, sb_tower_importer *imp
 static sb_status import_tower(sb_import *import) {
     const char *folder = sb_source_path(import->source);
     const char *named = json_string_value(json_object_get(import->whole_config, "model_type"));
-    if (!(import->config = sb_import_entry(import->whole_config, "vision_config")))
+    if (!(import->config = sb_json_member(import->whole_config, "vision_config")))
         return SB_FAIL(import->error, ARGUMENT, "%s has no vision tower", folder);
     for (size_t i = 0; named && i < SB_COUNT(types); i++)
         if (strcmp(named, types[i].model_type) == 0)

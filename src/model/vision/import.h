@@ -13,8 +13,6 @@ sb_tower_importer sb_import_idefics3_tower, sb_import_gemma3_tower, sb_import_qw
     sb_import_qwen3_5_tower, sb_import_gemma4_tower, sb_import_gemma4_unified_tower;
 
 sb_status sb_import_tower_keys(const sb_import *import, const sb_tower_kind *kind, const sb_import_key *keys);
-sb_status sb_import_tower_count(const sb_import *import, const json_t *object, const char *entry,
-                                uint32_t fallback, const char *key);
 
 /* What a kind of processor takes for the settings that its file leaves out. */
 typedef struct sb_usual_colours {

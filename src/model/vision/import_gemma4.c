@@ -83,7 +83,7 @@ static sb_status import_common(const sb_import *import, const json_t *processor,
     SB_TRY(sb_import_set_count(import, "vision.image_max_pixels",
                                (uint32_t)SB_MIN(rows * side * side, UINT32_MAX)));
     const json_t *sight =
-        sb_import_entry(sb_import_entry(import->whole_config, "text_config"), "use_bidirectional_attention");
+        sb_json_member(sb_json_member(import->whole_config, "text_config"), "use_bidirectional_attention");
     const bool is_whole = sight ? json_is_string(sight) : kind == &sb_gemma4_unified_tower;
     SB_TRY(sb_source_set_bool(import->source, "clip.vision.bidirectional", is_whole, import->error));
     return sb_import_row(import, "model.embed_vision.", "",
@@ -109,7 +109,7 @@ sb_status sb_import_gemma4_tower(const sb_import *import, const json_t *processo
 /* Its positions are stored as [place][axis], and GGUF has a table for each axis. */
 sb_status sb_import_gemma4_unified_tower(const sb_import *import, const json_t *processor) {
     SB_TRY(import_common(import, processor, &sb_gemma4_unified_tower));
-    SB_TRY(sb_import_tower_count(import, import->config, "mm_embed_dim", 3840, "vision.embedding_length"));
+    SB_TRY(sb_import_copy_count(import, import->config, "mm_embed_dim", 3840, "vision.embedding_length"));
     SB_TRY(import_by_colour(import, UNIFIED "patch_dense.weight", "v.patch_embd.weight"));
     SB_TRY(import_by_colour(import, UNIFIED "patch_ln1.weight", "v.patch_norm.1.weight"));
     SB_TRY(import_by_colour(import, UNIFIED "patch_ln1.bias", "v.patch_norm.1.bias"));

@@ -51,8 +51,8 @@ static const sb_import_tensor deepstack_tensors[] = {
 /* The older spelling of each bound wins, as in transformers. */
 static sb_status import_bound(const sb_import *import, const json_t *processor, const char *older,
                               const char *newer, uint32_t pixels) {
-    SB_TRY(sb_import_count(import, sb_import_entry(processor, "size"), newer, pixels, &pixels));
-    return sb_import_tower_count(import, processor, older, pixels, sb_name_of("vision.image_%s", older).text);
+    SB_TRY(sb_import_count(import, sb_json_member(processor, "size"), newer, pixels, &pixels));
+    return sb_import_copy_count(import, processor, older, pixels, sb_name_of("vision.image_%s", older).text);
 }
 
 /* The convolution is stored as [output][colour][frame][y][x], and GGUF has a tensor for each frame. */
@@ -92,7 +92,7 @@ sb_status sb_import_qwen3_5_tower(const sb_import *import, const json_t *process
 sb_status sb_import_qwen3_vl_tower(const sb_import *import, const json_t *processor) {
     static const json_int_t usual[] = {8, 16, 24};
     SB_TRY(sb_import_qwen3_5_tower(import, processor));
-    const json_t *listed = sb_import_entry(import->config, "deepstack_visual_indexes");
+    const json_t *listed = sb_json_member(import->config, "deepstack_visual_indexes");
     for (size_t i = 0; i < (listed ? json_array_size(listed) : SB_COUNT(usual)); i++) {
         const json_int_t layer = listed ? json_integer_value(json_array_get(listed, i)) : usual[i];
         if (layer >= 0 && layer < sb_import_known(import, "vision.block_count"))

@@ -51,15 +51,15 @@ sb_status sb_import_idefics3_tower(const sb_import *import, const json_t *proces
     static const sb_import_setting lanczos[] = {{"resample", {"1"}}, {0}};
     SB_TRY(sb_import_processor(import, processor, &sb_idefics3_tower, lanczos, halves));
     SB_TRY(import_siglip(import, &sb_idefics3_tower, "model.vision_model."));
-    SB_TRY(sb_import_tower_count(import, import->whole_config, "scale_factor", 2,
-                                 "vision.projector.scale_factor"));
-    SB_TRY(sb_check_processor_count(import, sb_import_entry(processor, "max_image_size"), "longest_edge",
+    SB_TRY(sb_import_copy_count(import, import->whole_config, "scale_factor", 2,
+                                "vision.projector.scale_factor"));
+    SB_TRY(sb_check_processor_count(import, sb_json_member(processor, "max_image_size"), "longest_edge",
                                     USUAL_TILE_SIDE, sb_import_known(import, "vision.image_size")));
     if (json_is_false(json_object_get(processor, "do_image_splitting")))
         SB_TRY(sb_source_set_bool(import->source, "clip.vision.image_splitting", false, import->error));
-    const json_t *size = sb_import_entry(processor, "size");
-    SB_TRY(sb_import_tower_count(import, size, "longest_edge", size ? 0 : 4 * USUAL_TILE_SIDE,
-                                 "vision.preproc_image_size"));
+    const json_t *size = sb_json_member(processor, "size");
+    SB_TRY(sb_import_copy_count(import, size, "longest_edge", size ? 0 : 4 * USUAL_TILE_SIDE,
+                                "vision.preproc_image_size"));
     return sb_import_row(import, "model.connector.modality_projection.", "",
                          (sb_import_tensor){"proj.weight", "mm.model.fc.weight", 0});
 }
@@ -84,13 +84,13 @@ sb_status sb_import_gemma3_tower(const sb_import *import, const json_t *processo
     SB_TRY(sb_import_processor(import, processor, &sb_gemma3_tower, uncropped, halves));
     SB_TRY(import_siglip(import, &sb_gemma3_tower, find_stem(import, towers, ends->stored)));
     const uint32_t side = sb_import_known(import, "vision.image_size");
-    SB_TRY(sb_check_processor_count(import, sb_import_entry(processor, "size"), "height", 224, side));
-    SB_TRY(sb_check_processor_count(import, sb_import_entry(processor, "size"), "width", 224, side));
+    SB_TRY(sb_check_processor_count(import, sb_json_member(processor, "size"), "height", 224, side));
+    SB_TRY(sb_check_processor_count(import, sb_json_member(processor, "size"), "width", 224, side));
     uint32_t rows, width;
     SB_TRY(sb_import_count(import, import->whole_config, "mm_tokens_per_image", 256, &rows));
     SB_TRY(sb_import_set_count(import, "vision.projector.scale_factor",
                                side / sb_import_known(import, "vision.patch_size") / (uint32_t)sqrt(rows)));
-    SB_TRY(sb_import_count(import, sb_import_entry(import->whole_config, "text_config"), "hidden_size", 2304,
+    SB_TRY(sb_import_count(import, sb_json_member(import->whole_config, "text_config"), "hidden_size", 2304,
                            &width));
     SB_TRY(sb_import_set_count(import, "vision.projection_dim", width));
     return sb_import_tensors(import, find_stem(import, projectors, projector->stored), "", projector);

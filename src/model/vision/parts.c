@@ -54,13 +54,7 @@ static sb_id add_frames(sb_reader *reader, const sb_tower *tower, const sb_matri
         for (size_t x = 0; x < side; x++)
             line[x] += line[side + x];
     }
-    const sb_matrix flat = sb_matrix_of(&sb_encoding_f32, tower->width, (uint32_t)(3 * side * side), sums);
-    const sb_id id = sb_keep_matrix(reader, &flat, true);
-    if (id)
-        reader->weights->items[id - 1].owned = sums;
-    else
-        free(sums);
-    return id;
+    return sb_keep_floats(reader, sums, tower->width, (uint32_t)(3 * side * side), true);
 }
 
 /* Patches do not overlap, so a convolution is a product with each patch as a row. */

@@ -154,8 +154,7 @@ static bool read_envelope(sb_reply_decoder *self) {
     json_t *name = json_object_get(call, "name"), *given = json_object_get(call, "arguments");
     given = given ? given : json_object_get(call, "parameters");
     json_t *arguments = json_is_string(given) ? parse(self, sb_json_text(given)) : json_incref(given);
-    const bool has_none =
-        !given || json_is_null(given) || (json_is_string(given) && !json_string_length(given));
+    const bool has_none = sb_json_is_absent(given) || (json_is_string(given) && !json_string_length(given));
     const bool is_call = json_is_string(name) && (given || self->call.is_tagged) &&
                          (has_none || json_is_object(arguments)) && may_call(self, sb_json_text(name));
     if (is_call)

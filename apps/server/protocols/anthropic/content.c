@@ -10,7 +10,7 @@ static bool add_member_text(conversation *talk, const element *part, const char 
  * cached behind it. */
 static bool add_system_block(conversation *talk, const element *part) {
     const sb_text text = text_of_json(json_object_get(part->value, "text"));
-    if (!member_is(part->value, "type", "text"))
+    if (!sb_json_says(part->value, "type", "text"))
         return refuse_type(part, "text");
     if (sb_text_starts_with(text, sb_text_of("x-anthropic-billing-header:")) &&
         !memchr(text.bytes, '\n', text.length))
@@ -25,7 +25,7 @@ static bool add_document(conversation *talk, const element *part) {
         !optional_member(part, "title", JSON_STRING, &title) ||
         !optional_member(part, "context", JSON_STRING, &context))
         return false;
-    if (!member_is(source.value, "type", "text"))
+    if (!sb_json_says(source.value, "type", "text"))
         return refuse_type(&source, "text");
     return (!title || add_message_text(talk, title)) && (!context || add_message_text(talk, context)) &&
            add_member_text(talk, &source, "data");
@@ -36,18 +36,19 @@ static bool add_image(conversation *talk, const element *part) {
     json_t *data;
     if (!required_member(part, "source", JSON_OBJECT, &source.value))
         return false;
-    if (!member_is(source.value, "type", "base64"))
+    if (!sb_json_says(source.value, "type", "base64"))
         return refuse_type(&source, "base64");
     return required_member(&source, "data", JSON_STRING, &data) && add_message_picture(talk, data, false);
 }
 
 /* All tools are in the prompt from the start, so a reference only has to name one. */
 static bool add_result_block(conversation *talk, const element *part) {
-    return member_is(part->value, "type", "text")             ? add_member_text(talk, part, "text")
-           : member_is(part->value, "type", "document")       ? add_document(talk, part)
-           : member_is(part->value, "type", "image")          ? add_image(talk, part)
-           : member_is(part->value, "type", "tool_reference") ? add_member_text(talk, part, "tool_name")
-                                                              : refuse_type(part, "text, image or document");
+    return sb_json_says(part->value, "type", "text")       ? add_member_text(talk, part, "text")
+           : sb_json_says(part->value, "type", "document") ? add_document(talk, part)
+           : sb_json_says(part->value, "type", "image")    ? add_image(talk, part)
+           : sb_json_says(part->value, "type", "tool_reference")
+               ? add_member_text(talk, part, "tool_name")
+               : refuse_type(part, "text, image or document");
 }
 
 /* Templates have no mark for a call that failed. */
@@ -67,10 +68,10 @@ static bool add_tool_result(conversation *talk, const element *part) {
 }
 
 static bool add_user_block(conversation *talk, const element *part) {
-    if (member_is(part->value, "type", "tool_result"))
+    if (sb_json_says(part->value, "type", "tool_result"))
         return add_tool_result(talk, part);
-    if (member_is(part->value, "type", "text") || member_is(part->value, "type", "image") ||
-        member_is(part->value, "type", "document"))
+    if (sb_json_says(part->value, "type", "text") || sb_json_says(part->value, "type", "image") ||
+        sb_json_says(part->value, "type", "document"))
         return join_message(talk, "user") && add_result_block(talk, part);
     return refuse_type(part, "text, image, document or tool_result");
 }
@@ -90,14 +91,14 @@ static bool add_tool_use(conversation *talk, const element *part) {
 /* Only Anthropic can read what it has redacted. */
 static bool add_assistant_block(conversation *talk, const element *part) {
     json_t *thinking;
-    if (member_is(part->value, "type", "text"))
+    if (sb_json_says(part->value, "type", "text"))
         return join_message(talk, "assistant") && add_member_text(talk, part, "text");
-    if (member_is(part->value, "type", "tool_use"))
+    if (sb_json_says(part->value, "type", "tool_use"))
         return add_tool_use(talk, part);
-    if (member_is(part->value, "type", "thinking"))
+    if (sb_json_says(part->value, "type", "thinking"))
         return required_member(part, "thinking", JSON_STRING, &thinking) &&
                add_reasoning(talk, text_of_json(thinking));
-    return member_is(part->value, "type", "redacted_thinking") ||
+    return sb_json_says(part->value, "type", "redacted_thinking") ||
            refuse_type(part, "text, thinking or tool_use");
 }
 

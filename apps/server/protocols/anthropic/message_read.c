@@ -54,7 +54,7 @@ static bool read_tool(conversation *talk, const element *tool) {
     json_t *type, *name, *schema;
     if (!optional_member(tool, "type", JSON_STRING, &type))
         return false;
-    if (type && !member_is(tool->value, "type", "custom"))
+    if (type && !sb_json_says(tool->value, "type", "custom"))
         return refuse_type(tool, "a tool with an input_schema, which the client runs");
     return required_member(tool, "name", JSON_STRING, &name) &&
            required_member(tool, "input_schema", JSON_OBJECT, &schema) &&

@@ -50,7 +50,7 @@ bool add_message(conversation *self, const char *role) {
 }
 
 bool join_message(conversation *self, const char *role) {
-    return member_is(last_message(self), "role", role) || add_message(self, role);
+    return sb_json_says(last_message(self), "role", role) || add_message(self, role);
 }
 
 static json_t *part_of(json_t *text) {
@@ -85,7 +85,7 @@ bool add_message_text(conversation *self, json_t *text) {
 }
 
 bool add_instructions(conversation *self, json_t *text) {
-    return (member_is(json_array_get(self->messages, 0), "role", "system") ||
+    return (sb_json_says(json_array_get(self->messages, 0), "role", "system") ||
             has_grown(self, json_array_insert_new(self->messages, 0, json_pack("{ss}", "role", "system")))) &&
            insert_text(self, json_array_get(self->messages, 0), text, true);
 }

@@ -28,11 +28,6 @@ static inline element element_of(exchange *call, const char *name, const json_t 
 bool optional_member(const element *item, const char *name, json_type type, json_t **value);
 bool required_member(const element *item, const char *name, json_type type, json_t **value);
 
-/* Whether the member is this string. */
-static inline bool member_is(const json_t *object, const char *name, const char *word) {
-    return sb_text_equals(text_of_json(json_object_get(object, name)), word);
-}
-
 /* Refuses the element for its "type". `known` lists those that it may have. */
 bool refuse_type(const element *item, const char *known);
 

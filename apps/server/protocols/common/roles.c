@@ -61,12 +61,12 @@ static bool add_part(conversation *self, const element *part) {
 static bool fit_message(conversation *self, json_t *message, template_habits *habits) {
     const json_t *last = last_message(self);
     json_t *content = json_object_get(message, "content");
-    if (last && member_is(message, "role", "system") && hides(habits, LATE_SYSTEM) &&
+    if (last && sb_json_says(message, "role", "system") && hides(habits, LATE_SYSTEM) &&
         json_object_set_new(message, "role", json_string("user")))
         return OUT_OF_MEMORY(self->call);
-    if (member_is(message, "role", "user") &&
-        ((member_is(last, "role", "user") && hides(habits, USER_AFTER_USER)) ||
-         (member_is(last, "role", "tool") && hides(habits, USER_AFTER_RESULT))))
+    if (sb_json_says(message, "role", "user") &&
+        ((sb_json_says(last, "role", "user") && hides(habits, USER_AFTER_USER)) ||
+         (sb_json_says(last, "role", "tool") && hides(habits, USER_AFTER_RESULT))))
         return !content || add_content(self, "content", content, add_part);
     return !json_array_append(self->messages, message) || OUT_OF_MEMORY(self->call);
 }
@@ -86,7 +86,7 @@ bool fit_roles(conversation *self) {
 /* An empty message asks for a plain reply. */
 samebits_chat_ending choose_ending(conversation *self) {
     const json_t *last = last_message(self), *content = json_object_get(last, "content");
-    if (!member_is(last, "role", "assistant") || json_object_get(last, "tool_calls"))
+    if (!sb_json_says(last, "role", "assistant") || json_object_get(last, "tool_calls"))
         return SAMEBITS_CHAT_REPLY;
     if (json_string_length(content) || json_is_array(content))
         return SAMEBITS_CHAT_CONTINUE;

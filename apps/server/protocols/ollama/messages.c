@@ -78,7 +78,7 @@ static bool read_message(conversation *self, const element *message, open_calls 
         add_ollama_images(self, place_of_member(message->place.text, "images").text, images) &&
         add_message_text(self, content) && set_text(self, "reasoning_content", thinking);
     json_decref(content);
-    if (is_added && member_is(message->value, "role", "tool"))
+    if (is_added && sb_json_says(message->value, "role", "tool"))
         return read_result(self, message, calls);
     return is_added && read_calls(self, message, calls);
 }

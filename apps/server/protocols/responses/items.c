@@ -2,13 +2,13 @@
 #include "server/protocols/responses/responses.h"
 
 static bool add_part(conversation *talk, const element *part) {
-    const bool is_refusal = member_is(part->value, "type", "refusal");
+    const bool is_refusal = sb_json_says(part->value, "type", "refusal");
     json_t *text;
-    if (member_is(part->value, "type", "input_image"))
+    if (sb_json_says(part->value, "type", "input_image"))
         return required_member(part, "image_url", JSON_STRING, &text) &&
                add_message_picture(talk, text, true);
-    if (!is_refusal && !member_is(part->value, "type", "input_text") &&
-        !member_is(part->value, "type", "output_text") && !member_is(part->value, "type", "text"))
+    if (!is_refusal && !sb_json_says(part->value, "type", "input_text") &&
+        !sb_json_says(part->value, "type", "output_text") && !sb_json_says(part->value, "type", "text"))
         return refuse_type(part, "input_text, input_image or output_text");
     return required_member(part, is_refusal ? "refusal" : "text", JSON_STRING, &text) &&
            add_message_text(talk, text);
@@ -26,7 +26,7 @@ static bool read_message(conversation *talk, const element *item) {
     if (!required_member(item, "role", JSON_STRING, &given))
         return false;
     const json_t *last = last_message(talk);
-    const char *role = member_is(item->value, "role", "developer") ? "system" : json_string_value(given);
+    const char *role = sb_json_says(item->value, "role", "developer") ? "system" : json_string_value(given);
     bool joins = false;
     if (!strcmp(role, "system"))
         joins = json_array_size(talk->messages) == 1;
@@ -58,7 +58,7 @@ static bool read_reasoning(conversation *talk, const element *item) {
 }
 
 static bool read_call(conversation *talk, const element *item) {
-    const bool is_custom = member_is(item->value, "type", "custom_tool_call");
+    const bool is_custom = sb_json_says(item->value, "type", "custom_tool_call");
     json_t *id, *given, *space, *name;
     if (!required_member(item, "call_id", JSON_STRING, &id) ||
         !required_member(item, is_custom ? "input" : "arguments", JSON_STRING, &given) ||
@@ -97,7 +97,7 @@ static bool read_item(conversation *talk, const element *item) {
 
 static bool is_reference(const json_t *item) {
     const json_t *type = json_object_get(item, "type");
-    return member_is(item, "type", "item_reference") ||
+    return sb_json_says(item, "type", "item_reference") ||
            (!json_is_string(type) && json_object_get(item, "id") && !json_object_get(item, "role"));
 }
 
@@ -135,9 +135,9 @@ static bool read_added_tools(response *self, const element *item) {
 static bool read_items(response *self, const char *name, const json_t *items) {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const element item = element_of(self->turn.call, name, items, i);
-        if (!(is_reference(item.value)                            ? read_reference(self, &item)
-              : member_is(item.value, "type", "additional_tools") ? read_added_tools(self, &item)
-                                                                  : read_item(&self->turn.talk, &item)))
+        if (!(is_reference(item.value)                               ? read_reference(self, &item)
+              : sb_json_says(item.value, "type", "additional_tools") ? read_added_tools(self, &item)
+                                                                     : read_item(&self->turn.talk, &item)))
             return false;
     }
     return true;

@@ -33,7 +33,7 @@ static output_item item_at(turn *self, size_t index) {
     char key[TOOL_NAME_BYTES + 1];
     snprintf(key, sizeof key, "%.*s", (int)SB_MIN(name.length, sizeof key), name.bytes);
     item.origin = json_object_get(item.owner->origins, key);
-    item.form = member_is(item.origin, "type", "custom") ? &custom_form : &function_form;
+    item.form = sb_json_says(item.origin, "type", "custom") ? &custom_form : &function_form;
     return item;
 }
 

@@ -41,9 +41,9 @@ static bool note_origin(response *self, const element *tool, json_t *space, cons
 /* `allowed` has the names of the only tools to offer as its keys, or is NULL. */
 static bool read_tool(response *self, const element *tool, json_t *space, const json_t *allowed) {
     conversation *talk = &self->turn.talk;
-    const bool is_custom = member_is(tool->value, "type", "custom");
+    const bool is_custom = sb_json_says(tool->value, "type", "custom");
     json_t *name;
-    if (!is_custom && !member_is(tool->value, "type", "function"))
+    if (!is_custom && !sb_json_says(tool->value, "type", "function"))
         return refuse_type(tool, "function or custom, since the server runs no tool itself");
     if (!read_tool_name(tool, space, &name))
         return false;

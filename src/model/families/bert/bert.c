@@ -27,7 +27,7 @@ static bool is_roberta(const sb_import *import) {
 static uint32_t first_position(const sb_import *import) {
     if (!is_roberta(import))
         return 0;
-    const json_t *padding = sb_import_entry(import->config, "pad_token_id");
+    const json_t *padding = sb_json_member(import->config, "pad_token_id");
     return json_is_integer(padding) ? (uint32_t)json_integer_value(padding) + 1 : 2;
 }
 

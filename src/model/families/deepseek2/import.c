@@ -35,12 +35,6 @@ static const sb_import_setting softmax_settings[] = {
 static const sb_import_setting sigmoid_settings[] = {
     {"scoring_func", {"sigmoid"}}, {"topk_method", {"noaux_tc"}}, {0}};
 
-static sb_status copy_count(const sb_import *import, const char *entry, uint32_t usual, const char *key) {
-    uint32_t count;
-    SB_TRY(sb_import_count(import, import->config, entry, usual, &count));
-    return sb_import_set_count(import, key, count);
-}
-
 static sb_status derive_heads(sb_import *import, const defaults *usual) {
     uint32_t context, plain;
     double epsilon;
@@ -50,7 +44,8 @@ static sb_status derive_heads(sb_import *import, const defaults *usual) {
     SB_TRY(sb_import_set_count(import, "context_length", context));
     SB_TRY(sb_import_set_real(import, "attention.layer_norm_rms_epsilon", epsilon));
     SB_TRY(sb_import_number(import, "q_lora_rank", usual->sizes.query_rank, "attention.q_lora_rank"));
-    SB_TRY(copy_count(import, "v_head_dim", usual->sizes.value_width, "attention.value_length_mla"));
+    SB_TRY(sb_import_copy_count(import, import->config, "v_head_dim", usual->sizes.value_width,
+                                "attention.value_length_mla"));
     SB_TRY(sb_import_set_count(import, "attention.key_length_mla", plain + SB_ROTATED_WIDTH));
     SB_TRY(sb_import_set_count(import, "attention.head_count_kv", 1));
     SB_TRY(sb_import_set_count(import, "attention.kv_lora_rank", SB_LATENT_WIDTH));
@@ -69,22 +64,23 @@ static sb_status derive_router(const sb_import *import, const defaults *usual) {
     if (!usual->has_sigmoid)
         SB_TRY(sb_import_choose(import, import->config, &method, &has_groups));
     if (has_groups) {
-        SB_TRY(copy_count(import, "n_group", usual->groups, "expert_group_count"));
-        SB_TRY(copy_count(import, "topk_group", usual->kept_groups, "expert_group_used_count"));
+        SB_TRY(sb_import_copy_count(import, import->config, "n_group", usual->groups, "expert_group_count"));
+        SB_TRY(sb_import_copy_count(import, import->config, "topk_group", usual->kept_groups,
+                                    "expert_group_used_count"));
     }
     SB_TRY(sb_import_real(import, import->config, "routed_scaling_factor", usual->weight_scale, &scale));
     SB_TRY(sb_import_set_real(import, "expert_weights_scale", scale));
     SB_TRY(sb_import_set_count(import, "expert_gating_func", usual->has_sigmoid ? 2 : 1));
     const json_t *normalizes = json_object_get(import->config, "norm_topk_prob");
-    return sb_source_set_bool(import->source, sb_import_key_name(import, "expert_weights_norm").text,
-                              normalizes ? json_is_true(normalizes) : usual->has_sigmoid, import->error);
+    return sb_import_set_flag(import, "expert_weights_norm",
+                              normalizes ? json_is_true(normalizes) : usual->has_sigmoid);
 }
 
 /* GLM may list its layers' kinds. The tensors of a dense layer that came later would be missed by name. */
 static sb_status derive_dense_layers(const sb_import *import, const defaults *usual) {
     if (usual != &glm)
         return sb_import_number(import, "first_k_dense_replace", usual->dense_layers, SB_KEY_DENSE_LAYERS);
-    const json_t *kinds = sb_import_entry(import->config, "mlp_layer_types");
+    const json_t *kinds = sb_json_member(import->config, "mlp_layer_types");
     uint32_t count = kinds ? 0 : usual->dense_layers;
     for (const char *kind;
          (kind = json_string_value(json_array_get(kinds, count))) && strcmp(kind, "dense") == 0;)
@@ -98,7 +94,8 @@ static sb_status derive(sb_import *import) {
     SB_TRY(derive_heads(import, usual));
     SB_TRY(derive_dense_layers(import, usual));
     SB_TRY(sb_import_expert_counts(import, usual->experts, usual->choices));
-    SB_TRY(copy_count(import, "moe_intermediate_size", usual->expert_width, "expert_feed_forward_length"));
+    SB_TRY(sb_import_copy_count(import, import->config, "moe_intermediate_size", usual->expert_width,
+                                "expert_feed_forward_length"));
     SB_TRY(sb_import_number(import, "n_shared_experts", usual->shared_experts, "expert_shared_count"));
     return derive_router(import, usual);
 }

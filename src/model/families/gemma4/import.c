@@ -35,12 +35,11 @@ static bool is_unified(const sb_import *import) {
 }
 
 static bool says(const sb_import *import, const char *entry) {
-    return json_is_true(json_object_get(import->config, entry));
+    return sb_json_flag(import->config, entry);
 }
 
 static bool is_local(const sb_import *import, uint32_t layer) {
-    const sb_value *flags =
-        sb_source_value(import->source, sb_import_key_name(import, SB_WINDOW_PATTERN_KEY).text);
+    const sb_value *flags = sb_import_value(import, SB_WINDOW_PATTERN_KEY);
     return flags && ((const uint8_t *)flags->items)[layer];
 }
 
@@ -55,11 +54,7 @@ static sb_status list_by_layer(const sb_import *import, const char *key,
     const uint32_t layers = sb_import_known(import, "block_count");
     for (uint32_t i = 0; i < layers; i++)
         counts[i] = (int32_t)(differs(import, i) ? other : usual);
-    const sb_name name = sb_import_key_name(import, key);
-    return usual == other
-               ? SAMEBITS_OK
-               : sb_source_set(import->source, &(sb_value){name.text, SB_VALUE_I32, true, layers, counts},
-                               import->error);
+    return usual == other ? SAMEBITS_OK : sb_import_set_list(import, key, SB_VALUE_I32, layers, counts);
 }
 
 /* Gives what per_layer_config changes in the global layers, which must all be alike and alone. */
@@ -119,9 +114,9 @@ static sb_status derive_rope(const sb_import *import) {
     static const sb_import_setting of_global[] = {{"rope_type", {"proportional"}}, {"factor", {"1"}}, {0}};
     static const sb_import_setting of_local[] = {
         {"rope_type", {"default"}}, {"partial_rotary_factor", {"1"}}, {0}};
-    const json_t *parameters = sb_import_entry(import->config, "rope_parameters");
-    const json_t *global = sb_import_entry(parameters, "full_attention"),
-                 *local = sb_import_entry(parameters, "sliding_attention");
+    const json_t *parameters = sb_json_member(import->config, "rope_parameters");
+    const json_t *global = sb_json_member(parameters, "full_attention"),
+                 *local = sb_json_member(parameters, "sliding_attention");
     double base, local_base, fraction;
     SB_TRY(sb_import_check_file(import, "config.json", global, of_global));
     SB_TRY(sb_import_check_file(import, "config.json", local, of_local));
@@ -146,11 +141,11 @@ static sb_status derive_feed_forward(sb_import *import) {
         SB_TRY(list_by_layer(import, "feed_forward_length", borrows_keys, hidden, 2 * hidden));
     if (is_unified(import) || !says(import, "enable_moe_block"))
         return SAMEBITS_OK;
-    uint32_t experts, choices, expert_width;
+    uint32_t experts, choices;
     SB_TRY(sb_import_count(import, import->config, "num_experts", 0, &experts));
     SB_TRY(sb_import_count(import, import->config, "top_k_experts", 0, &choices));
-    SB_TRY(sb_import_count(import, import->config, "moe_intermediate_size", 0, &expert_width));
-    SB_TRY(sb_import_set_count(import, "expert_feed_forward_length", expert_width));
+    SB_TRY(sb_import_copy_count(import, import->config, "moe_intermediate_size", 0,
+                                "expert_feed_forward_length"));
     return sb_import_expert_counts(import, experts, choices);
 }
 
@@ -169,7 +164,7 @@ static sb_status derive(sb_import *import) {
                                                         .ends_in_full_layer = true}));
     SB_TRY(sb_import_number(import, "num_kv_shared_layers", 0, SB_KEY_SHARED_LAYERS));
     SB_TRY(sb_import_number(import, "hidden_size_per_layer_input", unified ? 0 : 256, SB_KEY_LAYER_INPUT));
-    if (sb_import_entry(import->config, "final_logit_softcapping"))
+    if (sb_json_member(import->config, "final_logit_softcapping"))
         SB_TRY(sb_import_set_real(import, "final_logit_softcapping", 30));
     SB_TRY(derive_global_heads(import));
     SB_TRY(derive_rope(import));

@@ -60,10 +60,8 @@ static const sb_import_tensor layer_tensors[] = {
 
 static sb_status derive(sb_import *import) {
     uint32_t width;
-    uint32_t inner;
     SB_TRY(sb_import_count(import, import->config, "n_embd", 0, &width));
-    SB_TRY(sb_import_count(import, import->config, "n_inner", 4 * width, &inner));
-    return sb_import_set_count(import, "feed_forward_length", inner);
+    return sb_import_copy_count(import, import->config, "n_inner", 4 * width, "feed_forward_length");
 }
 
 static const sb_importer importers[] = {

@@ -14,8 +14,7 @@ static const sb_import_tensor layer_tensors[] = {
 };
 
 static sb_status derive(sb_import *import) {
-    if (!sb_import_entry(import->config, "rope_scaling") &&
-        !sb_import_entry(import->config, "rope_parameters"))
+    if (!sb_json_member(import->config, "rope_scaling") && !sb_json_member(import->config, "rope_parameters"))
         return SB_FAIL(import->error, FILE, "%s: config.json needs rope_scaling or rope_parameters",
                        sb_source_path(import->source));
     SB_TRY(sb_import_expert_counts(import, 128, 4));

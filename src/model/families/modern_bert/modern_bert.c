@@ -128,8 +128,7 @@ static sb_status derive_activation(const sb_import *import, const char *entry, c
     const sb_import_setting setting = {entry, {"gelu", "silu"}};
     size_t choice;
     SB_TRY(sb_import_choose(import, import->config, &setting, &choice));
-    return sb_source_set_text(import->source, sb_import_key_name(import, key).text, setting.supported[choice],
-                              import->error);
+    return sb_import_set_text(import, key, setting.supported[choice]);
 }
 
 static sb_status derive_head(const sb_import *import) {

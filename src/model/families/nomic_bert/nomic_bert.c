@@ -41,7 +41,7 @@ static sb_status read_older_names(const sb_import *import) {
                                sb_import_known(import, sb_encoder_keys[i].key), &count));
         SB_TRY(sb_import_set_count(import, sb_encoder_keys[i].key, count));
     }
-    if (!sb_import_entry(import->config, "layer_norm_epsilon"))
+    if (!sb_json_member(import->config, "layer_norm_epsilon"))
         return SAMEBITS_OK;
     double epsilon;
     SB_TRY(sb_import_real(import, import->config, "layer_norm_epsilon", 0, &epsilon));

@@ -17,7 +17,7 @@ static int32_t index_of(const json_t *value, uint32_t end) {
 }
 
 static sb_status read_encoder(const sb_import *import, sb_parakeet_sizes *sizes) {
-    const json_t *config = sb_import_entry(import->config, "encoder_config");
+    const json_t *config = sb_json_member(import->config, "encoder_config");
     const struct {
         const char *entry;
         uint32_t usual, *field;
@@ -30,16 +30,16 @@ static sb_status read_encoder(const sb_import *import, sb_parakeet_sizes *sizes)
     SB_TRY(sb_import_check_file(import, "config.json", config, encoder_settings));
     for (size_t i = 0; i < SB_COUNT(counts); i++)
         SB_TRY(sb_import_count(import, config, counts[i].entry, counts[i].usual, counts[i].field));
-    sizes->scales_input = !json_is_false(sb_import_entry(config, "scale_input"));
-    sizes->has_biases = !json_is_false(sb_import_entry(config, "attention_bias"));
+    sizes->scales_input = !json_is_false(sb_json_member(config, "scale_input"));
+    sizes->has_biases = !json_is_false(sb_json_member(config, "attention_bias"));
     return SAMEBITS_OK;
 }
 
 /* Numbers out of range are refused when the keys are read back. */
 static sb_status read_head(const sb_import *import, sb_parakeet_sizes *sizes) {
-    const json_t *config = import->config, *durations = sb_import_entry(config, "durations");
+    const json_t *config = import->config, *durations = sb_json_member(config, "durations");
     const bool ctc = !strcmp(import->importer->model_type, "parakeet_ctc");
-    const json_t *blank = sb_import_entry(config, ctc ? "pad_token_id" : "blank_token_id");
+    const json_t *blank = sb_json_member(config, ctc ? "pad_token_id" : "blank_token_id");
     SB_TRY(sb_import_count(import, config, "vocab_size", ctc ? 1025 : 8193, &sizes->vocabulary));
     sizes->blank = blank ? (uint32_t)index_of(blank, sizes->vocabulary) : sizes->vocabulary - 1;
     if (ctc)

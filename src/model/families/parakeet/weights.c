@@ -126,12 +126,8 @@ static void read_stridings(sb_reader *reader, sb_parakeet *model) {
 /* Adds a matrix of zeros, and returns its values, or NULL after a failure. */
 static float *add_matrix(sb_reader *reader, uint32_t rows, uint32_t columns, bool multiplied, sb_id *id) {
     float *values = sb_read_allocate(reader, (size_t)rows * columns * sizeof *values);
-    const sb_matrix matrix = sb_matrix_of(&sb_encoding_f32, rows, columns, values);
-    *id = sb_keep_matrix(reader, &matrix, multiplied);
-    if (is_well(reader))
-        return reader->weights->items[*id - 1].owned = values;
-    free(values);
-    return NULL;
+    *id = sb_keep_floats(reader, values, rows, columns, multiplied);
+    return *id ? values : NULL;
 }
 
 static void make_rotation(sb_reader *reader, sb_parakeet *model) {

@@ -13,19 +13,19 @@ static const sb_import_setting only_routed_experts[] = {{"decoder_sparse_step", 
 static sb_status derive_experts(sb_import *import, uint32_t hidden, uint32_t usual_experts,
                                 uint32_t usual_choices) {
     SB_TRY(sb_import_check_file(import, "config.json", import->config, only_routed_experts));
-    SB_TRY(sb_import_count(import, import->config, "moe_intermediate_size", hidden, &hidden));
-    SB_TRY(sb_import_set_count(import, "expert_feed_forward_length", hidden));
+    SB_TRY(sb_import_copy_count(import, import->config, "moe_intermediate_size", hidden,
+                                "expert_feed_forward_length"));
     return sb_import_expert_counts(import, usual_experts, usual_choices);
 }
 
 static sb_status derive(sb_import *import) {
-    if (!json_is_true(json_object_get(import->config, "norm_topk_prob")))
+    if (!sb_json_flag(import->config, "norm_topk_prob"))
         return SB_FAIL(import->error, UNSUPPORTED,
                        "%s: config.json needs norm_topk_prob to be true; expert weights that are not "
                        "normalised are not supported",
                        sb_source_path(import->source));
     SB_TRY(derive_experts(import, 768, 128, 8));
-    if (json_is_true(json_object_get(import->config, "use_sliding_window")))
+    if (sb_json_flag(import->config, "use_sliding_window"))
         SB_TRY(sb_import_window(import, (sb_import_windows){.usual_window = 4096}));
     return sb_import_decoder(import,
                              (sb_decoder_defaults){.context = 32768, .epsilon = 1e-6, .key_heads = 4});

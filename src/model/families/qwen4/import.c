@@ -29,12 +29,8 @@ static sb_status needs(const sb_import *import, const char *what) {
                    what);
 }
 
-static const sb_value *value_of(const sb_import *import, const char *key) {
-    return sb_source_value(import->source, sb_import_key_name(import, key).text);
-}
-
 static bool is_recurrent(const sb_import *import, uint32_t layer) {
-    return ((const uint8_t *)value_of(import, SB_KEY_RECURRENT_LAYERS)->items)[layer];
+    return ((const uint8_t *)sb_import_value(import, SB_KEY_RECURRENT_LAYERS)->items)[layer];
 }
 
 static sb_status list_ratios(const sb_import *import) {
@@ -46,43 +42,42 @@ static sb_status list_ratios(const sb_import *import) {
 }
 
 static sb_status derive_indexer(const sb_import *import, uint32_t usual_heads) {
-    SB_TRY(sb_import_copy_count(import, "indexer_n_heads", usual_heads, "attention.indexer.head_count"));
-    SB_TRY(sb_import_copy_count(import, "indexer_head_dim", 256, "attention.indexer.key_length"));
-    SB_TRY(sb_import_copy_count(import, "indexer_budget", 2048, "attention.indexer.top_k"));
+    SB_TRY(sb_import_copy_count(import, import->config, "indexer_n_heads", usual_heads,
+                                "attention.indexer.head_count"));
+    SB_TRY(sb_import_copy_count(import, import->config, "indexer_head_dim", 256,
+                                "attention.indexer.key_length"));
+    SB_TRY(sb_import_copy_count(import, import->config, "indexer_budget", 2048, "attention.indexer.top_k"));
     return list_ratios(import);
 }
 
 /* Of several end tokens, transformers cuts n-grams at the first. */
 static sb_status derive_ngrams(const sb_import *import) {
-    const json_t *layers = sb_import_entry(import->config, "ple_layer_ids");
+    const json_t *layers = sb_json_member(import->config, "ple_layer_ids");
     if (!layers || (json_is_array(layers) && !json_array_size(layers)))
         return SAMEBITS_OK;
     const json_int_t layer = json_integer_value(json_array_get(layers, 0));
     if (json_array_size(layers) != 1 || layer < 1 || layer > sb_import_known(import, "block_count"))
         return needs(import, "ple_layer_ids to name at most one layer, counted from 1");
     SB_TRY(sb_import_set_list(import, "ple.layers", SB_VALUE_I32, 1, &(int32_t){(int32_t)layer - 1}));
-    const json_t *ends = sb_import_entry(import->config, "eos_token_id");
+    const json_t *ends = sb_json_member(import->config, "eos_token_id");
     const json_t *end = json_is_array(ends) ? json_array_get(ends, 0) : ends;
     if (!json_is_integer(end) || json_integer_value(end) < 0 || json_integer_value(end) > INT32_MAX)
         return needs(import, "an eos_token_id, at which n-grams are cut");
     SB_TRY(sb_import_set_count(import, "ple.eos_token_id", (uint32_t)json_integer_value(end)));
-    if (sb_import_entry(import->whole_config, "image_token_id")) {
-        uint32_t token;
-        SB_TRY(sb_import_count(import, import->whole_config, "image_token_id", 0, &token));
-        SB_TRY(sb_import_set_count(import, "ple.image_token_id", token));
-    }
-    SB_TRY(sb_import_copy_count(import, "ngram_size", 3, "ple.ngram_size"));
-    SB_TRY(sb_import_copy_count(import, "heads_per_ngram", 8, "ple.heads_per_ngram"));
+    if (sb_json_member(import->whole_config, "image_token_id"))
+        SB_TRY(sb_import_copy_count(import, import->whole_config, "image_token_id", 0, "ple.image_token_id"));
+    SB_TRY(sb_import_copy_count(import, import->config, "ngram_size", 3, "ple.ngram_size"));
+    SB_TRY(sb_import_copy_count(import, import->config, "heads_per_ngram", 8, "ple.heads_per_ngram"));
     return sb_import_set_count(import, "ple.conv_kernel", SB_CAUSAL_TAPS);
 }
 
 static sb_status derive(sb_import *import, uint32_t experts, uint32_t index_heads) {
     /* Without the entry the gate is SiLU, which a GGUF file has no key to say. */
-    if (!sb_import_entry(import->config, "output_gate_type"))
+    if (!sb_json_member(import->config, "output_gate_type"))
         return needs(import, "output_gate_type to be sigmoid");
     SB_TRY(sb_import_hybrid(import, (sb_hybrid_defaults){2, experts, 10, "indexed_attention"}));
-    SB_TRY(sb_import_copy_count(import, "hc_count", 4, "hyper_connection.count"));
-    SB_TRY(sb_import_copy_count(import, "hc_lowrank", 320, "hyper_connection.low_rank"));
+    SB_TRY(sb_import_copy_count(import, import->config, "hc_count", 4, "hyper_connection.count"));
+    SB_TRY(sb_import_copy_count(import, import->config, "hc_lowrank", 320, "hyper_connection.low_rank"));
     return derive_indexer(import, index_heads);
 }
 
@@ -246,7 +241,7 @@ static sb_status add_mtp(const sb_import *import, uint32_t layers) {
 
 static sb_status import_layer(const sb_import *import, uint32_t layer, const char *stored_stem,
                               const char *stem) {
-    const sb_value *ngram_layers = value_of(import, "ple.layers");
+    const sb_value *ngram_layers = sb_import_value(import, "ple.layers");
     if (ngram_layers && memcmp(ngram_layers->items, &layer, sizeof layer) == 0)
         SB_TRY(add_ngrams(import, stored_stem, stem));
     if (!is_recurrent(import, layer))

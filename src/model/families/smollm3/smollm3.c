@@ -25,7 +25,7 @@ static bool applies_key(const sb_source *source, const char *key) {
 
 /* Despite its name, no_rope_layers has a 1 for each layer that rotates. */
 static sb_status derive_rope_pattern(const sb_import *import) {
-    const json_t *list = sb_import_entry(import->config, "no_rope_layers");
+    const json_t *list = sb_json_member(import->config, "no_rope_layers");
     const uint32_t layers = sb_import_known(import, "block_count");
     uint32_t period;
     uint8_t rotates[SB_MAX_LAYERS];
@@ -39,15 +39,13 @@ static sb_status derive_rope_pattern(const sb_import *import) {
                 sb_source_path(import->source), SB_MAX_LAYERS);
         rotates[i] = list ? json_integer_value(flag) == 1 : sb_period_includes(period, i);
     }
-    const sb_name key = sb_import_key_name(import, ROPE_PATTERN);
-    return sb_source_set(import->source, &(sb_value){key.text, SB_VALUE_BOOL, true, layers, rotates},
-                         import->error);
+    return sb_import_set_list(import, ROPE_PATTERN, SB_VALUE_BOOL, layers, rotates);
 }
 
 static sb_status derive(sb_import *import) {
     /* transformers saves layer_types with every config, and that says which layers have the window. */
     static const sb_import_setting no_window = {"use_sliding_window", {"false"}};
-    SB_TRY(sb_import_entry(import->config, "layer_types")
+    SB_TRY(sb_json_member(import->config, "layer_types")
                ? sb_import_window(import, (sb_import_windows){.by_layer_types = true})
                : sb_import_choose(import, import->config, &no_window, NULL));
     SB_TRY(derive_rope_pattern(import));

@@ -31,7 +31,7 @@ static sb_status read_sizes(const sb_import *import, const json_t *generation, s
     };
     for (size_t i = 0; counts[i].entry; i++)
         SB_TRY(sb_import_count(import, import->config, counts[i].entry, 0, counts[i].field));
-    const json_t *multilingual = sb_import_entry(generation, "is_multilingual");
+    const json_t *multilingual = sb_json_member(generation, "is_multilingual");
     sizes->multilingual =
         multilingual ? json_is_true(multilingual) : sizes->vocabulary > SB_WHISPER_ENGLISH_VOCABULARY;
     return sb_import_count(import, generation, "no_timestamps_token_id",
@@ -40,7 +40,7 @@ static sb_status read_sizes(const sb_import *import, const json_t *generation, s
 
 /* The model checks the ids. Older folders have no generation_config.json, and keep them in config.json. */
 static sb_status copy_ids(const sb_import *import, const json_t *generation, const char *key) {
-    const json_t *list = sb_import_entry(generation ? generation : import->config, strrchr(key, '.') + 1);
+    const json_t *list = sb_json_member(generation ? generation : import->config, strrchr(key, '.') + 1);
     const size_t count = json_array_size(list);
     if (!count)
         return SAMEBITS_OK;
@@ -52,7 +52,7 @@ static sb_status copy_ids(const sb_import *import, const json_t *generation, con
 }
 
 static sb_status copy_heads(const sb_import *import, const json_t *generation) {
-    const json_t *pairs = sb_import_entry(generation, "alignment_heads");
+    const json_t *pairs = sb_json_member(generation, "alignment_heads");
     const size_t count = 2 * json_array_size(pairs);
     if (!count)
         return SAMEBITS_OK;

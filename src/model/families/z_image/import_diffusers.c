@@ -49,10 +49,10 @@ static sb_status read_shift(const char *pipeline, const json_t *config, float *s
             return SB_FAIL(error, UNSUPPORTED, "%s: the scheduler's %s is not supported", pipeline,
                            variants[i]);
     }
-    const json_t *period = sb_import_entry(config, "num_train_timesteps");
+    const json_t *period = sb_json_member(config, "num_train_timesteps");
     if (period && json_number_value(period) != 1000)
         return SB_FAIL(error, UNSUPPORTED, "%s: the scheduler's num_train_timesteps must be 1000", pipeline);
-    const json_t *stated = sb_import_entry(config, "shift");
+    const json_t *stated = sb_json_member(config, "shift");
     const double value = stated ? json_number_value(stated) : 1;
     if (value < 0.01 || value > 100)
         return SB_FAIL(error, FILE, "%s: the scheduler's shift must be from 0.01 to 100", pipeline);
@@ -74,7 +74,7 @@ sb_status sb_import_flow_shift(const char *pipeline, float *shift, sb_error *err
 
 static sb_status derive_axes(sb_import *import) {
     static const char *const keys[] = {"rope.token_width", "rope.y_width", "rope.x_width"};
-    const json_t *axes = sb_import_entry(import->config, "axes_dims");
+    const json_t *axes = sb_json_member(import->config, "axes_dims");
     for (size_t i = 0; axes && i < SB_COUNT(keys); i++) {
         const json_int_t width = json_integer_value(json_array_get(axes, i));
         if (json_array_size(axes) != SB_COUNT(keys) || width < 1 || width > INT32_MAX)
@@ -87,7 +87,7 @@ static sb_status derive_axes(sb_import *import) {
 }
 
 static sb_status derive_latent_shift(sb_import *import) {
-    const json_t *shift = sb_import_entry(import->config, "shift_factor");
+    const json_t *shift = sb_json_member(import->config, "shift_factor");
     return sb_source_set_f32(import->source, SB_VAE ".shift_factor", (float)json_number_value(shift),
                              import->error);
 }
