@@ -134,8 +134,8 @@ static bool take_echo(check *self) {
 }
 
 static bool take_events(check *self, const samebits_reply *reply) {
-    for (const samebits_reply_event *event = reply->events; event < reply->events + reply->event_count;
-         event++) {
+    for (size_t i = 0; i < reply->event_count; i++) {
+        const samebits_reply_event *event = &reply->events[i];
         if (event->kind != SAMEBITS_REPLY_ARGUMENTS && !close_call(self))
             return false;
         if (event->kind == SAMEBITS_REPLY_CALL)
