@@ -35,6 +35,11 @@ static inline char *terminated_copy(const uint8_t *bytes, size_t length) {
     return memcpy(text, bytes, length);
 }
 
+static inline void write_file(const char *path, const uint8_t *bytes, size_t length) {
+    FILE *file = fopen(path, "wb");
+    require(file && fwrite(bytes, 1, length, file) == length && fclose(file) == 0, "the file is written");
+}
+
 static inline const samebits_tokenizer *shared_tokenizer(void) {
     static samebits_tokenizer *tokenizer;
     require(tokenizer || !samebits_tokenizer_open_path(setting("FUZZ_MODEL"), &tokenizer, NULL),

@@ -3,8 +3,7 @@
 #include "harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-    FILE *file = fopen(setting("FUZZ_FILE"), "wb");
-    require(file && fwrite(bytes, 1, length, file) == length && fclose(file) == 0, "the file is written");
+    write_file(setting("FUZZ_FILE"), bytes, length);
     latents_file latents = {0};
     samebits_error error;
     if (!read_latents(setting("FUZZ_FILE"), &latents, &error))

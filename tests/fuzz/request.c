@@ -87,13 +87,17 @@ static void *own_device(void *shared) {
 }
 
 static service *shared_service(void) {
-    static model_source sources[] = {{"text"}, {"embedding"}, {"reranking"}, {"image"}, {"speech"}};
-    static const char *const paths[] = {"FUZZ_TEXT", "FUZZ_EMBEDDING", "FUZZ_RERANKING", "FUZZ_IMAGE",
-                                        "FUZZ_SPEECH"};
+    static model_source sources[] = {{"text"},  {"embedding"}, {"reranking"},
+                                     {"image"}, {"speech"},    {"vision"}};
+    static samebits_lora lora;
+    static const char *const lora_name = "adapted";
+    static const char *const paths[] = {"FUZZ_TEXT",  "FUZZ_EMBEDDING", "FUZZ_RERANKING",
+                                        "FUZZ_IMAGE", "FUZZ_SPEECH",    "FUZZ_VISION"};
     static const server_settings settings = {sources,
                                              SB_COUNT(sources),
                                              open_device,
                                              .text_options = {sizeof settings.text_options},
+                                             .loras = {&lora, &lora_name, 1},
                                              .context = 384,
                                              .sequences = 2,
                                              .time = 1,
@@ -111,6 +115,7 @@ static service *shared_service(void) {
     shared.counts = request_counts_create(server_routes);
     for (size_t i = 0; i < SB_COUNT(sources); i++)
         sources[i].path = setting(paths[i]);
+    lora.path = setting("FUZZ_LORA");
     samebits_error error;
     require(models_open(&shared, &error), error.message);
     /* A step of these is slow, so their queues are full: a request is read whole, and then refused. */

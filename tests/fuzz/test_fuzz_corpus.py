@@ -1,7 +1,6 @@
 """Gives each fuzzer's harness its seeds, seeded damage to them, and the inputs that once showed a fault."""
 
 import random
-import shutil
 import subprocess
 
 import fuzzing
@@ -18,12 +17,12 @@ def damaged(seed, draw):
 
 
 def test_no_input_crashes_a_harness(tmp_path):
-    pristine = small_models.write_all(tmp_path / "pristine")
-    targets = fuzzing.targets(shutil.copytree(pristine, tmp_path / "models"))
+    targets = fuzzing.targets(small_models.write_with_families(tmp_path / "models"))
     assert {folder.name for folder in fuzzing.FOUND.glob("*")} <= targets.keys()
     draw = random.Random(0)
     for name, target in targets.items():
-        shutil.copytree(pristine, tmp_path / "models", dirs_exist_ok=True)
+        file = target.settings.get("file")
+        original = file.read_bytes() if file and file.exists() else None
         target.seeds += [damaged(draw.choice(target.seeds), draw) for _ in range(DAMAGED_COPIES)]
         target.write_seeds(tmp_path / name)
         inputs = sorted([*(tmp_path / name).iterdir(), *(fuzzing.FOUND / name).glob("*")])
@@ -33,3 +32,5 @@ def test_no_input_crashes_a_harness(tmp_path):
         )
         assert done.returncode == 0, (inputs[len(done.stdout.splitlines())], done.stderr)
         assert len(done.stdout.splitlines()) == len(inputs)
+        if original is not None:
+            file.write_bytes(original)

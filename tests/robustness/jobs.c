@@ -17,6 +17,7 @@
     } while (0)
 
 #define MOST_WIDTH 4096
+#define PATH_BYTES 4096
 
 static const char text[] = "An ant's 12 Äpfel, 你好!\n<|im_end|>";
 
@@ -34,9 +35,10 @@ typedef struct job {
     samebits_chat_prompt prompt;
     samebits_grammar *grammar;
     samebits_reply_decoder *decoder;
-    samebits_model *model;
+    samebits_model_options options;
+    samebits_model *model, *draft_model;
     samebits_session *session;
-    char *receipt;
+    char *receipt, *receipts[2];
     samebits_embedder *embedder;
     samebits_embed_input input;
     samebits_audio *audio;
@@ -55,7 +57,10 @@ static void free_handles(job *work) {
     samebits_free(work->input.tokens);
     samebits_embedder_free(work->embedder);
     samebits_free(work->receipt);
+    for (size_t i = 0; i < COUNT(work->receipts); i++)
+        samebits_free(work->receipts[i]);
     samebits_session_free(work->session);
+    samebits_model_free(work->draft_model);
     samebits_model_free(work->model);
     samebits_grammar_free(work->grammar);
     samebits_reply_decoder_free(work->decoder);
@@ -81,9 +86,25 @@ static samebits_status open_file(job *work) {
     return samebits_file_open(work->path, &work->file, work->error);
 }
 
-static samebits_status open_model(job *work) {
+static const char *find_beside(const job *work, const char *ending, char path[static PATH_BYTES]) {
+    snprintf(path, PATH_BYTES, "%s%s", work->path, ending);
+    return access(path, F_OK) == 0 ? path : NULL;
+}
+
+static samebits_status load_model(job *work) {
+    char paths[2][PATH_BYTES];
+    const samebits_lora lora = {find_beside(work, ".lora", paths[0]), 0.5f};
+    samebits_model_options options = work->options;
+    options.size = sizeof options;
+    options.mmproj = find_beside(work, ".mmproj", paths[1]);
+    options.loras = &lora;
+    options.lora_count = lora.path != NULL;
     TRY(open_file(work));
-    TRY(samebits_model_load(work->file, work->device, &work->model, work->error));
+    return samebits_model_load_with(work->file, work->device, &options, &work->model, work->error);
+}
+
+static samebits_status open_model(job *work) {
+    TRY(load_model(work));
     return samebits_tokenizer_open(work->file, &work->tokenizer, work->error);
 }
 
@@ -202,8 +223,68 @@ static samebits_status generate(job *work) {
     return run_and_verify(work, &listed);
 }
 
-static samebits_status constrain(job *work) {
+/* Two sequences share a prefix and draft, and their receipts are verified together. It needs no tokenizer. */
+static samebits_status draft(job *work) {
+    static const int32_t prompt[] = {3, 1, 3, 1, 3};
+    if (!work->model)
+        TRY(load_model(work));
+    const samebits_session_options options = {.size = sizeof options,
+                                              .context = 512,
+                                              .sequences = 2,
+                                              .batch_rows = 16,
+                                              .keep_cache = true,
+                                              .draft_tokens = 2,
+                                              .draft_model = work->draft_model};
+    const samebits_request request = {.size = sizeof request,
+                                      .tokens = prompt,
+                                      .token_count = COUNT(prompt),
+                                      .max_new_tokens = 3,
+                                      .min_new_tokens = 1,
+                                      .allowed_tokens = prompt,
+                                      .allowed_count = 2,
+                                      .receipt = true};
+    samebits_sequence *sequences[COUNT(work->receipts)];
+    TRY(samebits_session_create(work->model, &options, &work->session, work->error));
+    for (size_t i = 0; i < COUNT(sequences); i++)
+        TRY(samebits_session_submit(work->session, &request, &sequences[i], work->error));
+    while (samebits_session_busy(work->session))
+        TRY(samebits_session_step(work->session, work->error));
+    for (size_t i = 0; i < COUNT(sequences); i++) {
+        samebits_output output = {.size = sizeof output};
+        TRY(samebits_sequence_read(sequences[i], &output, work->error));
+        TRY(samebits_sequence_receipt(sequences[i], output.token_count, &work->receipts[i], work->error));
+        absorb(work, work->receipts[i], strlen(work->receipts[i]));
+    }
+    samebits_error results[COUNT(sequences)];
+    TRY(samebits_receipt_verify_batch(work->model, (const char *const *)work->receipts, COUNT(results), NULL,
+                                      results, work->error));
+    return (*work->error = results[!results[0].status]).status;
+}
+
+/* The model drafts for itself, with a q8 cache and a stretched context. */
+static samebits_status draft_by_model(job *work) {
+    work->options = (samebits_model_options){
+        .rope_scaling = SAMEBITS_ROPE_YARN, .rope_scale = 2, .cache_type = SAMEBITS_CACHE_Q8};
+    TRY(load_model(work));
+    TRY(samebits_model_load(work->file, work->device, &work->draft_model, work->error));
+    return draft(work);
+}
+
+static samebits_status follow_grammar(job *work, size_t tokens) {
     static const int32_t prompt[] = {3};
+    const samebits_session_options options = {.size = sizeof options, .context = 16, .batch_rows = 16};
+    TRY(samebits_session_create(work->model, &options, &work->session, work->error));
+    const samebits_request request = {.size = sizeof request,
+                                      .tokens = prompt,
+                                      .token_count = 1,
+                                      .max_new_tokens = tokens,
+                                      .temperature = 1,
+                                      .grammar = work->grammar,
+                                      .receipt = true};
+    return run_and_verify(work, &request);
+}
+
+static samebits_status constrain(job *work) {
     static const char *const choices[] = {"a", "b"};
     const samebits_grammar_options kinds[] = {
         {sizeof *kinds, .choices = choices, .choice_count = 2, .reasoning_start = "<", .reasoning_end = ">"},
@@ -213,45 +294,47 @@ static samebits_status constrain(job *work) {
                    "\"patternProperties\": {\"^b\": {\"$anchor\": \"x\", \"items\": [{\"enum\": [1, 2]}],"
                    "\"uniqueItems\": true}}, \"dependencies\": {\"b\": [\"a\"]}}"},
         {sizeof *kinds, .gbnf = "root ::= %json {\"const\": 1} (x | <[2]>)+\nx ::= [^a] x? \"b\""}};
-    const samebits_session_options options = {.size = sizeof options, .context = 16, .batch_rows = 16};
     TRY(open_model(work));
     for (size_t i = 0; i < COUNT(kinds); i++) {
         samebits_grammar_free(work->grammar);
         TRY(samebits_grammar_create(work->tokenizer, &kinds[i], &work->grammar, work->error));
     }
-    TRY(samebits_session_create(work->model, &options, &work->session, work->error));
-    const samebits_request request = {.size = sizeof request,
-                                      .tokens = prompt,
-                                      .token_count = 1,
-                                      .max_new_tokens = 3,
-                                      .temperature = 1,
-                                      .grammar = work->grammar,
-                                      .receipt = true};
-    return run_and_verify(work, &request);
+    return follow_grammar(work, 3);
 }
 
 /* It reads without a stream, which would allocate. */
-static samebits_status decode_picture(job *work, const char *path) {
-    uint8_t bytes[1 << 14];
+static size_t read_file(const char *path, void *bytes, size_t capacity) {
     const int file = open(path, O_RDONLY);
-    const ssize_t length = read(file, bytes, sizeof bytes);
+    const ssize_t length = read(file, bytes, capacity);
     close(file);
-    TRY(samebits_bitmap_decode(bytes, length > 0 ? (size_t)length : 0, &work->bitmap, work->error));
+    return length > 0 ? (size_t)length : 0;
+}
+
+static samebits_status follow_schema(job *work) {
+    char path[PATH_BYTES], schema[1 << 14] = "";
+    snprintf(path, sizeof path, "%s.schema", work->path);
+    read_file(path, schema, sizeof schema - 1);
+    const samebits_grammar_options options = {.size = sizeof options, .schema = schema};
+    TRY(open_model(work));
+    TRY(samebits_grammar_create(work->tokenizer, &options, &work->grammar, work->error));
+    return follow_grammar(work, 12);
+}
+
+static samebits_status picture(job *work) {
+    uint8_t bytes[1 << 14];
+    const size_t length = read_file(work->path, bytes, sizeof bytes);
+    TRY(samebits_bitmap_decode(bytes, length, &work->bitmap, work->error));
     samebits_bitmap_info info = {.size = sizeof info};
     samebits_bitmap_get_info(work->bitmap, &info);
     absorb(work, info.hash.hex, sizeof info.hash.hex);
     return SAMEBITS_OK;
 }
 
-static samebits_status picture(job *work) {
-    return decode_picture(work, work->path);
-}
-
-/* The model's folder has the picture too. */
 static samebits_status look(job *work) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/picture.png", work->path);
-    TRY(decode_picture(work, path));
+    uint8_t pixels[24 * 20];
+    for (size_t i = 0; i < sizeof pixels; i++)
+        pixels[i] = (uint8_t)(i * i);
+    TRY(samebits_bitmap_create(pixels, 24, 20, 1, &work->bitmap, work->error));
     TRY(open_model(work));
     const samebits_bitmap *const images[] = {work->bitmap};
     const samebits_chat_request asked = {.size = sizeof asked,
@@ -263,7 +346,7 @@ static samebits_status look(job *work) {
                                          .model = work->model};
     TRY(samebits_chat_template_open(work->tokenizer, NULL, &work->chat, work->error));
     TRY(samebits_chat_template_apply(work->chat, &asked, &work->prompt, work->error));
-    const samebits_session_options options = {.size = sizeof options, .context = 64, .batch_rows = 16};
+    const samebits_session_options options = {.size = sizeof options, .context = 128, .batch_rows = 16};
     TRY(samebits_session_create(work->model, &options, &work->session, work->error));
     const samebits_request request = {.size = sizeof request,
                                       .tokens = work->prompt.tokens,
@@ -276,19 +359,43 @@ static samebits_status look(job *work) {
     return run_and_verify(work, &request);
 }
 
+/* Some towers would give a picture hundreds of tokens. */
+static samebits_status glance(job *work) {
+    work->options = (samebits_model_options){.image_min_tokens = 1, .image_max_tokens = 4};
+    return look(work);
+}
+
 static samebits_status embed(job *work) {
     const samebits_embedder_options options = {.size = sizeof options, .max_tokens = 16, .batch_rows = 16};
-    const samebits_embed_text given = {.size = sizeof given, .text = text, .length = strlen(text)};
     TRY(open_model(work));
     TRY(samebits_embedder_create(work->model, &options, &work->embedder, work->error));
     samebits_embedder_info info = {.size = sizeof info};
     samebits_embedder_get_info(work->embedder, &info);
     if (info.width > MOST_WIDTH)
         return SAMEBITS_OK;
+    const samebits_embed_text given = {sizeof given, text, strlen(text), info.scores_pairs ? "an" : NULL,
+                                       info.scores_pairs ? 2 : 0};
     float vector[MOST_WIDTH];
     TRY(samebits_embedder_encode(work->embedder, work->tokenizer, &given, &work->input, work->error));
     TRY(samebits_embedder_run(work->embedder, &work->input, 1, vector, work->error));
     absorb(work, vector, info.width * sizeof *vector);
+    return SAMEBITS_OK;
+}
+
+static samebits_status open_transcriber(job *work) {
+    const samebits_transcriber_options batch = {.size = sizeof batch, .batch_windows = 1};
+    TRY(open_file(work));
+    return samebits_transcriber_create(work->file, work->device, &batch, &work->transcriber, work->error);
+}
+
+static samebits_status hear(job *work, samebits_recording *recording) {
+    while (samebits_transcriber_busy(work->transcriber))
+        TRY(samebits_transcriber_step(work->transcriber, work->error));
+    samebits_transcript transcript = {.size = sizeof transcript};
+    TRY(samebits_recording_read(recording, &transcript, work->error));
+    absorb(work, transcript.text, transcript.length);
+    const char *cues = samebits_recording_text(recording, SAMEBITS_TRANSCRIPT_VTT);
+    absorb(work, cues, cues ? strlen(cues) : 0);
     return SAMEBITS_OK;
 }
 
@@ -298,9 +405,7 @@ static samebits_status transcribe(job *work) {
         "RIFF\x24\4\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x40\x1f\0\0\x40\x1f\0\0\1\0\x08\0data\0\4\0";
     for (size_t i = 44; i < sizeof wav; i++)
         wav[i] = (uint8_t)(i * i);
-    const samebits_transcriber_options batch = {.size = sizeof batch, .batch_windows = 1};
-    TRY(open_file(work));
-    TRY(samebits_transcriber_create(work->file, work->device, &batch, &work->transcriber, work->error));
+    TRY(open_transcriber(work));
     TRY(samebits_audio_open_memory(wav, sizeof wav, NULL, &work->audio, work->error));
     const samebits_recording_options options = {.size = sizeof options,
                                                 .audio = work->audio,
@@ -313,17 +418,43 @@ static samebits_status transcribe(job *work) {
                                                 .max_length = 4};
     samebits_recording *recording;
     TRY(samebits_transcriber_start(work->transcriber, &options, &recording, work->error));
-    while (samebits_transcriber_busy(work->transcriber))
-        TRY(samebits_transcriber_step(work->transcriber, work->error));
-    samebits_transcript transcript = {.size = sizeof transcript};
-    TRY(samebits_recording_read(recording, &transcript, work->error));
-    absorb(work, transcript.text, transcript.length);
-    return SAMEBITS_OK;
+    return hear(work, recording);
+}
+
+/* Live sound gets a guess after its first second, and then times for its words. */
+static samebits_status listen(job *work) {
+    static float sound[2 * 17000];
+    for (size_t i = 0; i < COUNT(sound); i++)
+        sound[i] = (float)(i * i % 251) / 256 - 0.5f;
+    const samebits_recording_options options = {.size = sizeof options,
+                                                .channels = 2,
+                                                .name = "microphone",
+                                                .format = SAMEBITS_TRANSCRIPT_JSON,
+                                                .more_formats = 1 << SAMEBITS_TRANSCRIPT_VTT,
+                                                .no_fallback = true,
+                                                .temperature = 0.5f,
+                                                .no_speech_threshold = 1,
+                                                .max_tokens = 3,
+                                                .best_of = 2,
+                                                .word_timestamps = true,
+                                                .live = true};
+    samebits_recording *recording;
+    TRY(open_transcriber(work));
+    TRY(samebits_transcriber_start(work->transcriber, &options, &recording, work->error));
+    TRY(samebits_recording_push(recording, sound, COUNT(sound) / 2, work->error));
+    TRY(hear(work, recording));
+    TRY(samebits_recording_end(recording, work->error));
+    return hear(work, recording);
 }
 
 static samebits_status draw(job *work) {
-    const samebits_diffuser_options options = {
-        .size = sizeof options, .folder = work->path, .batch_rows = 64};
+    char path[PATH_BYTES];
+    const samebits_lora lora = {find_beside(work, ".lora", path), 0.5f};
+    const samebits_diffuser_options options = {.size = sizeof options,
+                                               .folder = work->path,
+                                               .batch_rows = 64,
+                                               .loras = &lora,
+                                               .lora_count = lora.path != NULL};
     const samebits_picture_request request = {
         .size = sizeof request, .prompt = "ant", .width = 16, .height = 16, .steps = 1, .cfg_scale = 2};
     TRY(samebits_diffuser_open(work->device, &options, &work->diffuser, work->error));
@@ -340,7 +471,7 @@ static samebits_status draw(job *work) {
 }
 
 static samebits_status convert_part(job *work, const char *type, const char *part) {
-    char output[4096];
+    char output[PATH_BYTES];
     snprintf(output, sizeof output, "%s.out", work->path);
     const samebits_convert_options options = {
         .size = sizeof options, .type = type, .threads = 1, .part = part};
@@ -405,9 +536,14 @@ static samebits_status run(job *work, const char *name, const char *device) {
                 {"describe", describe},
                 {"decode", decode},
                 {"constrain", constrain},
+                {"schema", follow_schema},
                 {"call", call},
                 {"picture", picture},
                 {"look", look},
+                {"glance", glance},
+                {"draft", draft},
+                {"draft-by-model", draft_by_model},
+                {"listen", listen},
                 {"convert-tower", convert_tower}};
     samebits_device_options options = {.size = sizeof options, .name = device, .threads = 1};
     /* Of two devices, each gets a part, and the CPU is opened for the rest. */

@@ -10,8 +10,9 @@ typedef struct job_outcome {
     uint64_t hash; /* of all that the job computed */
 } job_outcome;
 
-/* The jobs are tokenize, chat, generate, embed, transcribe, draw, convert, describe and decode (of audio). A
- * path of the form @SHAPE is a synthetic model. Convert writes PATH.out. */
+/* The end of jobs.c lists the jobs. A path of the form @SHAPE is a synthetic model. Where PATH.lora and
+ * PATH.mmproj exist, they are its adapter and its tower. `schema` reads PATH.schema, and `convert` writes
+ * PATH.out. */
 job_outcome run_job(const char *name, const char *path, const char *device);
 
 /* The same, but the model is opened from these bytes, if the job opens a samebits_file. */

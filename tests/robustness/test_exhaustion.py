@@ -1,20 +1,47 @@
 """Fails every allocation of each job in turn; tests/robustness/exhaust.c says what must follow."""
 
-import shutil
+import json
 import subprocess
+import zipfile
 
+import numpy as np
 import pytest
 import small_models
-from kept_files import FOLDER
 from picture_files import varieties
 from project import BINARY
+
+# Each member takes another way through the negation of a schema.
+SCHEMA = {
+    "type": "array",
+    "prefixItems": [
+        {"type": "string", "not": {"enum": ["a"], "maxLength": 3}},
+        {"type": "integer", "not": {"anyOf": [{"enum": [1]}, {"minimum": 5}]}},
+        {"type": "array", "not": {"items": {"type": "null"}, "contains": {"const": 1}}},
+        {"dependentRequired": {"a": ["b"]}, "unevaluatedProperties": False},
+    ],
+    "minItems": 4,
+}
+
+
+def write_pickled(folder):
+    """The Dense module's matrix of 8 by 32 is in a pytorch_model.bin."""
+
+    def text(word):
+        return b"X" + len(word).to_bytes(4, "little") + word.encode()
+
+    storage = b"(" + text("storage") + b"ctorch\nFloatStorage\n" + text("0") + text("cpu") + b"M\0\1tQ"
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + b"K\0(K\x08K\x20t(K\x20K\1t\x89}tR"
+    (folder / "dense/model.safetensors").unlink()
+    with zipfile.ZipFile(folder / "dense/pytorch_model.bin", "w") as archive:
+        archive.writestr("a/data.pkl", b"\x80\2}q\0" + text("linear.weight") + tensor + b"s.")
+        archive.writestr("a/data/0", np.eye(8, 32, dtype=np.float32).tobytes())
 
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    folder = small_models.write_all(tmp_path_factory.mktemp("small"))
-    shutil.copytree(FOLDER / "vision/model", folder / "smolvlm")
-    shutil.copy(FOLDER / "vision/picture.png", folder / "smolvlm")
+    folder = small_models.write_with_families(tmp_path_factory.mktemp("small"))
+    write_pickled(folder / "dense")
+    (folder / "llama.gguf.schema").write_text(json.dumps(SCHEMA))
     return folder
 
 
@@ -34,13 +61,23 @@ def count_errors(folder, *arguments):
         ("generate", "llama.gguf", "scalar"),
         ("generate", "llama.gguf", "scalar,scalar"),
         ("constrain", "llama.gguf", "cpu"),
+        ("schema", "llama.gguf", "cpu"),
+        ("draft", "families/qwen4.gguf", "cpu"),
+        ("draft", "adapted", "cpu"),
+        ("draft", "scales", "cpu"),
+        ("draft-by-model", "families/gemma3.gguf", "cpu"),
+        ("draft-by-model", "adapted.gguf", "cpu"),
         ("convert", "llama", "cpu"),
         ("embed", "bert", "cpu"),
         ("embed", "dense", "cpu"),
+        ("embed", "families/qwen3-pairs.gguf", "cpu"),
+        ("listen", "@tiny-whisper", "cpu"),
+        ("listen", "@tiny-parakeet-ctc", "cpu"),
         ("transcribe", "@tiny-whisper", "cpu"),
         ("transcribe", "@tiny-parakeet-tdt", "cpu"),
-        ("draw", "pipeline", "cpu"),
+        ("draw", "styled", "cpu"),
         ("look", "smolvlm", "cpu"),
+        ("look", "families/qwen3-vl.gguf", "cpu"),
         ("convert-tower", "smolvlm", "cpu"),
     ],
 )

@@ -1,5 +1,6 @@
 """Fails each allocation of a request in turn. The reply is the usual one, or a plain failure."""
 
+import base64
 import http.client
 import itertools
 import json
@@ -12,6 +13,7 @@ import serving
 import speech
 import turns
 from embedding import write_tiny_bert
+from kept_files import FOLDER
 from project import BINARY, ROOT
 from serving import Server, wait_until
 
@@ -29,6 +31,8 @@ PATCHES = [b"<think>so</think>", b"Well.", turns.SAID["[patch]"].encode()]
 PATCHED = {"model": "actor", "chat_template_kwargs": {"cue": "[patch]"}, "seed": 1}
 RESPONSE = turns.RICH["/v1/responses"] | PATCHED | {"max_output_tokens": 9}
 MESSAGE = turns.RICH["/v1/messages"] | PATCHED | {"max_tokens": 9}
+PICTURE = "data:image/png;base64," + base64.b64encode((FOLDER / "vision/picture.png").read_bytes()).decode()
+SHOWN = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": PICTURE}}]}]
 REQUESTS = {
     "completion": (
         "/v1/completions",
@@ -76,6 +80,8 @@ REQUESTS = {
         },
     ),
     "cohere": ("/v2/embed", {"texts": [LONG, "b"], "input_type": "search_query"}),
+    "tei": ("/embed", {"inputs": [LONG, "b"]}),
+    "picture": ("/v1/chat/completions", {"model": "model", "messages": SHOWN, "seed": 1, "max_tokens": 1}),
     "transcript": ("/v1/audio/transcriptions", None),
 }
 VARYING = re.compile(
@@ -103,6 +109,7 @@ def server(folder, countdown):
     models = [
         serving.write_actor(folder / "actor", {"[cue]": CALLS, "[bare]": BARE, "[patch]": PATCHES}),
         serving.write_random(folder / "random", keys=serving.INFILL_KEYS),
+        FOLDER / "vision/model",
     ]
     models.append(
         write_tiny_bert(folder / "bert", {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}})

@@ -1,6 +1,7 @@
 """The fuzzers' targets. As a program, it builds them with libFuzzer, ASan and UBSan, and runs each."""
 
 import argparse
+import base64
 import io
 import json
 import os
@@ -18,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import families
+import fuzz_seeds
 import gguf
 import jinja_samples
 import numpy as np
@@ -25,7 +27,10 @@ import picture_files
 import schema_samples
 import small_models
 import turns
+from kept_files import FOLDER as KEPT
+from model_files import edit_gguf
 from project import ROOT
+from serving import INFILL_KEYS
 
 BUILD = ROOT / "build" / "fuzz"
 FOUND = ROOT / "tests" / "fuzz" / "found"  # inputs that once showed a fault, in a folder for each target
@@ -52,6 +57,14 @@ SOURCES = {
     "audio": ["src/media/audio/*.c"],
     "picture": ["src/media/image/decode/*.c"],
     "npy": ["apps/cli/latents.c"],
+    "ffmpeg": ["src/media/audio/ffmpeg_log.c"],
+    "hub": ["hub/*.c", "src/base/model_folder.c"],
+    "command": ["apps/cli/batch/*.c", "apps/cli/verify/*.c", "src/task/generate/receipt_json.c"],
+    "lora": ["src/model/lora/*.c", "src/model/families/z_image/lora.c", "src/format/safetensors/*.c"],
+    "scales": ["src/format/safetensors/*.c", "src/model/import/quantization.c"],
+    "modules": ["src/model/import/modules.c", "src/model/import/embedding.c"],
+    "tower": ["src/model/vision/*.c"],
+    "family": ["src/model/import/*.c", "src/model/families/*/*.c", "src/model/vision/*.c"],
 }
 MESSAGES = [
     {"role": "system", "content": "Be brief."},
@@ -66,6 +79,7 @@ class Target:
     harness: str
     settings: dict
     seeds: list
+    sweep: tuple = ()  # more seeds, too many for the tests to replay
 
     def write_seeds(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,14 +101,33 @@ def part_of_file(job, model, file, start, end):
     return Target("model_file", settings, [file.read_bytes()[start:end]])
 
 
-def gguf_header(job, path):
-    return part_of_file(job, path, path, 0, gguf.GGUFReader(path).data_offset)
+def gguf_header(job, model, ending=""):
+    file = Path(f"{model}{ending}")
+    return part_of_file(job, model, file, 0, gguf.GGUFReader(file).data_offset)
 
 
 def safetensors_header(job, model, name):
     return part_of_file(
         job, model, model / name, 0, 8 + struct.unpack_from("<Q", (model / name).read_bytes())[0]
     )
+
+
+def swept_keys(job, model, file):
+    keys, changed = fuzz_seeds.gguf_extremes(file)
+    return Target("model_file", {"job": job, "model": model, "file": file, "offset": 0}, [keys], changed)
+
+
+def swept_config(job, model, name="config.json"):
+    target = whole_file(job, model, name)
+    target.sweep = [
+        json.dumps(each).encode() for each in fuzz_seeds.json_extremes(json.loads(target.seeds[0]))
+    ]
+    return target
+
+
+def command(words, file, seeds, **settings):
+    words = "\n".join(map(str, [*words, "--device", "cpu", "-t", 1]))
+    return Target("command", {"command": words, "file": file} | settings, seeds)
 
 
 def sound(width, channels):
@@ -165,6 +198,7 @@ def requests():
         ],
         "/v1/chat/completions": [
             chat | {"logprobs": True, "top_logprobs": 2, "chat_template_kwargs": {"enable_thinking": False}},
+            chat | {"response_format": {"type": "json_object"}},
             chat | stream | {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
             chat | tools | {"tool_choice": {"type": "function", "function": {"name": "now"}}},
             chat | tools | stream | {"tool_choice": "required", "parallel_tool_calls": False},
@@ -205,6 +239,7 @@ def requests():
     return [
         *(f"{path}\n{json.dumps(body)}".encode() for path in bodies for body in bodies[path]),
         b"/v1/audio/transcriptions\n" + form + sound(1, 1)[:64],
+        b"/v1/audio/translations\nresponse_format=verbose_json&file=" + sound(1, 1)[:64],
         b"/v1/models/text",
         b"/v1/responses/resp_" + b"0" * 16,
         b"/metrics",
@@ -220,6 +255,7 @@ def other_requests():
         ("/api/chat", options | {"messages": messages, "tools": [{"function": {"name": "now"}}]}),
         ("/api/generate", options | {"prompt": "a", "context": [1], "format": "json", "logprobs": True}),
         ("/api/generate", options | {"prompt": "a", "raw": True, "stream": False, "suffix": ""}),
+        ("/api/generate", {"model": "text"}),
         ("/api/embed", {"input": ["a"], "dimensions": 4, "truncate": True}),
         ("/api/embeddings", {"prompt": "a"}),
         ("/api/show", {"model": "text"}),
@@ -235,6 +271,27 @@ def other_requests():
         ("/rerank", {"query": "a", "texts": ["b"], "raw_scores": False, "return_text": True}),
         ("/v2/embed", {"texts": ["a"], "input_type": "search_query", "embedding_types": ["base64"]}),
         ("/v2/rerank", {"query": "a", "documents": ["b c"], "max_tokens_per_doc": 1, "top_n": 1}),
+    ]
+    data = base64.b64encode(picture_files.saved(picture_files.picture(2, 2), "PNG")).decode()
+    url, source = f"data:image/png;base64,{data}", {"type": "base64", "media_type": "image/png", "data": data}
+
+    def shown(part, name="messages"):
+        return {"model": "vision", name: [{"role": "user", "content": [part]}]}
+
+    bodies += [
+        ("/v1/chat/completions", shown({"type": "image_url", "image_url": {"url": url}}) | {"max_tokens": 1}),
+        (
+            "/v1/responses",
+            shown({"type": "input_image", "image_url": url}, "input") | {"max_output_tokens": 1},
+        ),
+        ("/v1/messages", shown({"type": "image", "source": source}) | {"max_tokens": 1}),
+        (
+            "/api/generate",
+            {"model": "vision", "prompt": "a", "images": [data], "options": {"num_predict": 1}},
+        ),
+        ("/completion", native | {"prompt": "a", "lora": [{"id": 0, "scale": 2}], "receipt": True}),
+        ("/completion", native | {"prompt": "a", "model": "adapted", "grammar": 'root ::= "a"+'}),
+        *((path, {}) for path in ("/lora-adapters", "/api/tags", "/api/version", "/v1/models", "/health")),
     ]
     form = b"/inference\ntranslate=no&offset_t=1&temperature_inc=0&no_speech_thold=0&no_timestamps=1&file="
     return [form + sound(1, 1)[:64], *(f"{path}\n{json.dumps(body)}".encode() for path, body in bodies)]
@@ -265,20 +322,69 @@ def decoder_configs(llama):
     return target
 
 
+def command_files(root):
+    """These are the files that commands read themselves."""
+    file, output, requests_file = root / "input", root / "output", root / "requests.jsonl"
+    embed = ["embed", "-m", root / "bert", "-f", file, "--column", "text", "--input-format"]
+    batch = ["batch", "-m", root / "llama.gguf", "-c", 64, "-np", 1, "-o", output, "-i"]
+    requests_file.write_bytes(b"\n".join(fuzz_seeds.batches()[:2]))
+    answers = fuzz_seeds.output_of(*batch, requests_file, "-o", "-", "--device", "cpu")
+    seeing = ["-m", root / "smolvlm", "--lora", root / "smolvlm-lora", "--image", KEPT / "vision/picture.png"]
+    saved = [line for path in sorted(KEPT.glob("0.2/*.jsonl")) for line in path.read_bytes().splitlines()]
+    saved.append((KEPT / "0.2/streams.txt").read_bytes())
+    receipts = []
+    for kind in "f16", "q8":
+        flags = ["-p", "a", "-n", 2, "-s", 1, "--cache-type", kind, "--receipt", output]
+        fuzz_seeds.output_of("chat", *seeing, *flags, "--device", "cpu")
+        receipts.append(output.read_bytes())
+    return {
+        "csv": command([*embed, "csv"], file, fuzz_seeds.tables()),
+        "json_lines": command([*embed, "jsonl"], file, fuzz_seeds.json_lines()),
+        "batch": command([*batch, file], file, fuzz_seeds.batches(), output=output),
+        "batch_resumed": command([*batch, requests_file], output, [answers, answers[:-9]]),
+        "saved_reply": command(["verify", "-m", KEPT / "llama-q8_2f.gguf", "--text", file], file, saved),
+        "later_receipt": command(
+            ["verify", *seeing, "--json", file], file, [*receipts, b"\n".join(receipts)]
+        ),
+    }
+
+
+def family_files(root):
+    """Each family's config and GGUF keys, with its tower's, and whisper.cpp's Parakeet."""
+    made, parakeet = {}, root / "parakeet.bin"
+    for path in sorted(root.glob("*.gguf")):
+        encoder = "embed" if any("pooling" in key for key in gguf.GGUFReader(path).fields) else "draft"
+        job = "transcribe" if path.stem.startswith("gigaam") else encoder
+        made[f"{path.stem}_keys"] = swept_keys(job, path, path)
+        folder, tower = path.with_suffix(""), Path(f"{path}.mmproj")
+        if folder.exists():
+            made[f"{path.stem}_config"] = swept_config("glance" if tower.exists() else job, folder)
+        if tower.exists():
+            made[f"{path.stem}_mmproj"] = swept_keys("glance", path, tower)
+            made[f"{path.stem}_processor"] = swept_config("look", folder, "preprocessor_config.json")
+    tokens = parakeet.read_bytes().index(b"<unk>") - 32
+    made["parakeet_header"] = part_of_file("transcribe", parakeet, parakeet, 0, 72)
+    made["parakeet_tensors"] = part_of_file("transcribe", parakeet, parakeet, tokens, tokens + 2048)
+    return made
+
+
 def parsers(root):
-    """Each parser's targets. `root` holds the small models, which a run may spoil."""
+    """Each parser's targets. `root` holds the small models and the families, which a run may spoil."""
     llama, bert, pipeline, whisper = root / "llama", root / "bert", root / "pipeline", root / "whisper.bin"
     tensors = whisper.read_bytes().index(b"decoder.") - 16
     text = "It's 12.5 Äpfel,  你好 🎉\r\n<|im_end|> ﬁ\t".encode()
     arrays = [array((2, 2, 2)), array((1, 1, 2, 3))]
     kept_model = ROOT / "tests/compatibility/llama-q8_2f.gguf"
     served = {
-        "text": llama,
+        "text": edit_gguf(root / "llama.gguf", root / "filling.gguf", INFILL_KEYS),
         "embedding": bert,
         "reranking": root / "cross",
         "image": pipeline,
         "speech": whisper,
+        "vision": root / "smolvlm",
+        "lora": root / "adapted.lora",
     }
+    adapted, peft, seeing = root / "adapted", root / "adapted.lora", root / "smolvlm.gguf"
     return {
         "gguf": {
             "gguf": gguf_header("generate", root / "llama.gguf"),
@@ -317,6 +423,29 @@ def parsers(root):
         "picture": {"picture": Target("picture", {}, list(picture_files.varieties().values()))},
         "pytorch": {"pytorch": Target("checkpoint", {}, files_in("fuzz/checkpoint"))},
         "npy": {"npy": Target("latents", {"file": root / "latents.npy"}, arrays)},
+        "ffmpeg": {"track": Target("track", {"file": root / "log"}, fuzz_seeds.tracks())},
+        "hub": {"hub": Target("hub", {"cache": root / "hub"}, fuzz_seeds.hub_replies())},
+        "command": command_files(root),
+        "lora": {
+            "lora_config": whole_file("draft", adapted, peft / "adapter_config.json"),
+            "lora_tensors": safetensors_header("draft", adapted, peft / "adapter_model.safetensors"),
+            "lora_gguf": gguf_header("draft", root / "adapted.gguf", ".lora"),
+            "lora_style": safetensors_header("draw", root / "styled", root / "styled.lora"),
+        },
+        "scales": {
+            "scales": safetensors_header("draft", root / "scales", "model.safetensors"),
+            "scales_config": whole_file("draft", root / "scales", "config.json"),
+        },
+        "family": family_files(root / "families"),
+        "modules": {
+            "modules": whole_file("embed", root / "dense", "modules.json"),
+            "dense_module": whole_file("embed", root / "dense", "dense/config.json"),
+        },
+        "tower": {
+            "mmproj": gguf_header("look", seeing, ".mmproj"),
+            "tower_config": swept_config("look", root / "smolvlm"),
+            "processor": swept_config("look", root / "smolvlm", "preprocessor_config.json"),
+        },
     }
 
 
@@ -349,6 +478,7 @@ def run_for(seconds, command, **options):
 def fuzz(parser, name, seconds, pristine):
     root = shutil.copytree(pristine, pristine.with_name(name))
     target = targets(root)[name]
+    target.seeds += target.sweep
     corpus, log = BUILD / "corpus" / name, BUILD / f"{name}.log"
     target.write_seeds(corpus)
     words = target.settings["words"] = write_dictionary(parser, BUILD / f"{name}.dict")
@@ -364,6 +494,7 @@ def fuzz(parser, name, seconds, pristine):
     sanitizer = {"ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=1024"}
     with log.open("w") as errors:
         status, used = run_for(seconds, command, env=target.environment() | sanitizer, stderr=errors)
+    shutil.rmtree(root)
     inputs = re.search(rb"number_of_executed_units: (\d+)", log.read_bytes())
     outcome = f"FAILED, see {log}" if status else "no fault"
     print(f"{name}: {int(inputs[1]) if inputs else 0} inputs in {used:.0f} s, {outcome}", flush=True)
@@ -393,7 +524,7 @@ def main():
     arguments = parser.parse_args()
     build()
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
-        pristine = small_models.write_all(Path(scratch) / "pristine")
+        pristine = small_models.write_with_families(Path(scratch) / "pristine")
         known = parsers(pristine)
         if not set(arguments.names) <= known.keys():
             parser.error(f"the parsers are {', '.join(known)}")

@@ -1,19 +1,26 @@
 """The smallest files that take each job through all of its code, for tests that run it thousands of times."""
 
+import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import embedding
+import fp8
+import gguf
 import numpy as np
 import pipelines
 import safetensors.numpy
 import synthetic
 import tokenizing
 import whisper_models
+from kept_files import FOLDER, write_outlined_folder
 from project import BINARY, ROOT
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 sys.path.append(str(ROOT / "bench"))
+import parakeet_bin  # noqa: E402
 import write_whisper_bin  # noqa: E402
 
 
@@ -103,6 +110,62 @@ def convert(source, output):
     )
 
 
+def lora_pair(module, endings=("lora_A.weight", "lora_B.weight")):
+    """It has rank 2, for a matrix of 32 by 32."""
+    down = np.eye(2, 32, dtype=np.float32)
+    return {f"{module}.{endings[0]}": down, f"{module}.{endings[1]}": down.T.copy()}
+
+
+def write_peft_adapter(folder):
+    folder.mkdir()
+    config = {"peft_type": "LORA", "lora_alpha": 4, "alpha_pattern": {"up_proj": 2}, "use_rslora": True}
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    layer = "base_model.model.model.layers.0"
+    tensors = lora_pair(f"{layer}.self_attn.q_proj") | lora_pair(f"{layer}.mlp.up_proj")
+    safetensors.numpy.save_file(tensors, folder / "adapter_model.safetensors")
+    pad_header(folder / "adapter_model.safetensors")
+
+
+def write_adapted(root):
+    """Each model has an adapter beside it: PEFT's, llama.cpp's, and one in diffusers' and kohya's ways."""
+    write_peft_adapter(Path(f"{shutil.copytree(root / 'llama', root / 'adapted')}.lora"))
+    writer = gguf.GGUFWriter(f"{shutil.copy(root / 'llama.gguf', root / 'adapted.gguf')}.lora", "llama")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 4)
+    for name, values in lora_pair("blk.0.attn_q.weight", ("lora_a", "lora_b")).items():
+        writer.add_tensor(name, values)
+    synthetic.finish_gguf(writer)
+    style = Path(f"{shutil.copytree(root / 'pipeline', root / 'styled')}.lora")
+    tensors = lora_pair("transformer.layers.0.attention.to_q")
+    tensors |= lora_pair(kohya := "lora_unet_layers_0_attention_to_v", ("lora_down.weight", "lora_up.weight"))
+    tensors[f"{kohya}.alpha"] = np.array(8, np.float32)
+    safetensors.numpy.save_file(tensors, style, {"lora_adapter_metadata": '{"transformer.lora_alpha": 4}'})
+    pad_header(style)
+
+
+def write_scaled(folder):
+    """It has a matrix in FP8, and one in each spelling of NVFP4."""
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [16, 16]}
+    (folder / "config.json").write_text(json.dumps(config))
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    gate, up, down = (f"model.layers.0.mlp.{part}_proj.weight" for part in ("gate", "up", "down"))
+    tensors[gate], tensors[f"{gate}_scale_inv"], _ = fp8.quantize(tensors[gate], 16)
+    codes, one = np.full((len(tensors[up]), tensors.pop(down).shape[1] // 2), 0x29, np.uint8), np.float32([1])
+    scales = np.int8(codes[:, ::8])
+    tensors |= {up: codes, f"{up}_scale": scales, f"{up}_scale_2": one}
+    tensors |= {f"{down}_packed": codes, f"{down}_scale": scales, f"{down}_global_scale": one}
+    fp8.save(tensors, folder / "model.safetensors")
+    pad_header(folder / "model.safetensors")
+
+
+def write_seeing(root):
+    write_peft_adapter(root / "smolvlm-lora")
+    shutil.copytree(FOLDER / "vision/model", root / "smolvlm")
+    shutil.copy(FOLDER / "vision/model.gguf", root / "smolvlm.gguf")
+    shutil.copy(FOLDER / "vision/mmproj.gguf", root / "smolvlm.gguf.mmproj")
+
+
 def write_all(root):
     root.mkdir(exist_ok=True)
     llama = tokenizing.carrier(pipelines.VOCABULARY).write_folder(root / "llama")
@@ -118,7 +181,22 @@ def write_all(root):
     sizes = {"width": 32, "layers": 1, "text_width": 32, "text_hidden": 32, "text_heads": (1, 1, 32)}
     pipelines.write_pipeline(root / "pipeline", text_layers=2, vae_widths=(4, 4, 4, 4), **sizes)
     write_whisper(root / "whisper.bin")
+    write_adapted(root)
+    write_scaled(synthetic.llama(layers=1, width=64, feed_forward=64).write_folder(root / "scales"))
+    write_seeing(root)
     for kind, make in TOKENIZERS.items():
         (root / kind).mkdir()
         make().save(str(root / kind / "tokenizer.json"))
+    return root
+
+
+def write_with_families(root):
+    """Adds the folder `families`, with the models that release 0.2 stored and whisper.cpp's Parakeet."""
+    kept = write_all(root) / "families"
+    for outline in FOLDER.glob("0.2/folders/*.json"):
+        write_outlined_folder(outline, kept / outline.stem)
+    for path in FOLDER.glob("0.2/converted/*.gguf"):
+        shutil.copy(path, kept / path.name.replace(".mmproj.gguf", ".gguf.mmproj"))
+    parakeet = write_outlined_folder(ROOT / "tests/fuzz/parakeet.json", root / "parakeet")
+    parakeet_bin.write(parakeet, kept / "parakeet.bin", "q8_0")
     return root
