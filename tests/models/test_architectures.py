@@ -245,6 +245,15 @@ def test_kimi_is_deepseek_v3_by_other_names(logits, folders, tmp_path):
         np.testing.assert_array_equal(logits(tmp_path), logits(folder))
 
 
+def test_kimi_in_int4_is_refused_for_that_and_not_for_its_tensors(fails, tmp_path):
+    packed = {"quant_method": "compressed-tensors", "format": "pack-quantized"}
+    text = config_of("deepseek v3") | {"model_type": "kimi_k2", "quantization_config": packed}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "kimi_k25", "text_config": text}))
+    stored = {"language_model.model.layers.1.mlp.experts.0.up_proj.weight_packed": np.ones(8, np.int32)}
+    safetensors.numpy.save_file(stored, tmp_path / "model.safetensors")
+    assert "pack-quantized" in fails("logits", "-m", tmp_path, "--tokens", 1)
+
+
 def test_a_vision_tower_in_a_gguf_file_is_passed_over(logits, folders, tmp_path):
     folder, tower = folders["gemma3 multimodal"], ["v.patch_embedding.weight", "mm.mm_soft_emb_norm.weight"]
     path = edit_gguf(

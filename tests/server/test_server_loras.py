@@ -179,3 +179,9 @@ def test_mistakes_are_named(fails, model, adapters):
     assert "no LoRA adapter" in fails(*flags, "--lora", model)
     assert "give it once" in fails(*flags, "--lora", law, "--lora", law)
     assert "FILE:SCALE" in fails(*flags, "--lora-scaled", law)
+
+
+@pytest.mark.parametrize("start", ["mica", "nora"])
+def test_a_start_that_leaves_the_base_model_alone_is_plain_lora(model, adapters, receipt_of, tmp_path, start):
+    adapter = write_adapter(model, tmp_path / "adapter", 4, init_lora_weights=start)
+    assert receipt_of("--lora", adapter)["token_hashes"] == receipt_of("--lora", adapters[0])["token_hashes"]

@@ -253,15 +253,23 @@ static sb_status check_unapplied(const sb_import *import) {
                : sb_source_object(import->source, objection.message, import->error);
 }
 
-static sb_status import_model(sb_import *import) {
-    SB_TRY(choose_importer(import));
-    SB_TRY(sb_import_config(import));
-    SB_TRY(check_unapplied(import));
+static sb_status import_tensors(sb_import *import) {
     SB_TRY(sb_safetensors_read(import->source, sb_source_path(import->source), "model", &import->stored,
                                import->error));
     SB_TRY(import->importer->import_whole ? import->importer->import_whole(import)
                                           : import_by_tables(import));
     return sb_import_refuse_unclaimed(import);
+}
+
+static sb_status import_model(sb_import *import) {
+    SB_TRY(choose_importer(import));
+    SB_TRY(sb_import_config(import));
+    SB_TRY(check_unapplied(import));
+    const sb_status status = import_tensors(import);
+    /* A quantization that is not read is why tensors are missing, and so the cause to name. */
+    if (status != SAMEBITS_OK)
+        SB_TRY(sb_import_check_quantization(import, import->config));
+    return status;
 }
 
 sb_status sb_import_folder(sb_source *source, sb_error *error) {

@@ -21,7 +21,7 @@ typedef struct sb_import_key {
 /* An entry that changes results, and the values that our graph computes. The default must be among them. */
 typedef struct sb_import_setting {
     const char *entry;
-    const char *supported[5];
+    const char *supported[7];
 } sb_import_setting;
 
 typedef enum sb_import_rule {

@@ -14,7 +14,7 @@ static const sb_import_setting settings[] = {
     {"use_qalora", {"false"}},
     {"lora_bias", {"false"}},
     {"bias", {"none"}},
-    {"init_lora_weights", {"true", "false", "gaussian", "eva", "orthogonal"}},
+    {"init_lora_weights", {"true", "false", "gaussian", "eva", "orthogonal", "mica", "nora"}},
     {"alora_invocation_tokens", {"null"}},
     {"invocation_string", {"null"}},
     {"layer_replication", {"null"}},
