@@ -1,4 +1,4 @@
-"""The configs of families.py against transformers, on small random models, as folders and as GGUF files."""
+"""The configs of `families` against transformers, on small random models, as folders and as GGUF files."""
 
 import io
 import json
@@ -14,7 +14,8 @@ import pytest
 import safetensors.numpy
 import sentencepiece
 import synthetic
-from families import COMMON, CONFIGS, CONVERTED, FAMILIES, MTP_FLAGS, REFUSED_FILES, REFUSED_FOLDERS
+from families import CONFIGS, CONVERTED, FAMILIES, MTP_FLAGS, REFUSED_FILES, REFUSED_FOLDERS
+from families.common import COMMON
 from model_files import convert, edit_gguf, read_gguf, small
 from project import ROOT, WITH_SUPPORT
 

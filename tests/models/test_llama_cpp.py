@@ -67,7 +67,7 @@ def logits(cli, tmp_path):
 def assert_close(actual, expected):
     """Past LongRoPE's original context the others compute the earlier rows anew, and we keep their bits."""
     assert actual.shape == expected.shape
-    rows = slice(families.ORIGINAL_CONTEXT if len(actual) > families.ORIGINAL_CONTEXT else 0, None)
+    rows = slice(families.phi3.ORIGINAL_CONTEXT if len(actual) > families.phi3.ORIGINAL_CONTEXT else 0, None)
     errors = np.linalg.norm(actual[rows] - expected[rows], axis=1) / np.linalg.norm(expected[rows], axis=1)
     assert np.quantile(errors, 0.9) < 0.01  # a token may choose other experts
 
@@ -199,7 +199,7 @@ def test_ollamas_gemma3_with_a_vision_tower(cli, logits, made, tmp_path):
     keys = {"{}.attention.layer_norm_rms_epsilon": None, "{}.vision.block_count": 1}
     tower = dict.fromkeys(["v.patch_embedding.weight", "mm.mm_soft_emb_norm.weight"], np.ones(8, np.float32))
     blob = as_ollama_writes(made / "gemma3.gguf", tmp_path / "sha256-0", keys, tower)
-    assert np.array_equal(logits(blob, families.TEXT), logits(made / "gemma3", families.TEXT))
+    assert np.array_equal(logits(blob, families.common.TEXT), logits(made / "gemma3", families.common.TEXT))
     cli(
         "chat",
         "-m",
@@ -231,7 +231,7 @@ def test_ollamas_gemma3_of_text_alone(logits, made, tmp_path, keys):
     )
     unscaled = {"{}.rope.freq_base": 5e5, "{}.rope.scaling.type": None, "{}.rope.scaling.factor": None}
     theirs = edit_gguf(made / "gemma3.gguf", tmp_path / "theirs.gguf", unscaled)
-    assert np.array_equal(logits(blob, families.TEXT), logits(theirs, families.TEXT))
+    assert np.array_equal(logits(blob, families.common.TEXT), logits(theirs, families.common.TEXT))
 
 
 def test_each_turn_of_a_chat_with_tools_recomputes_little_of_a_hybrid(made):

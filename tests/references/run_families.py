@@ -1,6 +1,6 @@
 """Writes a model of each family, its reference's results, and llama.cpp's GGUF file of it.
 
-Usage: run_families.py OUTPUT REPOSITORY=FOLDER..., with the sources of the models in families.py. For each
+Usage: run_families.py OUTPUT REPOSITORY=FOLDER..., with the sources of the models in `families`. For each
 model it writes OUTPUT/NAME/, NAME.npz and NAME.gguf. It runs in the environment of run_transformers.py.
 """
 
@@ -77,7 +77,7 @@ def save_model(folder, entry, tokenizer):
     folder.mkdir()
     for path in [*tokenizer.glob("*token*.json"), *tokenizer.glob("*.model"), *tokenizer.glob("*.jinja")]:
         shutil.copyfile(path, folder / path.name)
-    (folder / "config.json").write_text(json.dumps(families.SIZES | entry.config))
+    (folder / "config.json").write_text(json.dumps(families.common.SIZES | entry.config))
     torch.manual_seed(0)
     kind = getattr(transformers, entry.kind)
     model = kind.from_config(transformers.AutoConfig.from_pretrained(folder), dtype=torch.float32).eval()
@@ -99,7 +99,7 @@ def save_model(folder, entry, tokenizer):
         add_gemma_modules(folder)
     if entry.pair_template:
         answers = transformers.AutoTokenizer.from_pretrained(folder).convert_tokens_to_ids(["yes", "no"])
-        save_logit_score(folder, entry.pair_template, *answers, {"query": families.INSTRUCTION})
+        save_logit_score(folder, entry.pair_template, *answers, {"query": families.common.INSTRUCTION})
     return model
 
 

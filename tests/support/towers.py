@@ -34,7 +34,7 @@ class Model:
 
 
 def config(model_type, text, vision, **others):
-    text = families.COMMON | {"hidden_size": WIDTH, "max_position_embeddings": 2048} | text
+    text = families.common.COMMON | {"hidden_size": WIDTH, "max_position_embeddings": 2048} | text
     text = {key: value for key, value in text.items() if key != "model_type"} | {"intermediate_size": 96}
     return {"model_type": model_type, "text_config": text, "vision_config": vision} | others
 
@@ -57,7 +57,7 @@ ROTATION = {
 }
 QWEN3 = {"head_dim": 64, "num_hidden_layers": 3} | ROTATION
 HYBRID = {"linear_num_key_heads": 1, "linear_num_value_heads": 2}
-HYBRID |= {"rope_parameters": families.QWEN3_5["rope_parameters"] | {"rope_theta": 100.0}}
+HYBRID |= {"rope_parameters": families.qwen_hybrids.QWEN3_5["rope_parameters"] | {"rope_theta": 100.0}}
 EXPERTS = {"num_experts": 3, "num_experts_per_tok": 3, "moe_intermediate_size": 96}
 HEADS_OF_72 = {"hidden_size": 144, "num_heads": 2}
 SIGLIP = {"hidden_size": 64, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -68,10 +68,12 @@ NARROW = {"head_dim": 32, "global_head_dim": 64}
 MODELS = {
     "qwen3-vl": qwen("qwen3_vl", QWEN3, {"depth": 3, "deepstack_visual_indexes": [0, 1]}, {}),
     "qwen3-vl-moe": qwen("qwen3_vl_moe", QWEN3 | EXPERTS, {"deepstack_visual_indexes": [0]}, {}),
-    "qwen3.5": qwen("qwen3_5", families.QWEN3_5 | HYBRID, HEADS_OF_72, {}, flags=("--no-mtp",)),
+    "qwen3.5": qwen("qwen3_5", families.qwen_hybrids.QWEN3_5 | HYBRID, HEADS_OF_72, {}, flags=("--no-mtp",)),
     "qwen4": qwen(
         "qwen4_exp",
-        families.QWEN4_MOE | HYBRID | {"indexer_budget": 32, "ple_embed_dim": 64, "heads_per_ngram": 1},
+        families.qwen_hybrids.QWEN4_MOE
+        | HYBRID
+        | {"indexer_budget": 32, "ple_embed_dim": 64, "heads_per_ngram": 1},
         {},
         {"size": {"shortest_edge": 4096, "longest_edge": 50000}, "resample": 2},
         is_converted=False,
@@ -79,7 +81,7 @@ MODELS = {
     "gemma3": Model(
         config(
             "gemma3",
-            families.GEMMA3 | {"num_hidden_layers": 6, "sliding_window": 70},
+            families.gemma.GEMMA3 | {"num_hidden_layers": 6, "sliding_window": 70},
             SIGLIP | {"image_size": 96, "patch_size": 4, "vision_use_head": False},
             mm_tokens_per_image=64,
         ),
@@ -89,21 +91,21 @@ MODELS = {
     ),
     "gemma4-e": gemma4(
         "gemma4",
-        families.GEMMA4_E | NARROW,
+        families.gemma.GEMMA4_E | NARROW,
         GEMMA4_TOWER
         | {"hidden_size": 48, "num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 32}
         | {"use_clipped_linears": True},
     ),
     "gemma4": gemma4(
         "gemma4",
-        families.GEMMA4_LARGE | NARROW | SEEN_WHOLE | {"sliding_window": 100},
+        families.gemma.GEMMA4_LARGE | NARROW | SEEN_WHOLE | {"sliding_window": 100},
         GEMMA4_TOWER
         | {"hidden_size": 72, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 24}
         | {"standardize": True},
     ),
     "gemma4-unified": gemma4(
         "gemma4_unified",
-        families.GEMMA4_LARGE | NARROW | SEEN_WHOLE,
+        families.gemma.GEMMA4_LARGE | NARROW | SEEN_WHOLE,
         {"mm_embed_dim": WIDTH, "output_proj_dims": WIDTH, "mm_posemb_size": 280},
         audio_config={"audio_embed_dim": 32},
     ),
