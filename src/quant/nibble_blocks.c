@@ -6,6 +6,15 @@
 #define HALVES(layout) (SB_HAS(layout, SB_OFFSETS) ? 2U : 1U)
 #define BLOCK_BYTES(layout) (2 * HALVES(layout) + 4 * SB_CODE_BITS(layout))
 
+/* Each of eight bytes keeps its own bit of a copy, and a sum carries that to the byte's top. */
+static inline void add_fifth_bits(uint8_t bits, uint8_t *codes) {
+    const uint64_t each_byte = 0x0101010101010101U;
+    uint64_t eight;
+    memcpy(&eight, codes, sizeof eight);
+    eight |= ((bits * each_byte & 0x8040201008040201U) + 0x7f * each_byte) >> 3 & 0x10 * each_byte;
+    memcpy(codes, &eight, sizeof eight);
+}
+
 static inline void unpack(sb_layout layout, const uint8_t *restrict blocks, uint32_t weights,
                           sb_span *restrict span) {
     for (size_t b = 0; b < weights / SB_BLOCK; b++, blocks += BLOCK_BYTES(layout)) {
@@ -14,8 +23,8 @@ static inline void unpack(sb_layout layout, const uint8_t *restrict blocks, uint
         for (size_t i = 0; i < HALVES(layout); i++)
             span->halves[8 * i + b] = sb_load_16(blocks + 2 * i);
         sb_split_nibbles(blocks + BLOCK_BYTES(layout) - 16, 16, codes);
-        for (size_t i = 0; SB_CODE_BITS(layout) == 5 && i < SB_BLOCK; i++)
-            codes[i] |= (uint8_t)((fifth_bits[i / 8] >> i % 8 & 1) << 4);
+        for (size_t i = 0; SB_CODE_BITS(layout) == 5 && i < SB_BLOCK; i += 8)
+            add_fifth_bits(fifth_bits[i / 8], codes + i);
     }
 }
 

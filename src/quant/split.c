@@ -5,19 +5,30 @@
 #include "num/half.h"
 #include "num/maths.h"
 
-/* Leaves the rounding errors in `values`. The scale is rounded up, so that no code passes 127. */
-static uint16_t encode_block(float *restrict values, uint8_t *restrict codes) {
+/* The scale is rounded up, so that no code passes 127. */
+static uint16_t scale_of(const float *values) {
     int32_t largest = 0;
     for (size_t i = 0; i < SB_BLOCK; i++)
         largest = SB_MAX(largest, (int32_t)sb_bits(sb_abs(values[i])));
-    const uint16_t half = (uint16_t)(sb_to_half(sb_from_bits((uint32_t)largest) * (1.0f / 127)) + 1);
-    const float scale = sb_from_half(half), inverse = sb_reciprocal(scale);
-    for (size_t i = 0; i < SB_BLOCK; i++) {
-        const float shifted = values[i] * inverse + SB_ROUNDER;
-        codes[i] = (uint8_t)(sb_bits(shifted) + 128);
-        values[i] -= (shifted - SB_ROUNDER) * scale;
+    return (uint16_t)(sb_to_half(sb_from_bits((uint32_t)largest) * (1.0f / 127)) + 1);
+}
+
+/* Leaves the rounding errors in `values`. Each stage has its own loop, so that the blocks' long chains
+ * overlap. */
+static void encode_blocks(float *restrict values, size_t count, sb_span *restrict span) {
+    float scales[SB_SPAN / SB_BLOCK], inverses[SB_SPAN / SB_BLOCK];
+    for (size_t b = 0; b < count; b++)
+        span->halves[b] = scale_of(values + b * SB_BLOCK);
+    for (size_t b = 0; b < count; b++) {
+        scales[b] = sb_from_half(span->halves[b]);
+        inverses[b] = sb_reciprocal(scales[b]);
     }
-    return half;
+    for (size_t b = 0; b < count; b++, values += SB_BLOCK)
+        for (size_t i = 0; i < SB_BLOCK; i++) {
+            const float shifted = values[i] * inverses[b] + SB_ROUNDER;
+            span->codes[b * SB_BLOCK + i] = (uint8_t)(sb_bits(shifted) + 128);
+            values[i] -= (shifted - SB_ROUNDER) * scales[b];
+        }
 }
 
 static void unpack(const sb_encoding *stored, uint32_t rounds, const uint8_t *blocks, uint32_t weights,
@@ -25,8 +36,7 @@ static void unpack(const sb_encoding *stored, uint32_t rounds, const uint8_t *bl
     float values[SB_SPAN];
     stored->to_floats(blocks, weights, values);
     while (rounds--)
-        for (size_t b = 0; b < weights / SB_BLOCK; b++)
-            span->halves[b] = encode_block(values + b * SB_BLOCK, span->codes + b * SB_BLOCK);
+        encode_blocks(values, weights / SB_BLOCK, span);
 }
 
 #define DEFINE_VIEW(view, stored, bytes, rounds)                                                             \
