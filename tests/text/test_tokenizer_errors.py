@@ -63,6 +63,7 @@ def edit(folder, path, value):
         (["model", "merges"], None, ["merges"]),
         (["model", "merges", 5], ["a"], ["merges"]),
         (["model", "merges", 5], "no such", ["merge", "no such"]),
+        (["model", "merges", 40], "unsplit", ["merge", "unsplit"]),
         (["added_tokens", 0, "id"], "one", ["added_tokens"]),
     ],
 )

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define NO_SYMBOL UINT32_MAX
+#define MERGE_BATCH ((size_t)SB_MOST_SEARCHES / 3)
 
 /* A window has this many bytes, and grows only where a merge depends on text more than a quarter of it ahead.
  */
@@ -39,42 +40,69 @@ typedef struct merger {
     size_t heap_count;
 } merger;
 
+static size_t merge_hash(int32_t left, int32_t right) {
+    return (size_t)(((uint64_t)left * SB_MOST_TOKENS + (uint64_t)right) * 0x9e3779b97f4a7c15 >> 36);
+}
+
 static sb_merge *merge_slot(const sb_bpe *bpe, int32_t left, int32_t right) {
-    const uint64_t pair = (uint64_t)left * SB_MOST_TOKENS + (uint64_t)right;
-    for (size_t at = (pair * 0x9e3779b97f4a7c15) >> 36;; at++) {
+    for (size_t at = merge_hash(left, right);; at++) {
         sb_merge *slot = &bpe->merges[at & bpe->merge_mask];
         if (slot->left == SB_NO_TOKEN || (slot->left == left && slot->right == right))
             return slot;
     }
 }
 
-/* A merge is stored as its two spellings with a space between. False if it names no tokens. */
-static bool parse_merge(const sb_vocabulary *vocabulary, sb_text line, char *joined, sb_merge *merge) {
+/* A merge is stored as its two spellings with a space between. Gives those, and then the two joined. */
+static bool split_merge(sb_text line, char *joined, sb_text *three) {
     const char *space = line.length > 1 ? memchr(line.bytes + 1, ' ', line.length - 1) : NULL;
     if (!space)
         return false;
     const size_t cut = (size_t)(space - line.bytes);
     memcpy(joined, line.bytes, cut);
     memcpy(joined + cut, space + 1, line.length - cut - 1);
-    merge->left = sb_vocabulary_find(vocabulary, sb_text_slice(line, 0, cut));
-    merge->right = sb_vocabulary_find(vocabulary, sb_text_slice(line, cut + 1, line.length));
-    merge->result = sb_vocabulary_find(vocabulary, (sb_text){joined, line.length - 1});
-    return merge->left != SB_NO_TOKEN && merge->right != SB_NO_TOKEN && merge->result != SB_NO_TOKEN;
+    three[0] = sb_text_slice(line, 0, cut);
+    three[1] = sb_text_slice(line, cut + 1, line.length);
+    three[2] = (sb_text){joined, line.length - 1};
+    return true;
 }
 
-static sb_status insert_merges(sb_bpe *bpe, const sb_source *source, const sb_value *lines, sb_bytes *joined,
+/* Inserts up to MERGE_BATCH merges, and gives how many came before one that names no tokens. */
+static size_t insert_batch(sb_bpe *bpe, const sb_text *lines, size_t first, size_t count, char *joined) {
+    sb_text spellings[3 * MERGE_BATCH];
+    int32_t ids[3 * MERGE_BATCH];
+    size_t split = 0;
+    for (; split < count && split_merge(lines[first + split], joined, spellings + 3 * split); split++)
+        joined += lines[first + split].length;
+    if (!split)
+        return 0;
+    sb_vocabulary_find_all(bpe->vocabulary, spellings, 3 * split, ids);
+    for (size_t i = 0; i < split; i++)
+        __builtin_prefetch(&bpe->merges[merge_hash(ids[3 * i], ids[3 * i + 1]) & bpe->merge_mask]);
+    for (size_t i = 0; i < split; i++) {
+        const sb_merge merge = {ids[3 * i], ids[3 * i + 1], ids[3 * i + 2], (uint32_t)(first + i)};
+        if (merge.left == SB_NO_TOKEN || merge.right == SB_NO_TOKEN || merge.result == SB_NO_TOKEN)
+            return i;
+        if (sb_token_is_spellable(&bpe->vocabulary->tokens[merge.result]))
+            *merge_slot(bpe, merge.left, merge.right) = merge;
+    }
+    return split;
+}
+
+static sb_status insert_merges(sb_bpe *bpe, const sb_source *source, const sb_value *merges, sb_bytes *joined,
                                sb_error *error) {
-    for (size_t rank = 0; rank < lines->count; rank++) {
-        const sb_text line = ((const sb_text *)lines->items)[rank];
-        SB_TRY_MEMORY(sb_reserve(&joined->items, &joined->capacity, line.length + 1, 1, error));
-        sb_merge merge = {.rank = (uint32_t)rank};
-        if (!parse_merge(bpe->vocabulary, line, joined->items, &merge))
+    const sb_text *lines = merges->items;
+    for (size_t first = 0; first < merges->count; first += MERGE_BATCH) {
+        const size_t count = SB_MIN(MERGE_BATCH, merges->count - first);
+        size_t bytes = 1;
+        for (size_t i = 0; i < count; i++)
+            bytes += lines[first + i].length;
+        SB_TRY_MEMORY(sb_reserve(&joined->items, &joined->capacity, bytes, 1, error));
+        const size_t inserted = insert_batch(bpe, lines, first, count, joined->items);
+        if (inserted < count)
             return SB_FAIL(
                 error, FILE,
                 "%s: the merge \"%.*s\" does not join two tokens into a third; fetch the model again",
-                sb_source_path(source), SB_QUOTED(line));
-        if (sb_token_is_spellable(&bpe->vocabulary->tokens[merge.result]))
-            *merge_slot(bpe, merge.left, merge.right) = merge;
+                sb_source_path(source), SB_QUOTED(lines[first + inserted]));
     }
     return SAMEBITS_OK;
 }
@@ -86,6 +114,7 @@ static sb_status load_merges(sb_bpe *bpe, const sb_source *source, sb_error *err
     while (slots < 2 * lines->count)
         slots *= 2;
     SB_TRY_MEMORY(bpe->merges = sb_allocate(slots, sizeof(sb_merge), error));
+    sb_expect_dense(bpe->merges, slots * sizeof(sb_merge));
     memset(bpe->merges, 0xff, slots * sizeof(sb_merge));
     bpe->merge_mask = slots - 1;
     sb_bytes joined = {0};

@@ -41,12 +41,15 @@ static int32_t find_bytes(const sb_vocabulary *vocabulary, sb_text text, char *s
 static sb_status decode(const sb_token *token, sb_bytes *piece, sb_error *error) {
     if (token->kind == SB_TOKEN_ADDED)
         return sb_bytes_append(piece, token->spelling, error);
-    for (size_t at = 0; at < token->spelling.length;) {
-        const sb_character character = sb_character_at(token->spelling, at);
+    const sb_text spelling = token->spelling;
+    SB_TRY_MEMORY(sb_reserve(&piece->items, &piece->capacity, piece->count + spelling.length, 1, error));
+    for (size_t at = 0; at < spelling.length;) {
+        const sb_character character = sb_character_at(spelling, at);
         const int32_t byte = byte_of_code(character.code);
-        const char decoded = (char)byte;
-        const sb_text literal = sb_text_slice(token->spelling, at, at + character.length);
-        SB_TRY(sb_bytes_append(piece, byte < 0 ? literal : (sb_text){&decoded, 1}, error));
+        if (byte >= 0)
+            piece->items[piece->count++] = (char)byte;
+        else
+            SB_TRY(sb_bytes_append(piece, sb_text_slice(spelling, at, at + character.length), error));
         at += character.length;
     }
     return SAMEBITS_OK;

@@ -21,7 +21,7 @@ sb_status sb_bytes_append_replacing(sb_bytes *bytes, sb_text text, const char *f
     const sb_text wanted = sb_text_of(from);
     size_t done = 0;
     for (size_t at = 0; at < text.length;) {
-        if (!sb_text_starts_with(sb_text_slice(text, at, text.length), wanted)) {
+        if (text.bytes[at] != from[0] || !sb_text_starts_with(sb_text_slice(text, at, text.length), wanted)) {
             at++;
             continue;
         }

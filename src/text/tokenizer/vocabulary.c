@@ -39,17 +39,47 @@ int sb_spelled_byte(sb_text spelling) {
     return high < 0 || low < 0 ? -1 : high * 16 + low;
 }
 
-/* Finds the slot that holds the spelling, or the empty one where it would go. */
-static int32_t *slot_of(const sb_vocabulary *vocabulary, sb_text spelling) {
-    for (size_t at = sb_text_hash(spelling);; at++) {
+/* Above its id, a slot has seven bits of the hash, which spare most looks at other tokens. */
+static int32_t tag_of(size_t hash) {
+    return (int32_t)(hash >> 25 & 127) * SB_MOST_TOKENS;
+}
+
+static int32_t id_in(int32_t slot) {
+    return slot == SB_NO_TOKEN ? SB_NO_TOKEN : slot & (SB_MOST_TOKENS - 1);
+}
+
+/* Finds the slot that holds the spelling, or the empty one where it would go. NULL matches by the tag alone.
+ */
+static inline int32_t *slot_of(const sb_vocabulary *vocabulary, size_t hash, const sb_text *spelling) {
+    for (size_t at = hash;; at++) {
         int32_t *slot = &vocabulary->slots[at & vocabulary->slot_mask];
-        if (*slot == SB_NO_TOKEN || sb_text_same(vocabulary->tokens[*slot].spelling, spelling))
+        if (*slot == SB_NO_TOKEN ||
+            ((*slot ^ tag_of(hash)) < SB_MOST_TOKENS &&
+             (!spelling || sb_text_same(vocabulary->tokens[id_in(*slot)].spelling, *spelling))))
             return slot;
     }
 }
 
 int32_t sb_vocabulary_find(const sb_vocabulary *vocabulary, sb_text spelling) {
-    return *slot_of(vocabulary, spelling);
+    return id_in(*slot_of(vocabulary, sb_text_hash(spelling), &spelling));
+}
+
+/* A search misses the cache three times in a row, so each pass fetches what the next one reads. */
+void sb_vocabulary_find_all(const sb_vocabulary *vocabulary, const sb_text *spellings, size_t count,
+                            int32_t *ids) {
+    size_t hashes[SB_MOST_SEARCHES];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = sb_text_hash(spellings[i]);
+        __builtin_prefetch(&vocabulary->slots[hashes[i] & vocabulary->slot_mask]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if ((ids[i] = id_in(*slot_of(vocabulary, hashes[i], NULL))) != SB_NO_TOKEN)
+            __builtin_prefetch(&vocabulary->tokens[ids[i]]);
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] != SB_NO_TOKEN)
+            __builtin_prefetch(vocabulary->tokens[ids[i]].spelling.bytes);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = id_in(*slot_of(vocabulary, hashes[i], &spellings[i]));
 }
 
 int32_t sb_vocabulary_find_text(const sb_vocabulary *vocabulary, sb_text spelling) {
@@ -64,9 +94,12 @@ static sb_status build_index(sb_vocabulary *vocabulary, sb_error *error) {
     SB_TRY_MEMORY(vocabulary->slots = sb_allocate(slots, sizeof(int32_t), error));
     memset(vocabulary->slots, 0xff, slots * sizeof(int32_t));
     vocabulary->slot_mask = slots - 1;
-    for (int32_t id = 0; id < vocabulary->count; id++)
-        if (vocabulary->tokens[id].kind != SB_TOKEN_UNUSED)
-            *slot_of(vocabulary, vocabulary->tokens[id].spelling) = id;
+    for (int32_t id = 0; id < vocabulary->count; id++) {
+        const sb_token *token = &vocabulary->tokens[id];
+        const size_t hash = sb_text_hash(token->spelling);
+        if (token->kind != SB_TOKEN_UNUSED)
+            *slot_of(vocabulary, hash, &token->spelling) = tag_of(hash) | id;
+    }
     return SAMEBITS_OK;
 }
 
@@ -80,6 +113,7 @@ static sb_status load_tokens(sb_vocabulary *vocabulary, const sb_source *source,
     SB_TRY(sb_token_array(source, SB_KEY_TOKEN_KINDS, SB_OPTIONAL, SB_VALUE_I32, count, &kinds, error));
     SB_TRY(sb_token_array(source, SB_KEY_TOKEN_RULES, SB_OPTIONAL, SB_VALUE_U8, count, &rules, error));
     SB_TRY_MEMORY(vocabulary->tokens = sb_allocate(count, sizeof(sb_token), error));
+    sb_expect_dense(vocabulary->tokens, count * sizeof(sb_token));
     vocabulary->count = (int32_t)count;
     for (size_t id = 0; id < count; id++) {
         const uint32_t kind = kinds ? sb_array_word(kinds, id) : SB_TOKEN_NORMAL;

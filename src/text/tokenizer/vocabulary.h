@@ -68,7 +68,12 @@ void sb_vocabulary_free(sb_vocabulary *vocabulary);
 
 int32_t sb_vocabulary_find(const sb_vocabulary *vocabulary, sb_text spelling);
 
-/* As above, but never a guarded token: plain text must not be able to spell one. */
+/* Finds up to SB_MOST_SEARCHES at once, in less time. */
+enum { SB_MOST_SEARCHES = 96 };
+void sb_vocabulary_find_all(const sb_vocabulary *vocabulary, const sb_text *spellings, size_t count,
+                            int32_t *ids);
+
+/* As sb_vocabulary_find, but never a guarded token: plain text must not be able to spell one. */
 int32_t sb_vocabulary_find_text(const sb_vocabulary *vocabulary, sb_text spelling);
 
 static inline bool sb_vocabulary_has(const sb_vocabulary *vocabulary, const char *spelling) {
