@@ -19,6 +19,8 @@ typedef struct reader {
     unsigned flags;
     char *scratch; /* the terminated keys of the open objects, and then the token in hand */
     size_t used, capacity;
+    const sb_json_drain *drain;
+    bool draining; /* the latest member at the drain's depth has its key */
     sb_error *error;
 } reader;
 
@@ -205,10 +207,15 @@ static sb_status read_member(reader *in, uint32_t depth, json_t *container) {
         if (!take_after_space(in, ':'))
             return refuse(in, "a colon is missing");
     }
+    if (in->drain && depth == in->drain->depth)
+        in->draining = json_is_object(container) && strcmp(in->scratch + key, in->drain->key) == 0;
     json_t *member = NULL;
-    const sb_status status = read_value(in, depth, &member);
+    sb_status status = read_value(in, depth, &member);
     in->used = key;
-    if (status != SAMEBITS_OK) {
+    bool taken = false;
+    if (status == SAMEBITS_OK && in->draining && depth == in->drain->depth + 1 && json_is_array(container))
+        status = in->drain->offer(in->drain->context, member, &taken, in->error);
+    if (status != SAMEBITS_OK || taken) {
         json_decref(member);
         return status;
     }
@@ -250,7 +257,12 @@ static sb_status read_value(reader *in, uint32_t depth, json_t **value) {
 }
 
 sb_status sb_json_from_text(sb_text text, unsigned flags, json_t **root, sb_error *error) {
-    reader in = {.text = sb_text_without_mark(text), .flags = flags, .error = error};
+    return sb_json_from_drained_text(text, flags, NULL, root, error);
+}
+
+sb_status sb_json_from_drained_text(sb_text text, unsigned flags, const sb_json_drain *drain, json_t **root,
+                                    sb_error *error) {
+    reader in = {.text = sb_text_without_mark(text), .flags = flags, .drain = drain, .error = error};
     *root = NULL;
     sb_status status;
     SB_WITH_DEFAULT_FPU(status = read_value(&in, 0, root));

@@ -20,6 +20,19 @@ enum {
  * form "line 3: a comma is missing". */
 sb_status sb_json_from_text(sb_text text, unsigned flags, json_t **root, sb_error *error);
 
+/* A drain is offered the items of one long array as they are read. Those that it takes never join the tree,
+ * which saves most of their time and memory. */
+typedef struct sb_json_drain {
+    const char *key; /* the array's */
+    uint32_t depth;  /* of that key: 1 in the outermost object */
+    sb_status (*offer)(void *context, const json_t *item, bool *taken, sb_error *error);
+    void *context;
+} sb_json_drain;
+
+/* Parses likewise. The drain may be NULL. */
+sb_status sb_json_from_drained_text(sb_text text, unsigned flags, const sb_json_drain *drain, json_t **root,
+                                    sb_error *error);
+
 /* Parses likewise, and starts the message about bad text with the argument's name. */
 static inline sb_status sb_json_from_argument(const char *name, sb_text text, unsigned flags, json_t **root,
                                               sb_error *error) {

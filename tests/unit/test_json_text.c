@@ -75,9 +75,31 @@ static void limits_nesting(void **state) {
                      SAMEBITS_ERROR_ARGUMENT);
 }
 
+static sb_status add_integer(void *sum, const json_t *item, bool *taken, sb_error *error) {
+    (void)error;
+    *taken = json_is_integer(item);
+    *(json_int_t *)sum += json_integer_value(item);
+    return SAMEBITS_OK;
+}
+
+static void drains_only_the_named_array(void **state) {
+    (void)state;
+    const char *text = "{\"k\": [100], \"a\": {\"j\": [200], \"k\": [1, [300], 2]}, \"b\": [[400]],"
+                       " \"c\": {\"k\": {\"k\": 500}}}";
+    json_int_t sum = 0;
+    json_t *root, *left = json_pack("{s[i] s{s[i] s[[i]]} s[[i]] s{s{si}}}", "k", 100, "a", "j", 200, "k",
+                                    300, "b", 400, "c", "k", "k", 500);
+    const sb_json_drain drain = {"k", 2, add_integer, &sum};
+    assert_int_equal(sb_json_from_drained_text(sb_text_of(text), 0, &drain, &root, NULL), SAMEBITS_OK);
+    assert_int_equal(sum, 3);
+    assert_true(json_equal(root, left));
+    json_decref(root);
+    json_decref(left);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(agrees_with_jansson),
-                                       cmocka_unit_test(reads_huge_integers_on_request),
-                                       cmocka_unit_test(limits_nesting)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(agrees_with_jansson), cmocka_unit_test(reads_huge_integers_on_request),
+        cmocka_unit_test(limits_nesting), cmocka_unit_test(drains_only_the_named_array)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,10 @@
  * An integer beyond 64 bits becomes a real. */
 sb_status sb_json_read(const char *folder, const char *name, sb_need need, json_t **root, sb_error *error);
 
+/* Reads a required file likewise. The drain may be NULL. */
+sb_status sb_json_read_drained(const char *folder, const char *name, const sb_json_drain *drain,
+                               json_t **root, sb_error *error);
+
 /* Parses an object with the `flags` of sb_json_from_text. `path` is what messages call it. */
 sb_status sb_json_parse(const char *path, sb_text text, unsigned flags, json_t **root, sb_error *error);
 

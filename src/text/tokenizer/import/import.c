@@ -119,9 +119,8 @@ static sb_status place_token(const sb_tokenizer_import *import, int32_t id, sb_t
 }
 
 static sb_status place_model_token(const sb_tokenizer_import *import, int32_t id, sb_text spelling) {
-    const bool falls_back = json_is_true(sb_import_model_field(import, "byte_fallback"));
     const bool is_byte = import->model->marks_spaces && sb_spelled_byte(spelling) >= 0;
-    if (is_byte && !falls_back)
+    if (is_byte && !json_is_true(sb_import_model_field(import, "byte_fallback")))
         return SB_FAIL(import->error, UNSUPPORTED,
                        "%s: byte tokens without \"byte_fallback\" are not supported; set it", import->path);
     return place_token(import, id, spelling, is_byte ? SB_TOKEN_BYTE : SB_TOKEN_NORMAL);
@@ -219,8 +218,9 @@ static sb_status read_files(sb_tokenizer_import *import) {
         return SB_FAIL(error, FILE,
                        "%s is missing; download it, or have transformers save the tokenizer again",
                        import->path);
+    const sb_json_drain merges = {"merges", 2, sb_import_offer_merge, import->merges};
     if (strcmp(name, "tokenizer.json") == 0)
-        SB_TRY(sb_json_read(folder, name, SB_REQUIRED, &import->tokenizer, error));
+        SB_TRY(sb_json_read_drained(folder, name, &merges, &import->tokenizer, error));
     SB_TRY(sb_json_read(folder, "tokenizer_config.json", SB_OPTIONAL, &import->tokenizer_config, error));
     SB_TRY(sb_json_read(folder, "config.json", SB_OPTIONAL, &import->model_config, error));
     SB_TRY(sb_json_read(folder, "generation_config.json", SB_OPTIONAL, &import->generation_config, error));
@@ -248,14 +248,18 @@ sb_status sb_import_keys(const char *folder, sb_import_scope scope, uint32_t voc
                          sb_error *error) {
     const char *name = main_file(folder, scope);
     SB_TRY(sb_source_create(sb_join_path(folder, name ? name : "tokenizer.json").text, keys, error));
+    sb_merge_list merges = {0};
     sb_tokenizer_import import = {.folder = folder,
                                   .path = sb_source_path(*keys),
                                   .scope = scope,
+                                  .merges = &merges,
                                   .keys = *keys,
                                   .error = error,
                                   .rows = vocabulary,
                                   .count = SB_MIN(vocabulary, SB_MOST_TOKENS)};
     const sb_status status = import_all(&import);
+    free(merges.lines);
+    free(merges.storage.items);
     free(import.spellings);
     free(import.kinds);
     free(import.rules);

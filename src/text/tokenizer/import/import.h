@@ -31,6 +31,15 @@ typedef enum sb_tokenizer_class {
     SB_CLASS_LLAMA
 } sb_tokenizer_class;
 
+typedef struct sb_merge_list {
+    sb_text *lines; /* They have only their lengths until all are read. */
+    size_t count, capacity;
+    sb_bytes storage; /* the lines, one after another */
+} sb_merge_list;
+
+/* Adds a merge to the sb_merge_list, as an sb_json_drain. It leaves one that is damaged. */
+sb_status sb_import_offer_merge(void *merges, const json_t *merge, bool *taken, sb_error *error);
+
 typedef struct sb_tokenizer_import {
     const char *folder;
     const char *path; /* of tokenizer.json, or of the vocabulary that stands in for it */
@@ -38,6 +47,7 @@ typedef struct sb_tokenizer_import {
     sb_tokenizer_class class;
     json_t *tokenizer;
     json_t *tokenizer_config, *model_config, *generation_config; /* may be NULL */
+    sb_merge_list *merges; /* those that were drained from `tokenizer` */
     sb_source *keys;
     sb_error *error;
     const sb_token_model *model;

@@ -6,75 +6,69 @@
 
 #include <stdlib.h>
 
-typedef struct merge_list {
-    sb_text *lines;
-    size_t count;
-    sb_bytes storage; /* the lines, one after another */
-    sb_bytes joined;
-    float *scores;
-} merge_list;
-
 /* A merge is "left right" in older files and ["left", "right"] in newer ones. */
-static sb_status read_merge(const sb_tokenizer_import *import, const json_t *merge, merge_list *list) {
+sb_status sb_import_offer_merge(void *merges, const json_t *merge, bool *taken, sb_error *error) {
+    sb_merge_list *list = merges;
     const size_t start = list->storage.count;
+    const sb_text left = sb_json_text(json_array_get(merge, 0)),
+                  right = sb_json_text(json_array_get(merge, 1));
+    *taken = json_is_string(merge) || (json_array_size(merge) == 2 && left.length && right.length);
+    /* Spaces are spelled otherwise by the time that words are merged, so pairs with one never apply. */
+    if (!*taken || memchr(left.bytes, ' ', left.length) || memchr(right.bytes, ' ', right.length))
+        return SAMEBITS_OK;
     if (json_is_string(merge)) {
-        SB_TRY(sb_bytes_append(&list->storage, sb_json_text(merge), import->error));
+        SB_TRY(sb_bytes_append(&list->storage, sb_json_text(merge), error));
     } else {
-        const sb_text left = sb_json_text(json_array_get(merge, 0));
-        const sb_text right = sb_json_text(json_array_get(merge, 1));
-        if (json_array_size(merge) != 2 || !left.length || !right.length)
-            return sb_import_damaged(import, "merges");
-        /* Spaces are spelled otherwise by the time that words are merged, so these never apply. */
-        if (memchr(left.bytes, ' ', left.length) || memchr(right.bytes, ' ', right.length))
-            return SAMEBITS_OK;
-        SB_TRY(sb_bytes_append(&list->storage, left, import->error));
-        SB_TRY(sb_bytes_append(&list->storage, sb_text_of(" "), import->error));
-        SB_TRY(sb_bytes_append(&list->storage, right, import->error));
+        SB_TRY(sb_bytes_append(&list->storage, left, error));
+        SB_TRY(sb_bytes_append(&list->storage, sb_text_of(" "), error));
+        SB_TRY(sb_bytes_append(&list->storage, right, error));
     }
+    SB_TRY_MEMORY(sb_reserve(&list->lines, &list->capacity, list->count + 1, sizeof *list->lines, error));
     list->lines[list->count++].length = list->storage.count - start;
     return SAMEBITS_OK;
 }
 
 /* llama.cpp merges SentencePiece tokens by score alone. A token's is minus the rank of its first merge. */
-static sb_status import_scores(const sb_tokenizer_import *import, merge_list *list) {
-    SB_TRY_MEMORY(list->scores = sb_allocate(import->count, sizeof(float), import->error));
+static sb_status set_scores(const sb_tokenizer_import *import, float *scores, sb_bytes *joined) {
+    const sb_merge_list *list = import->merges;
+    const json_t *vocab = sb_import_model_field(import, "vocab");
     for (size_t id = 0; id < import->count; id++)
-        list->scores[id] = -(float)SB_MOST_TOKENS;
+        scores[id] = -(float)SB_MOST_TOKENS;
     for (size_t rank = SB_MIN(list->count, SB_MOST_TOKENS); rank-- > 0;) {
-        list->joined.count = 0;
-        SB_TRY(sb_bytes_append_replacing(&list->joined, list->lines[rank], " ", "", import->error));
-        SB_TRY(sb_bytes_append(&list->joined, (sb_text){"", 1}, import->error));
-        const int32_t id =
-            sb_json_token_id(json_object_get(sb_import_model_field(import, "vocab"), list->joined.items));
+        joined->count = 0;
+        SB_TRY(sb_bytes_append_replacing(joined, list->lines[rank], " ", "", import->error));
+        SB_TRY(sb_bytes_append(joined, (sb_text){"", 1}, import->error));
+        const int32_t id = sb_json_token_id(json_object_get(vocab, joined->items));
         if (id != SB_NO_TOKEN)
-            list->scores[id] = -(float)rank;
+            scores[id] = -(float)rank;
     }
-    SB_TRY(sb_import_set_array(import, SB_KEY_SCORES, SB_VALUE_F32, list->scores, import->count));
+    SB_TRY(sb_import_set_array(import, SB_KEY_SCORES, SB_VALUE_F32, scores, import->count));
     return sb_source_set_bool(import->keys, SB_KEY_RANKED_MERGES, true, import->error);
 }
 
-static sb_status import_merges(const sb_tokenizer_import *import, merge_list *list) {
+static sb_status import_scores(const sb_tokenizer_import *import) {
+    float *scores = sb_allocate(import->count, sizeof *scores, import->error);
+    sb_bytes joined = {0};
+    const sb_status status = scores ? set_scores(import, scores, &joined) : SAMEBITS_ERROR_MEMORY;
+    free(scores);
+    free(joined.items);
+    return status;
+}
+
+/* The tree holds the merges of merges.txt, and of tokenizer.json only the damaged ones. */
+static sb_status import_bpe(const sb_tokenizer_import *import) {
+    sb_merge_list *list = import->merges;
     const json_t *merges = sb_import_model_field(import, "merges");
-    if (!json_is_array(merges))
+    bool healthy = json_is_array(merges);
+    for (size_t i = 0; healthy && i < json_array_size(merges); i++)
+        SB_TRY(sb_import_offer_merge(list, json_array_get(merges, i), &healthy, import->error));
+    if (!healthy)
         return sb_import_damaged(import, "merges");
-    SB_TRY_MEMORY(list->lines = sb_allocate(json_array_size(merges), sizeof(sb_text), import->error));
-    for (size_t i = 0; i < json_array_size(merges); i++)
-        SB_TRY(read_merge(import, json_array_get(merges, i), list));
     const char *next = sb_bytes_text(&list->storage).bytes;
     for (size_t i = 0; i < list->count; next += list->lines[i++].length)
         list->lines[i].bytes = next;
     SB_TRY(sb_import_set_array(import, SB_KEY_MERGES, SB_VALUE_TEXT, list->lines, list->count));
-    return import->model == &sb_byte_level_model ? SAMEBITS_OK : import_scores(import, list);
-}
-
-static sb_status import_bpe(const sb_tokenizer_import *import) {
-    merge_list list = {0};
-    const sb_status status = import_merges(import, &list);
-    free(list.lines);
-    free(list.storage.items);
-    free(list.joined.items);
-    free(list.scores);
-    return status;
+    return import->model == &sb_byte_level_model ? SAMEBITS_OK : import_scores(import);
 }
 
 static sb_status set_unigram_scores(const sb_tokenizer_import *import, double *exact, float *rounded) {
