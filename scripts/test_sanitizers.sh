@@ -15,9 +15,9 @@ quick=(fuzz_corpus gguf_files folders tokenizer_errors)
 impossible=(exhaustion limits memory server_allocations install wheel substitutes module static_page ray)
 measuring="memory_does_not_grow or flat_memory"
 
-# Python itself loads the library in these, so it needs ASan preloaded, and its own leaks hide ours.
-in_process=(chat chat_templates compatibility encoder_tokenizers jinja python python_layout python_media
-    python_misuse python_odd_values scores second_release tokenizer)
+# Python loads the library in these and with those imports, so it needs ASan preloaded, and its own leaks hide ours.
+in_process=(chat chat_templates encoder_tokenizers jinja llama_cpp_vocabularies tokenizer tokenizer_settings)
+loads_library='^(import|from) (samebits|grammar_models|interrupts)\b'
 
 # By default a report exits with 1, as a refusal does.
 export ASAN_OPTIONS=exitcode=70:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=70:print_stacktrace=1
@@ -55,7 +55,7 @@ apart=() preloaded=()
 for name in "${names[@]}"; do
     if [[ " ${impossible[*]} " == *" $name "* ]]; then
         echo "test_$name.py cannot run under ASan"
-    elif [[ " ${in_process[*]} " == *" $name "* ]]; then
+    elif [[ " ${in_process[*]} " == *" $name "* ]] || grep -qE "$loads_library" tests/*/"test_$name.py"; then
         preloaded+=("$name")
     else
         apart+=("$name")
