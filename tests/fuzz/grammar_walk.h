@@ -83,6 +83,12 @@ static inline int32_t choose_token(sb_matcher *matcher, const int32_t *choices, 
     return choices[random / 2 % (uint64_t)count];
 }
 
+/* A named token is never text, so then no token may be left to spell that byte. */
+static inline bool names_a_byte(const sb_grammar *grammar) {
+    const sb_ranges *named = &grammar->network.named_tokens;
+    return named->count && named->items[0].low <= UINT8_MAX;
+}
+
 /* NULL if all held. A schema has no markers around its JSON. */
 static inline const char *walk_grammar(const sb_grammar *grammar, uint64_t seed, uint32_t steps) {
     sb_matcher matcher = {0};
@@ -94,7 +100,7 @@ static inline const char *walk_grammar(const sb_grammar *grammar, uint64_t seed,
         const int count = list_allowed(&matcher, choices);
         if (count < 0)
             fault = "the mask is wrong";
-        if (count == 0 && !sb_matcher_is_complete(&matcher))
+        if (count == 0 && !sb_matcher_is_complete(&matcher) && !names_a_byte(grammar))
             fault = "a dead end";
         if (count <= 0)
             break;
@@ -119,7 +125,7 @@ static inline void walk_or_abort(samebits_grammar_options options, uint64_t seed
     const char *fault =
         sb_grammar_open(&grammar, walk_tokens(), &options, NULL) ? NULL : walk_grammar(&grammar, seed, 24);
     if (fault) {
-        puts(fault);
+        fprintf(stderr, "%s\n", fault);
         abort();
     }
     sb_grammar_close(&grammar);
