@@ -135,11 +135,12 @@ sb_status start_generation(call *own) {
 static json_t *list_of_events(const samebits_reply *reply) {
     static const char *const kinds[] = {"text", "reasoning", "call", "arguments", "stop"};
     json_auto_t *list = json_array();
-    for (const samebits_reply_event *event = reply->events; event < reply->events + reply->event_count;
-         event++)
+    for (size_t i = 0; i < reply->event_count; i++) {
+        const samebits_reply_event *event = &reply->events[i];
         if (json_array_append_new(list, json_pack("[s s%]", kinds[event->kind],
                                                   event->length ? event->text : "", event->length)))
             return NULL;
+    }
     return json_incref(list);
 }
 
