@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -209,7 +210,10 @@ def complete_in_fish(prefix, lines):
 
 
 def complete_in_zsh(prefix, lines):
-    """Types each line and a tab into a shell on a terminal, whose compadd only records the matches."""
+    """Completes each line in a shell on a terminal, whose compadd only records the matches.
+
+    The line editor does all of them as it starts and then exits, since typing into it now and then hangs.
+    """
     log = prefix.parent / "matches"
     (prefix.parent / ".zshrc").write_text(f"""
         fpath=({prefix}/share/zsh/site-functions $fpath)
@@ -220,17 +224,18 @@ def complete_in_zsh(prefix, lines):
             builtin compadd -O found "$@"
             print -rn -- "$found " >>{log}
         }}
-        complete-and-report() {{ zle complete-word; echo >>{log}; BUFFER='echo $((6*7))done' }}
-        zle -N complete-and-report && bindkey '^I' complete-and-report
-        zle-line-init() {{ print -n editing-now }}
+        zle-line-init() {{
+            for BUFFER in {shlex.join(lines)}; do CURSOR=$#BUFFER; zle complete-word; echo >>{log}; done
+            exit
+        }}
         zle -N zle-line-init
     """)
-    script = f"ZDOTDIR={prefix.parent}; export ZDOTDIR; zmodload zsh/zpty; zpty shell zsh -d -i\n"
-    for line in lines:
-        # Until the line editor has the terminal, what is typed could be lost.
-        script += "zpty -r shell seen '*editing-now*'\n"
-        script += f"zpty -w shell $'{line}\\t'; zpty -r shell seen '*42done*'\n"
-    output_of("zsh", "-f", "-c", script + "zpty -d shell", timeout=300)
+    screen, terminal = os.openpty()
+    options = {"stdin": terminal, "stdout": terminal, "stderr": terminal, "start_new_session": True}
+    variables = os.environ | {"ZDOTDIR": str(prefix.parent), "TERM": "vt100"}
+    subprocess.run(["zsh", "-d", "-i"], env=variables, timeout=300, check=True, **options)
+    os.close(terminal)
+    os.close(screen)
     return log.read_text()
 
 
