@@ -15,7 +15,7 @@ static bool continues(const sb_utf8_repair *repair, unsigned char byte) {
     if ((before == 0xe0 && byte < 0xa0) || (before == 0xed && byte > 0x9f) ||
         (before == 0xf0 && byte < 0x90) || (before == 0xf4 && byte > 0x8f))
         return false;
-    return (byte & 0xc0) == 0x80;
+    return sb_utf8_is_continuation(byte);
 }
 
 size_t sb_utf8_end(sb_utf8_repair *repair, char *whole) {

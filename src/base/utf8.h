@@ -20,6 +20,10 @@ size_t sb_utf8_end(sb_utf8_repair *repair, char *whole);
 /* The length of the character that starts with this byte, or 0 if none does. */
 size_t sb_utf8_length(unsigned char first);
 
+static inline bool sb_utf8_is_continuation(int byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
 bool sb_utf8_is_valid(sb_text text);
 
 #endif

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from families.llama import LLAMA3_SCALING  # noqa: F401
 
 FLOAT_ENCODINGS = ("f32", "f16", "bf16")
 ROW_ENCODINGS = ("q8_row", "q8_2f")
@@ -50,14 +51,6 @@ HALVES = {
     "iq3_s": {0: 145},
 }
 SHARING_AN_INPUT = (("attn_q", "attn_k", "attn_v"), ("ffn_gate", "ffn_up"))
-
-LLAMA3_SCALING = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
 
 FOLDER_NAMES = {
     "llama": {

@@ -1,5 +1,6 @@
 /* `transcribe` keeps a batch's worth of files open, so that short ones share steps, and prints them in order.
  * Most of its flags are whisper.cpp's. */
+#include "base/utf8.h"
 #include "cli/claims.h"
 #include "cli/commands.h"
 #include "cli/engine.h"
@@ -157,9 +158,9 @@ static void show_partial(file_queue *queue, const char *text) {
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     const char *start = text + strlen(text);
     for (int room = (size.ws_col ? size.ws_col : 80) - 3;
-         start > text && (room > 0 || (*start & 0xc0) == 0x80);) {
+         start > text && (room > 0 || sb_utf8_is_continuation(*start));) {
         const uint8_t byte = (uint8_t) * --start;
-        room -= byte >= 0xe3 ? 2 : (byte & 0xc0) != 0x80;
+        room -= byte >= 0xe3 ? 2 : !sb_utf8_is_continuation(byte);
     }
     progress_erase(&queue->bar);
     erase_partial(queue);

@@ -1,6 +1,7 @@
 /* Gives a run's tokens to its reply decoder one at a time, so that no report depends on how they were
  * batched. */
 #include "base/json_scanner.h"
+#include "base/utf8.h"
 #include "server/jobs/generation.h"
 
 /* Makes an event of the text from `start` on. */
@@ -128,6 +129,6 @@ void choice_put_decoding(const choice *self, buffer *out) {
 
 size_t choice_offset(choice *self, size_t place) {
     for (; self->counted_bytes < self->starts[place]; self->counted_bytes++)
-        self->counted_characters += (self->text.bytes[self->counted_bytes] & 0xc0) != 0x80;
+        self->counted_characters += !sb_utf8_is_continuation(self->text.bytes[self->counted_bytes]);
     return self->counted_characters;
 }

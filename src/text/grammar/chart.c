@@ -1,6 +1,7 @@
 /* Makes the state that follows from a byte or a token. */
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "text/grammar/matcher.h"
 
 #include <stdlib.h>
@@ -193,7 +194,7 @@ typedef enum overlap { NONE, SOME, ALL } overlap;
 /* Adds a byte to a character, and gives the range of those that it can still become. */
 static bool extend(sb_partial_character *character, uint8_t byte, sb_character_range *range) {
     static const uint32_t least_codes[] = {0, 1, 0x80, 0x800, 0x10000};
-    if (character->missing ? (byte & 0xC0) != 0x80 : (byte >= 0x80 && byte < 0xC0) || byte >= 0xF8)
+    if (character->missing ? !sb_utf8_is_continuation(byte) : (byte >= 0x80 && byte < 0xC0) || byte >= 0xF8)
         return false;
     if (character->missing) {
         character->code = character->code << 6 | (byte & 0x3FU);
@@ -293,7 +294,7 @@ uint32_t sb_chart_read_byte(sb_matcher *matcher, uint32_t from, uint8_t byte) {
         return SB_DEAD_STATE;
     read_values(matcher, from, byte);
     if (character.is_taken) {
-        if ((byte & 0xC0) != 0x80)
+        if (!sb_utf8_is_continuation(byte))
             return SB_DEAD_STATE;
         visit_all(matcher, from);
         character.is_taken = --character.missing;

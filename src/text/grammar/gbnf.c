@@ -2,6 +2,7 @@
 #include "text/grammar/gbnf.h"
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "text/grammar/gbnf_parser.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ sb_status sb_gbnf_refuse(const sb_gbnf_parser *parser, const char *what) {
     size_t line = 1, column = 1;
     for (size_t i = 0; i < in->at; i++) {
         line += in->text.bytes[i] == '\n';
-        column = in->text.bytes[i] == '\n' ? 1 : column + ((in->text.bytes[i] & 0xC0) != 0x80);
+        column = in->text.bytes[i] == '\n' ? 1 : column + !sb_utf8_is_continuation(in->text.bytes[i]);
     }
     return SB_FAIL(parser->error, ARGUMENT, "the grammar has %s at line %zu, column %zu", what, line, column);
 }

@@ -2,6 +2,7 @@
 #include "text/grammar/gbnf.h"
 
 #include "base/memory.h"
+#include "base/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,16 +36,12 @@ static sb_status append_between(sb_bytes *gbnf, const char *before, sb_text lite
     return append(gbnf, after, error);
 }
 
-static bool is_inside_character(const char *at) {
-    return (*at & 0xC0) == 0x80;
-}
-
 /* Counts the bytes of the whole characters that both texts start with. */
 static size_t shared_start(const char *first, const char *second) {
     size_t length = 0;
     while (first[length] && first[length] == second[length])
         length++;
-    while (length && is_inside_character(first + length))
+    while (length && sb_utf8_is_continuation(first[length]))
         length--;
     return length;
 }

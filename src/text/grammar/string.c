@@ -1,6 +1,7 @@
 /* Reads a JSON string byte by byte. A character that has begun, in UTF-8 or as an escape, stands for the
  * range of those that it could become, so no byte is taken that leads nowhere. */
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "text/grammar/frame.h"
 
 enum { BEFORE, BETWEEN_CHARACTERS, IN_UTF8, AFTER_BACKSLASH, IN_HEX };
@@ -78,7 +79,7 @@ static bool read_inside(const sb_form *form, sb_frame *frame, uint8_t byte) {
     case BETWEEN_CHARACTERS:
         return start_character(form, frame, byte);
     case IN_UTF8:
-        return (byte & 0xC0) == 0x80 &&
+        return sb_utf8_is_continuation(byte) &&
                read_bits(form, frame, IN_UTF8, code << 6 | (byte & 0x3FU), pending - 6);
     case AFTER_BACKSLASH:
         return read_escape(form, frame, byte);
