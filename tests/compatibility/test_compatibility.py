@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 import samebits
-from kept_files import FOLDER, HASHES
+from kept_files import FOLDER, HASHES, Z_IMAGE_FLAGS
 from model_files import convert, read_gguf, replace_bytes
 from PIL import Image
 from speech import documents, write_wav
@@ -27,9 +27,7 @@ def results(cli, model, scratch):
         cli("embed", "-m", model, "-p", TEXT, "-o", scratch / "vector.npy")
         return {"vector": hashlib.sha256(np.load(scratch / "vector.npy")).hexdigest()}
     if architecture == "z":
-        parts = {"--diffusion-model": "transformer-q8_2f", "--llm": "text-q8_0", "--vae": "vae-f16"}
-        flags = [word for flag, name in parts.items() for word in (flag, model / f"{name}.gguf")]
-        cli("image", *flags, "-p", TEXT, "-W", 32, "-H", 32, "-s", 1, "-o", scratch / "picture.png")
+        cli("image", *Z_IMAGE_FLAGS, "-p", TEXT, "-W", 32, "-H", 32, "-s", 1, "-o", scratch / "picture.png")
         return {"pixels": hashlib.sha256(Image.open(scratch / "picture.png").tobytes()).hexdigest()}
     sound = write_wav(scratch / "sound.wav", (np.arange(12000) ** 2 // 7 % 4096 - 2048) / 8192)
     [document] = documents(cli, model, sound, "--no-fallback", "--no-timestamps", "--no-speech-thold", 1)

@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 import samebits
-from kept_files import FOLDER, write_outlined_folder
+from kept_files import FOLDER, Z_IMAGE_FLAGS, write_outlined_folder
+from PIL import Image
 from project import ROOT
 
 KEPT = FOLDER / "0.2"
@@ -71,10 +72,23 @@ def test_kept_receipts_and_replies_verify(cli, name, count, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_kept_receipts_with_an_adapter_verify(cli, tmp_path, device):
-    lora = write_outlined_folder(KEPT / "adapter.json", tmp_path)
+@pytest.mark.parametrize("name", ["adapter.json", "adapter.gguf"])
+def test_kept_receipts_with_an_adapter_verify(cli, tmp_path, name, device):
+    lora, _ = files_of(name, tmp_path)
     done = cli("verify", "-m", LLAMA, "--lora", lora, KEPT / "adapted.jsonl", "--json", "--device", device)
     assert json.loads(done.stdout)["passed"] == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_kept_picture_with_adapters_is_drawn_again(cli, tmp_path, device):
+    loras, _ = files_of("z-image-adapters.json", tmp_path)
+    flags = ["--lora", loras / "diffusers.safetensors", "--lora-scaled", f"{loras}/kohya.safetensors:0.5"]
+    flags += ["-p", TEXT, "-W", 32, "-H", 32, "-s", 1, "--steps", 2, "--device", device]
+    cli("image", *Z_IMAGE_FLAGS, *flags, "-o", tmp_path / "again.png")
+    with Image.open(KEPT / "adapted.png") as kept, Image.open(tmp_path / "again.png") as again:
+        assert again.tobytes() == kept.tobytes()
+        hashes = [re.findall(r"LoRA \d hash: \w+", each.text["parameters"]) for each in (kept, again)]
+    assert hashes[0] == hashes[1] and len(hashes[0]) == 2
 
 
 def test_every_kept_model_is_checked():

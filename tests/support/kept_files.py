@@ -10,6 +10,8 @@ from project import ROOT
 
 FOLDER = ROOT / "tests/compatibility"
 HASHES = json.loads((FOLDER / "hashes.json").read_text())
+Z_IMAGE = {"--diffusion-model": "transformer-q8_2f", "--llm": "text-q8_0", "--vae": "vae-f16"}
+Z_IMAGE_FLAGS = [word for flag, name in Z_IMAGE.items() for word in (flag, FOLDER / f"z-image/{name}.gguf")]
 
 
 def tensor_of(name, outline):
