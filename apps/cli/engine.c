@@ -27,6 +27,18 @@ static void show_notice(void *bar, const char *line) {
     fprintf(stderr, "%s\n", line);
 }
 
+/* Messages call a cached model what the user did, and its commit's other files hf:OWNER/NAME/FILE. */
+static bool name_cached(const char *model, const char *path, samebits_error *error) {
+    if (!sb_starts_with(model, "hf:"))
+        return true;
+    const char *commit = strstr(strstr(path, "/models--"), "/snapshots/") + strlen("/snapshots/");
+    const char *file = commit + strcspn(commit, "/");
+    const size_t stem = sb_ends_with(model, file) ? strlen(model) - strlen(file)
+                                                  : strlen("hf:") + strcspn(model + strlen("hf:"), ":");
+    return name_path((sb_text){path, (size_t)(file - path)}, (sb_text){model, stem}, error) &&
+           name_path(sb_text_of(path), sb_text_of(model), error);
+}
+
 bool resolve_with_mmproj(const char *model, uint64_t flags, char **path, char **mmproj,
                          samebits_error *error) {
     progress_bar bar = {0};
@@ -38,7 +50,7 @@ bool resolve_with_mmproj(const char *model, uint64_t flags, char **path, char **
     const bool found = check_model_name(model, error) &&
                        !samebits_hub_resolve_with_mmproj(model, &options, path, mmproj, error);
     progress_finish(&bar);
-    return found;
+    return found && name_cached(model, *path, error);
 }
 
 bool resolve_model(const char *model, uint64_t flags, char **path, samebits_error *error) {

@@ -96,7 +96,7 @@ int main(int count, char **arguments) {
     if (status == EXIT_DONE && !finish_results(&error))
         status = EXIT_FAULT;
     if (status == EXIT_FAULT)
-        fprintf(stderr, "samebits: %s\n", error.message);
+        log_line("samebits: %s", error.message);
     else if (status == EXIT_USAGE && command)
         fprintf(stderr, "samebits: %s; see `samebits %s --help`\n", error.message, command->name);
     else if (status == EXIT_USAGE)

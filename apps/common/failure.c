@@ -1,5 +1,6 @@
 #include "common/failure.h"
 
+#include "base/json.h"
 #include "base/printable.h"
 #include "base/sizes.h"
 
@@ -8,10 +9,40 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t pending_signal;
+static json_t *path_names;
+
+/* A name is put in its path's place, so one that is longer is of no use. */
+bool name_path(sb_text path, sb_text name, samebits_error *error) {
+    path_names = path_names ? path_names : json_object();
+    char *key = sb_copy_text(path.bytes, path.length, error);
+    const bool is_kept =
+        key && (name.length >= path.length ||
+                !json_object_set_new_nocheck(path_names, key, json_stringn_nocheck(name.bytes, name.length)));
+    free(key);
+    return is_kept || FAIL(error, MEMORY, "out of memory");
+}
+
+void restore_names(char *message) {
+    for (char *rest = message; *rest; rest++) {
+        const char *path, *longest = "";
+        json_t *name;
+        json_object_foreach(path_names, path, name) {
+            if (sb_starts_with(rest, path) && strlen(path) > strlen(longest))
+                longest = path;
+        }
+        if (!*longest)
+            continue;
+        const sb_text typed = sb_json_text(json_object_get(path_names, longest));
+        const char *tail = rest + strlen(longest);
+        memcpy(rest, typed.bytes, typed.length);
+        memmove(rest + typed.length, tail, strlen(tail) + 1);
+    }
+}
 
 void log_line(const char *format, ...) {
     char line[2 * sizeof(samebits_error)];
@@ -19,6 +50,7 @@ void log_line(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    restore_names(line);
     sb_make_printable(line);
     fprintf(stderr, "%s\n", line);
 }

@@ -3,12 +3,19 @@
 #define SB_CLI_FAILURE_H
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "samebits.h"
 
 /* This is a macro so that compilers and analysers see that it is false. */
 #define FAIL(error, kind, ...) (sb_error_set(error, SAMEBITS_ERROR_##kind, __VA_ARGS__), false)
 
-/* Prints a line on standard error, made printable, since it may hold a name from a file or a folder. */
+/* The library knows a model only by its path. The first notes what the user called a path, before any thread
+ * starts, and the second puts those names back into a message. */
+bool name_path(sb_text path, sb_text name, samebits_error *error);
+void restore_names(char *message);
+
+/* Prints a line on standard error, with its names restored. It is made printable, since it may hold a name
+ * from a file or a folder. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Puts /dev/null in place of any closed standard descriptor. Call it before any file is opened. */

@@ -7,6 +7,7 @@ import pytest
 import samebits
 from hub_fixtures import MODEL
 from kept_files import FOLDER
+from model_files import small
 from serving import Server
 
 KEPT = FOLDER / "vision"
@@ -50,6 +51,25 @@ def test_the_server_and_python_take_it(hub):
         assert (
             json.loads(server.request("/api/chat", body | {"stream": False}).data)["receipt"]["vision"]
             == RECEIPT["vision"]
+        )
+
+
+def test_messages_call_a_model_what_the_user_did(cli, fails, hub):
+    hub.files = {"m-Q8_0.gguf": hub.files["model.gguf"], "mmproj.gguf": hub.files["mmproj.gguf"][:-100]}
+    for name, stem in ((f"{MODEL}:q8_0", MODEL), (f"{MODEL}@main/m-Q8_0.gguf", f"{MODEL}@main")):
+        assert fails("transcribe", "-m", name, "a.wav").startswith(f"samebits: {name} is a text model;")
+        message = fails("chat", "-m", name, "-p", "What?", "--image", PICTURE)
+        assert message.startswith(f"samebits: {stem}/mmproj.gguf") and "snapshots" not in message
+    path = cli("download", "-m", MODEL).stdout.strip()
+    assert fails("transcribe", "-m", path, "a.wav").startswith(f"samebits: {path} is a text model;")
+
+
+def test_the_server_tells_no_path_of_the_cache(hub, tmp_path):
+    hub.files = {"model.gguf": small().write_gguf(tmp_path / "model.gguf").read_bytes()}
+    with Server("-m", MODEL) as server:
+        refusal = server.refusal(400, "/v1/completions", {"prompt": "a"})
+        assert all(
+            f"{MODEL}: " in text and "snapshots" not in text for text in (refusal["message"], server.log())
         )
 
 

@@ -198,7 +198,7 @@ static bool take_typed_turn(conversation *chat, const char *text, size_t length)
     if (error->status != SAMEBITS_ERROR_ARGUMENT)
         return false;
     keep_messages(chat, before);
-    fprintf(stderr, "samebits: %s. That turn is dropped; /clear starts over.\n", error->message);
+    log_line("samebits: %s. That turn is dropped; /clear starts over.", error->message);
     return true;
 }
 

@@ -282,7 +282,7 @@ static bool finish_first(file_queue *queue) {
         return false;
     }
     if (job->error.status) {
-        fprintf(stderr, "samebits: %s\n", job->error.message);
+        log_line("samebits: %s", job->error.message);
         queue->failures++;
     }
     close_first(queue);

@@ -2,6 +2,7 @@
 #include "server/http/http.h"
 
 #include "base/os/clock.h"
+#include "common/failure.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -250,7 +251,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     if (!call)
         return;
     if (call->status == 500)
-        fprintf(stderr, "samebits: %s failed: %s\n", call->route->path, call->error.message);
+        log_line("samebits: %s failed: %s", call->route->path, call->error.message);
     if (!call->status && ending != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         call->status = STATUS_CLIENT_LEFT;
     job_destroy(call);

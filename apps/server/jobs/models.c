@@ -93,8 +93,9 @@ static bool open_chat(served_model *model, samebits_error *error) {
         *error = model->lack;
         return false;
     }
+    restore_names(model->lack.message); /* clients are told it too */
     if (status)
-        fprintf(stderr, "samebits: warning: no chat with %s: %s\n", model->name, model->lack.message);
+        log_line("samebits: warning: no chat with %s: %s", model->name, model->lack.message);
     return true;
 }
 
@@ -209,7 +210,7 @@ static bool open_model(served_model *model, const model_source *source, samebits
         return false;
     samebits_error lack;
     if (generates && text_options.mmproj && samebits_model_check_vision(model->weights, &lack))
-        fprintf(stderr, "samebits: warning: %s\n", lack.message);
+        log_line("samebits: warning: %s", lack.message);
     model->info.size = sizeof model->info;
     samebits_model_get_info(model->weights, &model->info);
     return generates ? open_text(model, error) : open_embedder(model, source, error);
