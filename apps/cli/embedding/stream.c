@@ -1,5 +1,6 @@
 #include "cli/embedding/stream.h"
 
+#include "base/os/parallel.h"
 #include "cli/embedding/texts.h"
 #include "common/failure.h"
 #include "common/progress.h"
@@ -121,9 +122,9 @@ static size_t count_helpers(const cli_engine *engine) {
     const char *kind = samebits_device_kind(engine->device);
     if (!strcmp(kind, "cpu") || !strcmp(kind, "scalar"))
         return 0;
-    const long threads =
-        engine->options->threads > 0 ? engine->options->threads : sysconf(_SC_NPROCESSORS_ONLN);
-    return threads <= 2 ? 0 : threads > MOST_TOKENIZERS ? MOST_TOKENIZERS : (size_t)threads - 2;
+    const size_t threads =
+        engine->options->threads > 0 ? (size_t)engine->options->threads : sb_available_cores();
+    return threads <= 2 ? 0 : threads > MOST_TOKENIZERS ? MOST_TOKENIZERS : threads - 2;
 }
 
 static void empty_chunk(chunk *work) {
