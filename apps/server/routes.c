@@ -56,6 +56,7 @@ static const route routes[] = {
     {"/lora-adapters", &openai, .handle = serve_loras},
     {"/embed", &tei, serve_tei_vectors, .parse = parse_json},
     {"/rerank", &tei, serve_either_ranking, .parse = parse_json},
+    {"/info", &tei, .handle = serve_tei_info},
     {"/v2/embed", &cohere, serve_cohere_vectors, .parse = parse_json},
     {"/v2/rerank", &cohere, serve_cohere_ranking, .parse = parse_json},
     {"/inference", &whisper_cpp, serve_inference, .parse = parse_inference_form},

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from embedding import assert_same_bits, write_tiny_bert
 from embedding_texts import PASSAGES, QUERY
+from kept_files import FOLDER
 from real_models import download
 from serving import Server
 
@@ -91,6 +92,27 @@ def test_every_route_gives_the_same_ranking(server):
         {"index": index, "relevance_score": item["score"]}
         for index, item in zip(order[:2], chances, strict=False)
     ]
+
+
+def test_info_gives_the_first_models_type_and_limits(server):
+    info = server.call("/info")
+    assert (info["model_id"], info["model_type"]) == ("unit", {"embedding": {"pooling": "mean"}})
+    assert len(server.call("/embed", {"inputs": ["a"] * info["max_client_batch_size"]})) == 32
+    assert not info["auto_truncate"]
+    assert (
+        f"the limit is {info['max_input_length']};"
+        in server.refusal(400, "/v1/embeddings", {"input": "a " * 999})["message"]
+    )
+    text_model = FOLDER / "llama-q8_2f.gguf"
+    with Server("-m", text_model, "-m", download(embedding.CROSS_ENCODER), "--truncate") as ranking:
+        info = ranking.call("/info")
+    assert ([*info["model_type"]], info["max_input_length"], info["auto_truncate"]) == (
+        ["reranker"],
+        512,
+        True,
+    )
+    with Server("-m", text_model) as neither:
+        assert neither.request("/info").status == 404
 
 
 def test_a_document_is_cut_on_request(server):

@@ -267,6 +267,7 @@ def other_requests():
         ("/infill", native | {"input_prefix": "a", "input_suffix": [1], "input_extra": [{"text": "b"}]}),
         ("/embedding", {"content": "a", "embd_normalize": 2}),
         ("/props", {}),
+        ("/info", {}),
         ("/embed", {"inputs": ["a", [0, 1]], "normalize": False, "truncation_direction": "right"}),
         ("/rerank", {"query": "a", "texts": ["b"], "raw_scores": False, "return_text": True}),
         ("/v2/embed", {"texts": ["a"], "input_type": "search_query", "embedding_types": ["base64"]}),

@@ -6,6 +6,6 @@
 
 extern const protocol tei;
 
-exchange_step serve_tei_vectors, serve_tei_ranking;
+exchange_step serve_tei_vectors, serve_tei_ranking, serve_tei_info;
 
 #endif
