@@ -53,18 +53,7 @@ static void complete_span(sb_operand operand, const int16_t *codes, narrow_span 
             sb_v_load_words(span->bytes + i * sizeof(sb_words)) ^ SB_QUAD_BIAS * EACH_BYTE;
         sums[i] = sb_v_add_byte_dots(sb_v_splat_word(0U - 4 * SB_QUAD_BIAS), biased, ones, 0);
     }
-    add_neighbours(sums, SB_SPAN / 4);
-    add_neighbours(sums, SB_SPAN / 8);
-    const bool by_halves = operand == SB_OPERAND_NARROW_SPAN;
-    if (by_halves) {
-        note_sums(sums, 2 * SB_SPAN_BLOCKS, span->half_block_sums, span->starts);
-    } else {
-        sb_words firsts[SB_DIVIDE_UP(SB_SPAN_BLOCKS, SB_LANES)];
-        take_first_halves(sums, firsts);
-        note_sums(firsts, SB_SPAN_BLOCKS, (int16_t[SB_SPAN_BLOCKS]){0}, span->starts + SB_SPAN_BLOCKS);
-    }
-    add_neighbours(sums, 2 * SB_SPAN_BLOCKS);
-    note_sums(sums, SB_SPAN_BLOCKS, span->block_sums, by_halves ? NULL : span->starts);
+    note_span_sums(operand, sums, span);
     int32_t total = 0;
     for (size_t block = 0; block < SB_SPAN_BLOCKS; block++)
         total += span->block_sums[block];

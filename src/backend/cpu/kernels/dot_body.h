@@ -50,6 +50,25 @@ SB_SPECIALISED void store_as_shorts(const sb_words *vectors, size_t count, int16
     memcpy(shorts, all, count * sizeof *shorts);
 }
 
+/* Each core defines this, since its starts are its own. */
+SB_SPECIALISED void note_sums(const sb_words *sums, size_t count, int16_t *totals, uint32_t *starts);
+
+/* Takes the sums of a span's bytes in fours, and notes those of its blocks and half blocks. */
+SB_SPECIALISED void note_span_sums(sb_operand operand, sb_words *sums, narrow_span *span) {
+    add_neighbours(sums, SB_SPAN / 4);
+    add_neighbours(sums, SB_SPAN / 8);
+    const bool by_halves = operand == SB_OPERAND_NARROW_SPAN;
+    if (by_halves) {
+        note_sums(sums, 2 * SB_SPAN_BLOCKS, span->half_block_sums, span->starts);
+    } else {
+        sb_words firsts[SB_DIVIDE_UP(SB_SPAN_BLOCKS, SB_LANES)];
+        take_first_halves(sums, firsts);
+        note_sums(firsts, SB_SPAN_BLOCKS, (int16_t[SB_SPAN_BLOCKS]){0}, span->starts + SB_SPAN_BLOCKS);
+    }
+    add_neighbours(sums, 2 * SB_SPAN_BLOCKS);
+    note_sums(sums, SB_SPAN_BLOCKS, span->block_sums, by_halves ? NULL : span->starts);
+}
+
 /* Holds the codes in a register, or the compiler would load them again for each token. */
 SB_SPECIALISED sb_words shared_by(size_t tokens, sb_words codes) {
     return tokens > 1 ? sb_v_pinned(codes) : codes;
