@@ -139,7 +139,7 @@ static void need_fields(sb_features *needs, const sb_op *op, const sb_buffer *ou
     }
 }
 
-sb_features sb_op_features(const sb_program *program, const sb_op *op) {
+static sb_features features_of(const sb_program *program, const sb_op *op) {
     sb_features found = {{[F(BASE)] = true}}, *needs = &found;
     NEED_ONE_OF(op->kind, F(GATHER), F(QUANTIZE), F(NORM), F(MATMUL), F(ATTENTION), F(ROUTE), F(MIX), F(POOL),
                 F(ARGMAX), F(ACTIVATE), F(CONV), F(DEPTHWISE), F(GROUP_NORM), F(PICK), F(RELATIVE), F(DELTA),
@@ -159,7 +159,7 @@ sb_status sb_check_features(const char *device, const sb_features *supported, co
 #define NAME(name, text) text,
     static const char *const names[] = {SB_FEATURES(NAME)};
     for (const sb_op *op = program->ops; op < program->ops + program->op_count; op++) {
-        const sb_features needs = sb_op_features(program, op);
+        const sb_features needs = features_of(program, op);
         for (size_t i = 0; i < SB_FEATURE_COUNT; i++)
             if (needs.has[i] && !supported->has[i])
                 return SB_FAIL(error, UNSUPPORTED,

@@ -67,8 +67,6 @@ typedef struct sb_features {
 /* Turns a list into a set, as in {{SB_CORE_FEATURES(SB_SUPPORTS) [SB_FEATURE_LATER] = true}}. */
 #define SB_SUPPORTS(name, text) [SB_FEATURE_##name] = true,
 
-sb_features sb_op_features(const sb_program *program, const sb_op *op);
-
 /* Names the first op that needs more than is `supported`, the feature and the device. */
 sb_status sb_check_features(const char *device, const sb_features *supported, const sb_program *program,
                             sb_error *error);
