@@ -52,5 +52,10 @@ def smollm2():
 
 
 @pytest.fixture(scope="session")
+def whisper():
+    return download("openai/whisper-tiny")
+
+
+@pytest.fixture(scope="session")
 def gpt2():
     return download("openai-community/gpt2")

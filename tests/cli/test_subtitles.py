@@ -10,18 +10,12 @@ import numpy as np
 import pytest
 import samebits
 from project import BINARY, ROOT
-from real_models import download
 from speech import RATE, babble, documents, gathered, write_wav
 from speech_clips import SENTENCES, speak
 from subtitle_accuracy import cues_of, edge_errors, join, spoken_part
 from whisper_accuracy import words_of
 
 PARAKEET = ROOT / "tests/compatibility/parakeet-q8_0.gguf"
-
-
-@pytest.fixture(scope="module")
-def whisper():
-    return download("openai/whisper-tiny")
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from embedding import write_tiny_bert
 from hub_fixtures import cache, hub  # noqa: F401
-from media_fixtures import clips, pipeline, whisper  # noqa: F401
+from media_fixtures import clips, pipeline  # noqa: F401
 from project import BINARY
 from serving import HELLO, Server, write_random
 

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from peak_memory import peak_of
 from project import BINARY
-from real_models import download
 from speech import RATE, babble, documents, ffmpeg, gathered, heard, parakeets, sox, write_wav
 from speech_clips import speak
 from whisper_accuracy import words_of
@@ -24,11 +23,6 @@ SOX_KINDS = {"8k.wav": "-r 8000", "8-bit.wav": "-r 44100 -b 8", "extensible.wav"
 SOX_KINDS |= {"32-bit.wav": "-r 44100 -b 32", "float.wav": "-r 48000 -e float", "a.flac": "-r 44100"}
 JOINER = "\u2060"
 LOSSY = ["ogg", "opus", "mp3", "m4a", "webm"]
-
-
-@pytest.fixture(scope="module")
-def whisper():
-    return download("openai/whisper-tiny")
 
 
 @pytest.fixture

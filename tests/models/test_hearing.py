@@ -16,11 +16,6 @@ GERMAN = "Guten Morgen. Ich habe heute keine Zeit, weil ich arbeiten muss. Das W
 
 
 @pytest.fixture(scope="module")
-def whisper():
-    return download("openai/whisper-tiny")
-
-
-@pytest.fixture(scope="module")
 def said(tmp_path_factory):
     path = tmp_path_factory.mktemp("hearing") / "a.wav"
     return lambda text=SENTENCE, voice="en-us": heard(speak(text, path, voice).path).astype(float)

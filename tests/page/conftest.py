@@ -3,7 +3,7 @@
 import pytest
 import serving
 from browsing import chromium
-from media_fixtures import clips, pipeline, whisper  # noqa: F401
+from media_fixtures import clips, pipeline  # noqa: F401
 
 
 @pytest.fixture(scope="module")

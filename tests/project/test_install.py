@@ -13,7 +13,7 @@ from chat_models import write_model
 from embedding import assert_same_bits, embed, write_tiny_bert
 from headers import FUNCTIONS, HEADERS
 from hub_fixtures import MODEL, cache, hub  # noqa: F401
-from media_fixtures import clips, pipeline, whisper  # noqa: F401
+from media_fixtures import clips, pipeline  # noqa: F401
 from project import BINARY, ROOT
 
 # ruff: noqa: F811

@@ -4,7 +4,7 @@ import pytest
 import samebits
 from chat_models import write_model
 from hub_fixtures import cache, hub  # noqa: F401
-from media_fixtures import clips, pipeline, random_whisper, whisper  # noqa: F401
+from media_fixtures import clips, pipeline, random_whisper  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -3,16 +3,10 @@
 import pytest
 import speech_clips
 from pipelines import write_pipeline
-from real_models import download
 from whisper_models import write_folder
 
 SHORT = {"no_fallback": True, "no_speech_threshold": 1, "max_tokens": 8}
 SMALL = {"width": 48, "height": 32, "steps": 2}
-
-
-@pytest.fixture(scope="session")
-def whisper():
-    return download("openai/whisper-tiny")
 
 
 @pytest.fixture(scope="session")
