@@ -41,8 +41,8 @@ INSTRUCTIONS = {
     r"^mma\S*\.m16n8k32\.row\.col\.s32\.(s8|u8)\.s8": r"mma<emulator::\1>",
     r"^mma\S*\.m16n8k16\.row\.col\.s32\.s8\.s8": "half_depth_mma",
     r"^mma\S*\.m16n8k16\.row\.col\.f32\.f16\.f16": "mma<emulator::f16>",
-    r"wgmma\S*\.m64n(?:32|48|64)k32\.s32\.(s8|u8)\.s8": r"wgmma<emulator::\1, 0>",
-    r"wgmma\S*\.m64n(?:32|48|64)k16\.f32\.f16\.f16 .* add, 1, 1, ([01]);": r"wgmma<emulator::f16, \1>",
+    r"wgmma\S*\.m64n\d+k32\.s32\.(s8|u8)\.s8": r"wgmma<emulator::\1, 0>",
+    r"wgmma\S*\.m64n\d+k16\.f32\.f16\.f16 .* add, 1, 1, ([01]);": r"wgmma<emulator::f16, \1>",
     r"^wgmma\.commit_group": "commit_products",
     r"^wgmma\.wait_group": "wait_for_products",
 }

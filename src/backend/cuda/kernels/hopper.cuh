@@ -152,33 +152,33 @@ SB_DEVICE void wait_for_batches() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(STILL_RUNNING) : "memory");
 }
 
-// The products have 64 rows, and 4, 6 or 8 tiles of 8 columns. A warp gives and gets what so many mma.sync
-// side by side would.
+// The products have 64 rows, and an even number of tiles of 8 columns, from 4 to 12. A warp gives and gets
+// what so many mma.sync side by side would.
 #define SB_FOUR(kind, t) kind(sums[t][0]), kind(sums[t][1]), kind(sums[t][2]), kind(sums[t][3])
-#define SB_SIXTEEN(kind, t) SB_FOUR(kind, t), SB_FOUR(kind, t + 1), SB_FOUR(kind, t + 2), SB_FOUR(kind, t + 3)
-#define SB_FACTORS "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.description()), "n"(ADD ? 1 : 0)
-#define SB_WGMMA(kind, depth, options)                                                                       \
-    if constexpr (TILES == 4)                                                                                \
-        asm volatile("{ .reg .pred add; setp.ne.u32 add, %21, 0; wgmma.mma_async.sync.aligned.m64n32" depth  \
-                     " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "             \
-                     "{%16, %17, %18, %19}, %20, add" options "; }"                                          \
-                     : SB_SIXTEEN(kind, 0)                                                                   \
-                     : SB_FACTORS);                                                                          \
-    else if constexpr (TILES == 6)                                                                           \
-        asm volatile(                                                                                        \
-            "{ .reg .pred add; setp.ne.u32 add, %29, 0; wgmma.mma_async.sync.aligned.m64n48" depth           \
-            " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "        \
-            "%19, %20, %21, %22, %23}, {%24, %25, %26, %27}, %28, add" options "; }"                         \
-            : SB_SIXTEEN(kind, 0), SB_FOUR(kind, 4), SB_FOUR(kind, 5)                                        \
-            : SB_FACTORS);                                                                                   \
-    else                                                                                                     \
-        asm volatile(                                                                                        \
-            "{ .reg .pred add; setp.ne.u32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64" depth           \
-            " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "        \
-            "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, "       \
-            "%36, add" options "; }"                                                                         \
-            : SB_SIXTEEN(kind, 0), SB_SIXTEEN(kind, 4)                                                       \
-            : SB_FACTORS)
+#define SB_SUMS_32(kind) SB_FOUR(kind, 0), SB_FOUR(kind, 1), SB_FOUR(kind, 2), SB_FOUR(kind, 3)
+#define SB_SUMS_48(kind) SB_SUMS_32(kind), SB_FOUR(kind, 4), SB_FOUR(kind, 5)
+#define SB_SUMS_64(kind) SB_SUMS_48(kind), SB_FOUR(kind, 6), SB_FOUR(kind, 7)
+#define SB_SUMS_80(kind) SB_SUMS_64(kind), SB_FOUR(kind, 8), SB_FOUR(kind, 9)
+#define SB_SUMS_96(kind) SB_SUMS_80(kind), SB_FOUR(kind, 10), SB_FOUR(kind, 11)
+#define SB_NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define SB_NAMES_48 SB_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define SB_NAMES_64 SB_NAMES_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define SB_NAMES_80 SB_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define SB_NAMES_96 SB_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define SB_WGMMA_OF(columns, factors, adds, kind, depth, options)                                            \
+    if constexpr (TILES * 8 == columns)                                                                      \
+    asm volatile("{ .reg .pred add; setp.ne.u32 add, " adds                                                  \
+                 ", 0; wgmma.mma_async.sync.aligned.m64n" #columns depth " {" SB_NAMES_##columns             \
+                 "}, " factors ", add" options "; }"                                                         \
+                 : SB_SUMS_##columns(kind)                                                                   \
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.description()), "n"(ADD ? 1 : 0))
+#define SB_WGMMA(...)                                                                                        \
+    SB_WGMMA_OF(32, "{%16, %17, %18, %19}, %20", "%21", __VA_ARGS__);                                        \
+    else SB_WGMMA_OF(48, "{%24, %25, %26, %27}, %28", "%29", __VA_ARGS__);                                   \
+    else SB_WGMMA_OF(64, "{%32, %33, %34, %35}, %36", "%37", __VA_ARGS__);                                   \
+    else SB_WGMMA_OF(80, "{%40, %41, %42, %43}, %44", "%45", __VA_ARGS__);                                   \
+    else SB_WGMMA_OF(96, "{%48, %49, %50, %51}, %52", "%53", __VA_ARGS__);                                   \
+    else static_assert(!TILES, "wgmma has no such shape")
 
 template <bool SIGNED, bool ADD, int TILES>
 SB_DEVICE void wgmma(uint32_t (&sums)[TILES][4], uint4 a, SharedOperand b) {

@@ -187,7 +187,7 @@ void launch_shape(const sb_cuda_queue *queue, const Arguments &arguments, Way wa
         THREADS, Shape<PARTS>::stages * Shape<PARTS>::stage_bytes, arguments, CLUSTER);
 }
 
-enum Tiling { FEW_ROWS, RELAY_16, RELAY_32, RELAY_48, RELAY_64, NARROW, BROAD };
+enum Tiling { FEW_ROWS, RELAY_16, RELAY_32, RELAY_48, RELAY_64, RELAY_80, RELAY_96, NARROW, BROAD };
 
 // Times are in units of 10 ns, as measured on an H100 and an H200.
 struct TilingCost {
@@ -195,11 +195,15 @@ struct TilingCost {
     uint32_t start, term[4]; // of a tile: direct, block-scaled, sliced, and sliced with fine scales
 };
 
+constexpr uint32_t NEVER = 1 << 20; // the widest relays gain too little with other weights than K-quants
+
 constexpr TilingCost TILING_COSTS[] = {{SB_SLAB_ROWS, 32, 1, 280, {12, 17, 13, 17}},
                                        {SB_CUDA_RELAY_ROWS, 16, 1, 330, {33, 42, 25, 37}},
                                        {SB_CUDA_RELAY_ROWS, 32, 1, 330, {33, 57, 39, 55}},
                                        {SB_CUDA_RELAY_ROWS, 48, 1, 345, {37, 72, 48, 73}},
                                        {SB_CUDA_RELAY_ROWS, 64, 1, 360, {45, 90, 59, 78}},
+                                       {SB_CUDA_RELAY_ROWS, 80, 1, 375, {NEVER, NEVER, 68, 90}},
+                                       {SB_CUDA_RELAY_ROWS, 96, 1, 600, {NEVER, NEVER, 79, 104}},
                                        {ROWS, Shape<1>::tokens, CLUSTER, 490, {62, 146, 110, 156}},
                                        {ROWS, Shape<2>::tokens, CLUSTER, 700, {95, 270, 190, 212}}};
 
@@ -226,7 +230,8 @@ uint64_t time_with(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul, Til
 Tiling tiling_of(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul) {
     const sb_cuda_matrix &first = matmul.products[0].matrix;
     Tiling best = BROAD;
-    for (const Tiling tiling : {NARROW, RELAY_64, RELAY_48, RELAY_32, RELAY_16, FEW_ROWS}) {
+    for (const Tiling tiling :
+         {NARROW, RELAY_96, RELAY_80, RELAY_64, RELAY_48, RELAY_32, RELAY_16, FEW_ROWS}) {
         const bool can = tiling == FEW_ROWS ? matmul.tokens <= SB_CUDA_MOST_FEW_ROWS
                                             : tiling == NARROW || is_usual(first.scaling, first.planes);
         if (can && time_with(queue, matmul, tiling) < time_with(queue, matmul, best))

@@ -11,7 +11,8 @@ static_assert(ROWS == SB_CUDA_RELAY_ROWS, "the choice of a kernel counts its til
 
 template <int TILES>
 struct Stages {
-    static constexpr uint32_t count = 9 - TILES / 2, tokens = TILES * SB_TILE_TOKENS;
+    static constexpr uint32_t count = TILES <= 8 ? 9 - TILES / 2 : 10 - TILES / 2,
+                              tokens = TILES * SB_TILE_TOKENS;
     struct {
         uint8_t operand[TILES * SB_TILE_BYTES], weights[SLABS * LARGEST_SLAB];
     } of[count];
@@ -139,9 +140,17 @@ struct Block {
                 } while ((term += GROUPS) < terms);
             }
         });
-        if (term == terms - 1 + GROUPS)
-            store_fragments(product, row_block * ROWS + slab * SB_SLAB_ROWS, SB_SLAB_ROWS,
-                            first_token + tile * SB_TILE_TOKENS, 0, arguments.matmul.tokens, sums);
+        if (term != terms - 1 + GROUPS)
+            return;
+        // The epilogue has registers for only eight tiles.
+        constexpr int PARTS = OWN_TILES > 8 ? 2 : OWN_SLABS, PART_TILES = TILES / PARTS;
+        float parts[PARTS][PART_TILES][4];
+        SB_EACH (n, TILES)
+            SB_EACH (i, 4)
+                parts[n / PART_TILES][n % PART_TILES][i] = sums[n / OWN_TILES][n % OWN_TILES][i];
+        store_fragments(product, row_block * ROWS + slab * SB_SLAB_ROWS, (OWN_SLABS - 1) * SB_SLAB_ROWS,
+                        first_token + tile * SB_TILE_TOKENS, (OWN_TILES - PART_TILES) * SB_TILE_TOKENS,
+                        arguments.matmul.tokens, parts);
     }
 
     // Replaces a term's values by the sums so far.
@@ -194,14 +203,18 @@ __global__ __launch_bounds__(THREADS, 1) void relayed(const __grid_constant__ Ar
 #endif
 }
 
-// With two tiles every format takes mma.sync, so one instance serves them all.
+// With two tiles every format takes mma.sync, so one instance serves them all. Only K-quants get over eight.
 template <int TILES>
 const Kernel<Arguments> &kernel_for(Way way) {
-    if constexpr (TILES > 2)
-        if (way != Way::BLOCK_SCALED)
-            return way == Way::SLICED ? listed<relayed<TILES, Way::SLICED>, with_warpgroups>
-                                      : listed<relayed<TILES, Way::DIRECT>, with_warpgroups>;
-    return listed<relayed<TILES, Way::BLOCK_SCALED>, with_warpgroups>;
+    if constexpr (TILES == 2)
+        return listed<relayed<TILES, Way::BLOCK_SCALED>, with_warpgroups>;
+    else if constexpr (TILES > 8)
+        return listed<relayed<TILES, Way::SLICED>, with_warpgroups>;
+    else if (way == Way::BLOCK_SCALED)
+        return listed<relayed<TILES, Way::BLOCK_SCALED>, with_warpgroups>;
+    else
+        return way == Way::SLICED ? listed<relayed<TILES, Way::SLICED>, with_warpgroups>
+                                  : listed<relayed<TILES, Way::DIRECT>, with_warpgroups>;
 }
 
 // No more blocks start than the waves need, so that all have as many tiles and share the memory evenly.
@@ -218,7 +231,7 @@ void launch_shape(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul) {
 } // namespace
 
 void sb_cuda_launch_relay(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul, uint32_t tile_tokens) {
-    const decltype(&launch_shape<2>) launchers[] = {launch_shape<2>, launch_shape<4>, launch_shape<6>,
-                                                    launch_shape<8>};
+    const decltype(&launch_shape<2>) launchers[] = {launch_shape<2>, launch_shape<4>,  launch_shape<6>,
+                                                    launch_shape<8>, launch_shape<10>, launch_shape<12>};
     launchers[tile_tokens / 16 - 1](queue, *matmul);
 }
