@@ -88,14 +88,15 @@ struct Block {
                arguments.stages * arguments.stage_bytes;
     }
 
-    // Only the computing warps wait for this, so the first weights are fetched meanwhile.
+    // The first weights are fetched meanwhile. The folders meet here too, because racecheck at times
+    // miscounts a barrier at which they wait while the others pass a second one.
     SB_DEVICE void copy_codebook() const {
         const uint8_t *source = arguments.matmul.products[0].matrix.codebook;
 #pragma unroll 1
         for (uint32_t at = threadIdx.x * 16; at < arguments.codebook_bytes; at += TERMS * 32 * 16)
             start_piece<0>(shared_address(codebook()) + at, source + at);
         finish_copies();
-        meet_at<TERMS * 32>(2);
+        meet();
     }
 
     SB_DEVICE sb_cuda_task task_at(uint32_t index) const {
@@ -182,8 +183,8 @@ struct Block {
                         const float(&four)[4] = results[0][n];
                         terms_of_item().values[warp][n][lane_index()] =
                             make_float4(four[0], four[1], four[2], four[3]);
-                        // Eight lanes store each pair, since racecheck at times flags a store by only one.
-                        terms_of_item().scales[n][lane_index() % 4][warp] = fold_scales<F>(operand[n]);
+                        if (lane_index() < 4)
+                            terms_of_item().scales[n][lane_index()][warp] = fold_scales<F>(operand[n]);
                     }
                 }
                 drained[stage].arrive();
@@ -263,7 +264,10 @@ struct Block {
                 fold_terms<TERMS / 2>(n * S::folders + folder, tile * terms, 0, sums_of(first_tile + tile));
     }
 
+    template <Kind KIND>
     SB_DEVICE void fold(uint32_t folder) {
+        if constexpr (KIND == Kind::INDEXED)
+            meet();
         for_each_pass([&](const Pass &pass) {
 #pragma unroll 1
             for (uint32_t term = 0; term < terms; term += TERMS)
@@ -334,7 +338,7 @@ __global__ __launch_bounds__(TILES == 1 ? 512 : Shape<TILES>::threads,
     else if (warp == TERMS)
         block.fetch();
     else
-        block.fold(warp - TERMS - 1);
+        block.template fold<KIND>(warp - TERMS - 1);
 }
 
 bool has_large_memory(const sb_cuda_queue *queue) {
