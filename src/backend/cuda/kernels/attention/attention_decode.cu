@@ -29,12 +29,9 @@ struct Arguments : sb_cuda_attention {
 template <class Layout>
 SB_DEVICE void start_last_block(uint8_t *stage, const uint8_t *cached, uint32_t last_key) {
     const uint32_t live_bytes = (last_key % SB_BLOCK_KEYS / 8 + 1) * Layout::tile_bytes;
-    SB_EACH (turn, int(SB_DIVIDE_UP(Layout::bytes, THREADS * 16))) {
-        const uint32_t at = (turn * THREADS + threadIdx.x) * 16;
-        if (at < Layout::bytes)
-            start_piece_or_zeros<16>(shared_address(stage) + at, cached + at,
-                                     at % Layout::values < live_bytes);
-    }
+#pragma unroll 1
+    for (uint32_t at = threadIdx.x * 16; at < Layout::bytes; at += THREADS * 16)
+        start_piece_or_zeros<16>(shared_address(stage) + at, cached + at, at % Layout::values < live_bytes);
 }
 
 // With CROSS, a row brings no key, and its position is that of the last key that it sees.
@@ -55,11 +52,19 @@ SB_DEVICE void walk_blocks(const Arguments &op, Workspace<WIDTH> &space, Barrier
     // since this step may have stored its keys.
     if (CROSS)
         wait_for_inputs();
-    const auto locate = [&](uint32_t block) {
-        return cache_block<WIDTH>(op, row, min(block, last_block), sums.key_head);
+    // The lanes hold the pages of the next turns. As one value for all, a page would be waited for at once.
+    constexpr uint32_t AHEAD = STAGES<64, true>;
+    const auto load_pages = [&](uint32_t turn) {
+        return op
+            .pages[op.page_starts[row] + min(own_block + (turn + sums.lane % AHEAD) * gridDim.y, last_block)];
     };
+    uint32_t pages = load_pages(0);
+    uint8_t *newest_block = cache_block<WIDTH>(op, row, last_block, sums.key_head);
     const bool streams = HAS_BULK_COPIES && op.streams;
-    const auto start_stage = [&](uint32_t stage, uint32_t block, const uint8_t *cached) {
+    const auto start_turn = [&](uint32_t turn) {
+        const uint32_t stage = turn % COUNT, block = own_block + turn * gridDim.y;
+        const uint8_t *cached =
+            block_in_page<WIDTH>(op, __shfl_sync(ALL_LANES, pages, turn % AHEAD), sums.key_head);
         uint8_t *target = space.stages + stage * Layout::bytes;
         if (block == last_block)
             start_last_block<Layout>(target, cached, position);
@@ -75,32 +80,34 @@ SB_DEVICE void walk_blocks(const Arguments &op, Workspace<WIDTH> &space, Barrier
             filled[sums.lane].initialize(1);
         __syncwarp();
     }
-    uint8_t *newest_block = locate(last_block);
-    const uint8_t *first_cached[COUNT];
-    SB_EACH (stage, COUNT)
-        first_cached[stage] = locate(own_block + stage * gridDim.y);
-    SB_EACH (stage, COUNT)
-        start_stage(stage, own_block + stage * gridDim.y, first_cached[stage]);
+#pragma unroll 1
+    for (uint32_t turn = 0; turn < COUNT; turn++)
+        start_turn(turn);
     const bool holds_newest = !CROSS && warp == QUERIES - 1 && (last_block - own_block) % gridDim.y == 0;
     KeyAndValue<WIDTH> newest;
     if (holds_newest || warp < sums.count) {
-        const HeadEncoder<WIDTH> encoder(op, row);
-        wait_for_inputs();
+        HeadEncoder<WIDTH> encoder(op, row);
+        encoder.narrow = NARROW;
+        // Each branch waits for itself, or the compiler would put the encoder's work after the wait.
         if (holds_newest) {
+            wait_for_inputs();
             newest = encoder.key_and_value(sums.key_head);
             if (sums.first_query == 0)
                 newest.template store<NARROW>(newest_block, position);
         }
-        if (warp < sums.count)
+        if (warp < sums.count) {
+            if (!holds_newest)
+                wait_for_inputs();
             encoder.encode_query(sums.first_head + warp, space.query_codes[warp], &space.query_scales[warp]);
+        }
     }
-    wait_for_inputs();
     if (streams)
         __syncthreads();
 #pragma unroll 1
     for (uint32_t block = own_block, turn = 0; block <= last_block; block += gridDim.y, turn++) {
         const uint32_t stage = turn % COUNT;
-        const uint8_t *coming = locate(block + COUNT * gridDim.y);
+        if ((turn + COUNT) % AHEAD == 0)
+            pages = load_pages(turn + COUNT);
         uint8_t *keys = space.stages + stage * Layout::bytes;
         if (streams && block < last_block) {
             filled[stage].wait(turn / COUNT);
@@ -114,7 +121,7 @@ SB_DEVICE void walk_blocks(const Arguments &op, Workspace<WIDTH> &space, Barrier
             __syncthreads();
         }
         sums.take(keys, block - first_block, Visible(block, first_key, position));
-        start_stage(stage, block + COUNT * gridDim.y, coming);
+        start_turn(turn + COUNT);
     }
     sums.finish();
 }

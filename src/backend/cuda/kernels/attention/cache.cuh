@@ -15,10 +15,14 @@ struct BlockLayout {
 };
 
 template <int WIDTH>
-SB_DEVICE uint8_t *cache_block(const sb_cuda_attention &op, uint32_t row, uint32_t block, uint32_t key_head) {
-    const size_t page = op.pages[op.page_starts[row] + block];
+SB_DEVICE uint8_t *block_in_page(const sb_cuda_attention &op, size_t page, uint32_t key_head) {
     return op.cache + (page * op.key_heads + key_head) *
                           (op.narrow ? BlockLayout<WIDTH, true>::bytes : BlockLayout<WIDTH, false>::bytes);
+}
+
+template <int WIDTH>
+SB_DEVICE uint8_t *cache_block(const sb_cuda_attention &op, uint32_t row, uint32_t block, uint32_t key_head) {
+    return block_in_page<WIDTH>(op, op.pages[op.page_starts[row] + block], key_head);
 }
 
 // A byte under 0x64 is the half 1024 + byte.

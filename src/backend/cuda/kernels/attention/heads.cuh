@@ -190,29 +190,45 @@ struct HeadEncoder {
     static constexpr int SHARE = EncodedHead<WIDTH>::share;
     const sb_cuda_attention &op;
     uint32_t row;
+    bool narrow = op.narrow; // a kernel that knows it sets it, and so has no code for the other cache
     float cosines[SHARE], sines[SHARE];
     uint32_t partners[SHARE];
 
     static SB_DEVICE uint32_t dimension(int i) {
         return lane_index() * SHARE + i;
     }
+    SB_DEVICE bool is_rotated(int i) const {
+        return dimension(i) < 2 * op.rope_pairs;
+    }
+    SB_DEVICE bool is_second(int i) const {
+        return op.rope_split ? dimension(i) >= op.rope_pairs : dimension(i) % 2;
+    }
+    SB_DEVICE uint32_t pair_of(int i) const {
+        return op.rope_split ? dimension(i) - (is_second(i) ? op.rope_pairs : 0) : dimension(i) / 2;
+    }
 
     SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row)
-        : HeadEncoder(op, row, [&](uint32_t pair) { return rope_place(op, row, op.positions[row], pair); }) {}
+        : HeadEncoder(op, row, row, op.positions[row]) {}
 
-    // `place_of` gives the position or coordinate by which a pair turns.
-    template <class Place>
-    SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row, Place place_of) : op(op), row(row) {
+    // The pairs turn by the coordinates of `axes_row`, or without axes by `position`.
+    SB_DEVICE HeadEncoder(const sb_cuda_attention &op, uint32_t row, uint32_t axes_row, uint32_t position)
+        : op(op), row(row) {
+        uint64_t frequencies[SHARE];
+        uint32_t places[SHARE];
+        // All loads go first, or each would wait for the one before.
+        SB_EACH (i, SHARE)
+            frequencies[i] = is_rotated(i) ? op.rope_frequencies[pair_of(i)] : 0;
+        SB_EACH (i, SHARE)
+            places[i] = position;
+        if (op.axes.coordinates)
+            SB_EACH (i, SHARE)
+                places[i] = rope_place(op, axes_row, position, pair_of(i));
         SB_EACH (i, SHARE) {
-            const uint32_t index = dimension(i);
-            const bool second = op.rope_split ? index >= op.rope_pairs : index % 2;
-            const uint32_t pair = op.rope_split ? index - (second ? op.rope_pairs : 0) : index / 2;
+            const uint32_t phase = sb_rope_phase(frequencies[i], places[i]);
             const uint32_t distance = op.rope_split ? op.rope_pairs : 1;
-            const bool rotated = index < 2 * op.rope_pairs;
-            const uint32_t phase = rotated ? sb_rope_phase(op.rope_frequencies[pair], place_of(pair)) : 0;
             cosines[i] = sb_cosine(phase) * op.rope_amplitude;
-            sines[i] = sb_sine(phase) * (second ? op.rope_amplitude : -op.rope_amplitude);
-            partners[i] = rotated ? (second ? index - distance : index + distance) : 0;
+            sines[i] = sb_sine(phase) * (is_second(i) ? op.rope_amplitude : -op.rope_amplitude);
+            partners[i] = is_rotated(i) ? dimension(i) + (is_second(i) ? -distance : distance) : 0;
         }
     }
 
@@ -240,9 +256,9 @@ struct HeadEncoder {
             }
         }
         SB_EACH (i, SHARE)
-            if (dimension(i) < 2 * op.rope_pairs)
+            if (is_rotated(i))
                 own[i] = sb_rotate(own[i], others[i], cosines[i], sines[i]);
-        if (op.narrow)
+        if (narrow)
             hadamard(own, sb_hadamard_length(op.head_width));
     }
 
@@ -265,7 +281,7 @@ struct HeadEncoder {
         load(head_of(op, op.values, row, key_head), value);
         prepare(head_of(op, op.keys, row, key_head), op.key_norm, key);
         float key_scale, value_scale;
-        if (op.narrow) {
+        if (narrow) {
             hadamard(value, sb_value_hadamard_length(op.head_width));
             key_scale = encode_fitted(key), value_scale = encode_fitted(value);
         } else {

@@ -29,8 +29,7 @@ template <int WIDTH>
 __global__ void store_group(const __grid_constant__ Arguments op) {
     let_next_kernel_start();
     const uint32_t row = blockIdx.x, position = op.positions[row], group = position / SB_GROUP_KEYS;
-    const HeadEncoder<WIDTH> encoder(
-        op, row, [&](uint32_t pair) { return rope_place(op, op.rows + row, group * SB_GROUP_KEYS, pair); });
+    const HeadEncoder<WIDTH> encoder(op, row, op.rows + row, group * SB_GROUP_KEYS);
     uint8_t *page = index_page(op, row, group);
     wait_for_inputs();
     if ((position + 1) % SB_GROUP_KEYS)
