@@ -4,7 +4,7 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -130,3 +130,16 @@ def test_without_speculation_and_with_flat_memory(model, alone):
             crowd(server, alone)
             print(f"resident: {before} bytes, then {resident_bytes(server)}")
             assert resident_bytes(server) - before < 1 << 20
+
+
+def test_connections_keep_flat_memory_after_large_bodies(model):
+    """Each has a thread, and with many cores an arena of the allocator."""
+    body = json.dumps({"content": "a"}) + " " * (8 << 20)
+    with Server("-m", model, env={"MALLOC_ARENA_MAX": "64"}) as server, ExitStack() as stack:
+        before = resident_bytes(server)
+        for _ in range(16):
+            connection = stack.enter_context(closing(server.connect()))
+            for each in body, body, '{"content": "a"}':
+                connection.request("POST", "/tokenize", each, {"Content-Type": "application/json"})
+                assert "tokens" in json.load(connection.getresponse())
+        assert serving.SERVER != BINARY or resident_bytes(server) - before < 16 << 20

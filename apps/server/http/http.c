@@ -11,6 +11,9 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <time.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #define STACK_BYTES ((size_t)8 << 20)
 #define HEADER_BYTES ((size_t)64 << 10)
@@ -271,6 +274,11 @@ struct MHD_Daemon *http_start(service *owner, char *address, samebits_error *err
     if (listener < 0)
         return NULL;
     json_object_seed(0);
+#ifdef __GLIBC__
+    /* Each of the connections' many arenas would otherwise keep the largest body or picture that it has seen.
+     */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
     /* clang-format off */
     struct MHD_Daemon *daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
