@@ -31,7 +31,7 @@ check() {
 # With so few, small cases take the largest tiles, and a block reuses its stages for many.
 export EMULATED_MULTIPROCESSORS=2
 cases=(107x512 epilogues experts rope=partial cross plain relative "delta heads=3" weighted conv "all alike"
-    "streams count=3" "causal taps" "sparse heads=3/" sinks "q8-cache heads=")
+    "streams count=3" "causal taps" "sparse heads=3/" sinks "q8-cache heads=" "a scale for each")
 
 check samebits sm90 golden "${cases[@]}" scattered "large step" "draw width=513"
 check samebits-sm80 sm80 "${golden_sample[@]}" "${cases[@]}" "large step: heads"

@@ -102,7 +102,7 @@ static double count_read_experts(sb_product_shape shape, uint32_t rows) {
 /* A product's time includes the quantizing of its input, and the choice of its experts. */
 static void time_products(sb_checker *checker, const sizes *all, const sb_encoding *encoding,
                           sb_product_shape shape, const uint32_t *row_counts) {
-    const sb_encoding *as_loaded = SB_HAS(encoding->layout, SB_WIDE_GROUPS) ? &sb_encoding_f16 : encoding;
+    const sb_encoding *as_loaded = encoding == &sb_encoding_f32 ? &sb_encoding_f16 : encoding;
     const size_t bytes = shape.height * sb_row_bytes(as_loaded, shape.width),
                  choices = SB_MAX(shape.choices, 1);
     const uint32_t count = (uint32_t)SB_DIVIDE_UP(all->weight_bytes, bytes * choices);

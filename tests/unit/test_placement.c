@@ -84,6 +84,16 @@ static sb_status never_stream(void *loaded, uint32_t layer, sb_error *error) {
     return SB_FAIL(error, DEVICE, "nothing was to run");
 }
 
+/* Streamed experts take twice the room here, as FP8's do on CUDA. */
+static size_t grows_when_streamed(const sb_weight *weight) {
+    if (weight->values)
+        return weight->length * sizeof(float);
+    const size_t bytes = weight->matrix.rows * sb_row_bytes(weight->matrix.encoding, weight->matrix.columns);
+    return weight->is_streamed ? 2 * bytes / weight->experts * weight->cached : bytes;
+}
+
+static size_t (*weight_bytes)(const sb_weight *weight);
+
 /* A layer's experts take 816 KiB, and the driver 768 MiB. */
 static double share_within(uint32_t kibibytes, samebits_device_options options) {
     options.name = "cpu,cpu";
@@ -91,6 +101,7 @@ static double share_within(uint32_t kibibytes, samebits_device_options options) 
     samebits_device *device = open_list(options);
     sb_backend streaming = *cpu;
     streaming.stream = never_stream;
+    streaming.weight_bytes = weight_bytes;
     device->backend = &streaming;
     device->traits.is_gpu = true;
     notice[0] = 0;
@@ -124,6 +135,13 @@ static void the_cache_gets_the_room_that_is_left(void **state) {
     expect_notice("placed 8 layers and the experts of 1", "MiB)");
 }
 
+static void the_cache_counts_experts_as_they_are_streamed(void **state) {
+    weight_bytes = grows_when_streamed;
+    share_within(2 * 5000, (samebits_device_options){.cpu_moe_layers = UINT32_MAX, .expert_cache = 15});
+    weight_bytes = NULL;
+    expect_notice("placed 8 layers and the experts of 0", "keeps each layer's 8 busiest");
+}
+
 /* Chooses the experts from `first` on in turn, and returns how many swaps that takes. */
 static uint32_t choose(sb_expert_cache *cache, uint32_t first, uint32_t count) {
     uint32_t swaps = 0, admitted, evicted;
@@ -148,6 +166,7 @@ static void the_cache_follows_the_busiest_experts(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_step_starts_before_the_one_before_it_ends),
                                        cmocka_unit_test(the_cache_gets_the_room_that_is_left),
+                                       cmocka_unit_test(the_cache_counts_experts_as_they_are_streamed),
                                        cmocka_unit_test(the_cache_follows_the_busiest_experts)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -43,6 +43,9 @@ static void size_op_scratch(sb_cuda_executable *executable, const sb_program *pr
         sb_gpu_need(&scratch[SB_CUDA_QUERY_SCALES], queries * (latent ? 2 : 1) * sizeof(float));
         sb_gpu_need(&scratch[SB_CUDA_PARTIALS],
                     executable->split_capacity * heads * sb_partial_floats(padded) * sizeof(float));
+    } else if (op->kind == SB_OP_MATMUL) {
+        const uint32_t rows = (uint32_t)sb_row_capacity(program, sb_buffer_of(program, op->matmul.operand));
+        sb_gpu_need(&scratch[SB_CUDA_WIDENED], sb_cuda_widened_bytes(executable->weights, &op->matmul, rows));
     } else if (op->kind == SB_OP_INDEX) {
         const size_t row = sb_cuda_round_groups(program->limits.page_entries) * sizeof(uint32_t);
         sb_gpu_need(&scratch[SB_CUDA_SCORES], SB_MAX(row, SB_MIN(row * program->limits.rows, SCORE_BYTES)));

@@ -61,6 +61,9 @@ static inline size_t sb_cuda_tile_bytes(const sb_cuda_matrix *packed) {
     return (size_t)packed->terms * sb_slab_bytes(packed->scaling, packed->planes);
 }
 
+/* Gives the layout of a matrix's slabs. */
+sb_layout sb_cuda_layout_of(const sb_weight *weight);
+
 /* Writes the slabs of one tile of rows. */
 void sb_cuda_pack_tile(const sb_matrix *matrix, const sb_cuda_matrix *packed, uint32_t tile, uint8_t *slabs);
 
@@ -116,6 +119,7 @@ typedef enum sb_cuda_scratch {
     SB_CUDA_ORDER,
     SB_CUDA_SCORES,
     SB_CUDA_NORMALIZED,
+    SB_CUDA_WIDENED,
     SB_CUDA_SCRATCH_RANGES
 } sb_cuda_scratch;
 
@@ -175,6 +179,9 @@ void sb_cuda_free_aside(sb_cuda_aside *aside);
 
 /* Whether one kernel may read an op's inputs while it writes the outputs of the next. */
 bool sb_cuda_fuses_next(const sb_program *program, size_t index);
+
+/* Gives the scratch in which a step of so many tokens widens the op's FP8 matrices, or 0 if it does not. */
+size_t sb_cuda_widened_bytes(const sb_cuda_weights *weights, const sb_matmul_op *op, uint32_t tokens);
 
 size_t sb_cuda_moment_floats(const sb_program *program, const sb_group_norm_op *op);
 

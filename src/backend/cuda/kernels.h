@@ -154,6 +154,13 @@ typedef struct sb_cuda_matmul {
     bool order_settled;    /* an earlier matmul has waited for the order, so this one need not */
 } sb_cuda_matmul;
 
+/* Turns slabs of FP8 into wide ones. */
+typedef struct sb_cuda_widen {
+    const uint8_t *source;
+    uint8_t *target;
+    uint32_t slabs;
+} sb_cuda_widen;
+
 typedef struct sb_cuda_conv {
     const uint8_t *operand;
     uint32_t input_rows;
@@ -380,6 +387,7 @@ void sb_cuda_launch_quantize(const sb_cuda_queue *queue, const sb_cuda_quantize 
 void sb_cuda_launch_normalize(const sb_cuda_queue *queue, const sb_cuda_normalize *normalize);
 void sb_cuda_launch_two_quantizes(const sb_cuda_queue *queue, const sb_cuda_quantize quantizes[2]);
 void sb_cuda_launch_row_chain(const sb_cuda_queue *queue, const sb_cuda_row_chain *chain);
+void sb_cuda_launch_widen(const sb_cuda_queue *queue, const sb_cuda_widen *widen);
 void sb_cuda_launch_tiled(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 void sb_cuda_launch_hopper(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul);
 void sb_cuda_launch_tiled_conv(const sb_cuda_queue *queue, const sb_cuda_conv *conv);

@@ -2,6 +2,11 @@
 #include "backend/cuda/launcher.h"
 #include "program/adapters.h"
 
+/* A matmul widens FP8 anew for each tile of tokens. From so many on, it is faster to do that once in memory.
+ */
+#define LEAST_WIDENING_TOKENS 1024
+#define MOST_WIDENED_BYTES ((size_t)256 << 20)
+
 static uint32_t operand_rows(const launcher *self, sb_id id) {
     return sb_padded_rows(buffer_of(self, id), live_rows(self, id));
 }
@@ -230,9 +235,46 @@ static void launch_matmul(const sb_cuda_queue *queue, const sb_cuda_matmul *matm
         sb_cuda_launch_hopper(queue, matmul);
 }
 
+static uint32_t fp8_slabs(const sb_cuda_matrix *matrix) {
+    return sb_scaling_has(matrix->scaling, SB_FP8_CODES)
+               ? SB_DIVIDE_UP(matrix->rows, SB_SLAB_ROWS) * matrix->terms
+               : 0;
+}
+
+static size_t wide_bytes(uint32_t slabs) {
+    return (size_t)slabs * sb_slab_bytes(SB_SCALING(SB_LAYOUT_WIDE), sb_plane_count(SB_LAYOUT_WIDE));
+}
+
+size_t sb_cuda_widened_bytes(const sb_cuda_weights *weights, const sb_matmul_op *op, uint32_t tokens) {
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < op->count; i++)
+        bytes += wide_bytes(fp8_slabs(&weights->items[op->products[i].matrix].matrix));
+    return !op->routes && tokens >= LEAST_WIDENING_TOKENS && bytes <= MOST_WIDENED_BYTES ? bytes : 0;
+}
+
+static void widen(const launcher *self, sb_cuda_matmul *matmul) {
+    uint8_t *target = scratch_of(self, SB_CUDA_WIDENED);
+    for (uint32_t i = 0; i < matmul->count; i++) {
+        sb_cuda_matrix *matrix = &matmul->products[i].matrix;
+        const uint32_t slabs = fp8_slabs(matrix);
+        if (!slabs)
+            continue;
+        sb_cuda_launch_widen(self->queue, &(sb_cuda_widen){matrix->slabs, target, slabs});
+        matrix->slabs = target;
+        matrix->scaling = SB_SCALING(SB_LAYOUT_WIDE);
+        matrix->planes = sb_plane_count(SB_LAYOUT_WIDE);
+        target += wide_bytes(slabs);
+    }
+}
+
 void sb_cuda_matmul_op(const launcher *self, const sb_matmul_op *op) {
-    const sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
-    launch_matmul(self->queue, &matmul);
+    sb_cuda_matmul matmul = sb_cuda_matmul_of(self, op);
+    sb_cuda_queue queue = *self->queue;
+    if (sb_cuda_widened_bytes(self->executable->weights, op, matmul.tokens)) {
+        widen(self, &matmul);
+        queue.overlaps = false; /* or the matmul would fetch these weights before they are written */
+    }
+    launch_matmul(&queue, &matmul);
     for (uint32_t i = 0; i < op->count; i++)
         sb_cuda_finish_product(self, &op->products[i]);
 }

@@ -12,18 +12,27 @@
 #define SB_CONSTEXPR static inline
 #endif
 
+/* No encoding has this layout. It keeps FP8's bytes, and the kernels make the wide codes from them. */
+#define SB_FP8_CODES (1U << 30)
+#define SB_FP8_LAYOUT(X) X(FP8, 31, 8, SB_WIDE_GROUPS | SB_FP8_CODES)
+#define SB_CUDA_LAYOUTS(X) SB_LAYOUTS(X) SB_FP8_LAYOUT(X)
+#define SB_DECLARE_LAYOUT(name, scaling, bits, properties)                                                   \
+    SB_LAYOUT_##name = (properties) | (scaling) << 5 | (bits),
+enum { SB_FP8_LAYOUT(SB_DECLARE_LAYOUT) };
+#undef SB_DECLARE_LAYOUT
+
 /* The kernels implement these properties of a layout. */
-#define SB_CUDA_PROPERTIES (SB_CORE_PROPERTIES | SB_NVFP4_PROPERTIES | SB_CODEBOOK_PROPERTIES)
+#define SB_CUDA_PROPERTIES (SB_CORE_PROPERTIES | SB_NVFP4_PROPERTIES | SB_CODEBOOK_PROPERTIES | SB_FP8_CODES)
 
 /* A kernel's arguments name a layout by its scaling and its planes, so that the switch over them is dense. */
 SB_CONSTEXPR uint32_t sb_plane_count(sb_layout layout) {
-    return SB_MIN(SB_CODE_BITS(layout), 8U);
+    return SB_CODE_BITS(layout) / (SB_HAS(layout, SB_WIDE_GROUPS) ? 2 : 1);
 }
 
 /* Asks a scaling for properties, where a kernel learns it only at run time. */
 SB_CONSTEXPR bool sb_scaling_has(uint32_t scaling, uint32_t wanted) {
 #define SB_MATCHES(name, number, bits, properties) (SB_HAS(properties, wanted) && scaling == (number)) ||
-    return SB_LAYOUTS(SB_MATCHES) false;
+    return SB_CUDA_LAYOUTS(SB_MATCHES) false;
 #undef SB_MATCHES
 }
 
@@ -46,9 +55,15 @@ SB_CONSTEXPR sb_layout sb_codebook_layout(uint32_t scaling) {
  * step, and a third the top bit. Nibbles that index a table go as prmt takes them: the low half of a word of
  * plane p has those of step 2p, and the high half those of step 2p + 1.
  *
+ * FP8 has four planes, in which a word has two bytes of step 2p (low) and two of step 2p + 1 (high).
+ *
  * With a codebook, a slab is only the words of quant/layout.h, as [word][row]. */
 #define SB_SLAB_ROWS 16
 #define SB_PLANE_BYTES 512
+
+/* The least half. Wide codes that count in it are all the halves up to their size, so that converting a float
+ * to a half is sb_round_wide. */
+#define SB_FP8_CODE_UNIT 0x1p-24f
 
 /* The matrix units take some codes as they are. Those lie as four matrices of 8 x 16 bytes, so that they can
  * also be wgmma's B: even rows, odd rows, and both again for the second half of the step. */
@@ -69,7 +84,8 @@ SB_CONSTEXPR uint32_t sb_plane_offset(uint32_t scaling, uint32_t row, uint32_t b
  *   with minimums       two halves, eight scales, four minimums; minimum 4 + i lies in the top two bits of
  *                       bytes 4 + i, 8 + i and 12 + i, lowest first
  *   with fine minimums  sixteen bytes of a scale (low) and a minimum
- * A trailer then has what does not fit there: each row's one or two halves, or a wide group's float. */
+ * A trailer then has what does not fit there: each row's one or two halves, a wide group's float, or
+ * FP8's two: the scale of its weights, and the group's inverse times SB_FP8_CODE_UNIT. */
 SB_CONSTEXPR uint32_t sb_headers_bytes(uint32_t scaling) {
     const uint32_t runs =
         sb_scaling_has(scaling, SB_OFFSETS) || sb_scaling_has(scaling, SB_SPLIT_BLOCKS) ? 2 : 1;
@@ -80,7 +96,7 @@ SB_CONSTEXPR uint32_t sb_trailer_item_bytes(uint32_t scaling) {
     const bool has_half = sb_scaling_has(scaling, SB_SPAN_SCALES | SB_SIGNED_CODES);
     const bool has_word =
         sb_scaling_has(scaling, SB_WIDE_GROUPS) || sb_scaling_has(scaling, SB_FINE_SCALES | SB_MINIMUMS);
-    return has_half ? 2 : (has_word ? 4 : 0);
+    return sb_scaling_has(scaling, SB_FP8_CODES) ? 8 : (has_half ? 2 : (has_word ? 4 : 0));
 }
 
 SB_CONSTEXPR uint32_t sb_trailer_offset(uint32_t scaling, uint32_t planes, uint32_t row) {

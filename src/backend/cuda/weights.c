@@ -60,7 +60,7 @@ static size_t weight_bytes(const sb_weights *weights, sb_id id, const sb_cuda_ma
 /* A streamed matrix has slabs for the rows of its cached experts. */
 static sb_status describe(const sb_weight *weight, sb_cuda_matrix *packed, sb_error *error) {
     const sb_matrix *matrix = &weight->matrix;
-    const sb_layout layout = matrix->encoding->layout;
+    const sb_layout layout = sb_cuda_layout_of(weight);
     *packed = (sb_cuda_matrix){.scaling = SB_SCALING(layout),
                                .planes = sb_plane_count(layout),
                                .rows = weight->is_streamed ? matrix->rows / weight->experts * weight->cached

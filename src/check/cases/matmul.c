@@ -2,6 +2,7 @@
 #include "check/case.h"
 
 #include "base/sizes.h"
+#include "quant/fp8.h"
 
 #include <stdio.h>
 
@@ -66,6 +67,44 @@ static void check_encoding(sb_checker *checker, const sb_encoding *encoding) {
     check_product(checker, encoding, 37, 576, &tiny, MIXED_STEPS);
     check_product(checker, encoding, 21, 576, &overflowing, MIXED_STEPS);
     check_product(checker, encoding, 21, 576, &damaged, MIXED_STEPS);
+}
+
+/* Every byte but NaN occurs. The scales take turns at either sign, and at sizes down to those of empty
+ * groups. */
+static void check_fp8_scales(sb_checker *checker, uint32_t tile_rows, uint32_t tile_columns) {
+    enum { HEIGHT = 70, WIDTH = 600 };
+    static const float sizes[] = {1e-3f, -1.0f, 3e-4f, 1e-11f, 0.0f, 1e9f, 1e-40f};
+    sb_case check;
+    if (!sb_case_begin(&check, checker, 1030, 0, "matmul F8_E4M3 with a scale for each %ux%u", tile_rows,
+                       tile_columns))
+        return;
+    uint8_t *bytes = sb_case_allocate(&check, HEIGHT, WIDTH);
+    float *scales = sb_case_allocate(&check, HEIGHT, WIDTH * sizeof *scales);
+    for (size_t i = 0; bytes && scales && i < (size_t)HEIGHT * WIDTH; i++) {
+        const uint32_t limit =
+            i % 61 ? SB_E4M3_NAN >> i / WIDTH % 4 : SB_E4M3_NAN; /* Some rows have spikes. */
+        bytes[i] = (uint8_t)(sb_random_below(&check.random, limit) | sb_random_below(&check.random, 2) << 7);
+        scales[i] = sizes[i % SB_COUNT(sizes)] * sb_random_normal(&check.random);
+    }
+    /* In this group, a code changes if the scale and the inverse are multiplied first. */
+    for (uint32_t i = 0; bytes && scales && i < SB_WIDE_GROUP; i++) {
+        bytes[i] = (uint8_t)(i % SB_E4M3_NAN);
+        scales[0] = 0.09105f;
+    }
+    sb_scaled_tensor tensor = {bytes,
+                               (size_t)HEIGHT * WIDTH,
+                               WIDTH,
+                               HEIGHT,
+                               tile_rows,
+                               tile_columns,
+                               &sb_encoding_f32,
+                               .scales = (const uint8_t *)scales};
+    const sb_scale_map map = {1, &tensor};
+    sb_matrix matrix = sb_matrix_of(&sb_encoding_f8_e4m3, HEIGHT, WIDTH, bytes);
+    matrix.scales = &map;
+    const sb_product product = {.matrix = sb_case_add_matrix(&check, &matrix, true)};
+    sb_linear(&check.builder, (sb_input){.rows = sb_case_rows(&check, WIDTH, SB_ROWS_OUTLIERS)}, product);
+    sb_case_compare_and_end(&check, SB_COUNTS(1, 1030, 9, 40, 130));
 }
 
 /* Checks three products of one input, which have every kind of epilogue between them. */
@@ -183,6 +222,7 @@ void sb_check_matmul(sb_checker *checker) {
         {&sb_encoding_mxfp4, &sb_encoding_q5_1, &sb_encoding_iq4_nl},
         {&sb_encoding_iq2_xs, &sb_encoding_iq2_s, &sb_encoding_q2_k},
         {&sb_encoding_f16, &sb_encoding_bf16, &sb_encoding_f32},
+        {&sb_encoding_f8_e4m3, &sb_encoding_bf16, &sb_encoding_f8_e4m3},
         {&sb_encoding_q4_k, &sb_encoding_f16, &sb_encoding_q8_0}};
     for (size_t i = 0; sb_encoding_at(i); i++) {
         const sb_encoding *encoding = sb_encoding_at(i);
@@ -191,6 +231,9 @@ void sb_check_matmul(sb_checker *checker) {
         if (!encoding->codebook) /* One of the mixes stands for those. */
             check_epilogues(checker, alike, &ordinary);
     }
+    check_fp8_scales(checker, 16, 128);
+    check_fp8_scales(checker, 1, 1024);
+    check_fp8_scales(checker, 32, 32);
     for (size_t i = 0; i < SB_COUNT(mixes); i++) {
         check_epilogues(checker, mixes[i], &ordinary);
         check_epilogues(checker, mixes[i], &extreme);

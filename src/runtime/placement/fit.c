@@ -17,6 +17,7 @@ typedef struct group {
     uint64_t bytes[SB_MOST_DEVICES + 1];
     uint64_t
         scales[SB_MOST_DEVICES + 1]; /* what a device that streams the experts holds of them all the same */
+    uint64_t streamed[SB_MOST_DEVICES + 1]; /* the experts there, which may be larger than if they stayed */
     uint32_t experts;
     bool exists;
     uint8_t home;
@@ -152,7 +153,7 @@ static void take_windows(fitting *self) {
     for (uint8_t device = 0; device < self->list->count; device++) {
         uint64_t window = 0;
         for (uint32_t layer = 0; may_stream(self, device) && layer < self->layers; layer++) {
-            window = SB_MAX(window, layer_groups(self, layer)[1].bytes[device]);
+            window = SB_MAX(window, layer_groups(self, layer)[1].streamed[device]);
             self->taken[device] += layer_groups(self, layer)[1].scales[device];
         }
         self->taken[device] += 2 * window;
@@ -195,7 +196,7 @@ static void fill_caches(fitting *self, uint8_t device) {
         const group *dense = layer_groups(self, layer), *experts = dense + 1;
         if (dense->home != device || !is_streamed(self, layer))
             continue;
-        const uint64_t bytes = SB_DIVIDE_UP(experts->bytes[device], experts->experts);
+        const uint64_t bytes = SB_DIVIDE_UP(experts->streamed[device], experts->experts);
         each += bytes;
         largest = SB_MAX(largest, bytes);
         most = SB_MIN(most, experts->experts - 1);
@@ -308,10 +309,14 @@ static void weigh(const fitting *self, size_t device, const sb_weight *weight, g
     own->exists = true;
     own->experts = weight->experts;
     own->bytes[device] += sb_weight_bytes_on(self->list, device, weight);
+    if (!weight->experts)
+        return;
     sb_weight streamed = *weight;
     streamed.is_streamed = true;
-    if (weight->experts && self->list->devices[device]->backend->weight_bytes)
+    if (self->list->devices[device]->backend->weight_bytes)
         own->scales[device] += sb_weight_bytes_on(self->list, device, &streamed);
+    streamed.cached = weight->experts;
+    own->streamed[device] += sb_weight_bytes_on(self->list, device, &streamed);
 }
 
 /* Every large step copies all streamed experts, so steps are then larger, as far as there is room for them.

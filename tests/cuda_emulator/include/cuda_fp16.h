@@ -19,6 +19,14 @@ inline float __half2float(__half value) {
     return sb_from_half(value.bits);
 }
 
+inline __half __low2half(__half2 pair) {
+    return pair.x;
+}
+
+inline __half __high2half(__half2 pair) {
+    return pair.y;
+}
+
 inline __half2 __floats2half2_rn(float low, float high) {
     return {__float2half_rn(low), __float2half_rn(high)};
 }

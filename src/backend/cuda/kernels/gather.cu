@@ -6,11 +6,21 @@ namespace {
 
 constexpr uint32_t MOST_THREADS = 256;
 
-SB_DEVICE float4 wide_weights(const uint8_t *slab, uint32_t row, uint32_t index) {
-    const uint2 codes = load_as<uint2>(slab + index / 16 * SB_PLANE_BYTES +
-                                       sb_plane_offset(Wide::scaling, row, index % 16 * 2));
+SB_DEVICE float4 wide_weights(const sb_cuda_matrix &table, const uint8_t *slab, uint32_t row,
+                              uint32_t index) {
+    const bool is_fp8 = table.scaling == Fp8::scaling;
+    uint2 codes = load_as<uint2>(slab + index / (is_fp8 ? 32 : 16) * SB_PLANE_BYTES +
+                                 sb_plane_offset(Wide::scaling, row, index % 16 * 2));
+    float scale;
+    if (is_fp8) {
+        const float2 factors = load_as<float2>(slab + sb_trailer_offset(Fp8::scaling, Fp8::planes, row));
+        const int half = int(index / 16 % 2);
+        codes = make_uint2(widen_pair(codes.x, half, factors), widen_pair(codes.y, half, factors));
+        scale = fp8_scale(factors);
+    } else {
+        scale = load_as<float>(slab + sb_trailer_offset(Wide::scaling, Wide::planes, row));
+    }
     const float2 first = unpack_halves(codes.x), second = unpack_halves(codes.y);
-    const float scale = load_as<float>(slab + sb_trailer_offset(Wide::scaling, Wide::planes, row));
     return make_float4(first.x * scale, first.y * scale, second.x * scale, second.y * scale);
 }
 
@@ -92,7 +102,7 @@ SB_DEVICE void look_up(const sb_cuda_lookup &lookup, uint32_t row, uint32_t colu
     const size_t index = size_t(table_row / SB_SLAB_ROWS) * table.terms + sb_term_count(wide, column + 1) - 1;
     const uint8_t *slab = table.slabs + index * sb_slab_bytes(table.scaling, table.planes);
     if (wide)
-        set_piece(values, wide_weights(slab, slab_row, column % SB_WIDE_GROUP));
+        set_piece(values, wide_weights(table, slab, slab_row, column % SB_WIDE_GROUP));
     else if (sb_scaling_has(table.scaling, SB_ROW_SCALES))
         set_piece(values, row_scaled_weights(slab, slab_row, column % SB_SPAN, table.row_scales[table_row]));
     else if (table.codebook)

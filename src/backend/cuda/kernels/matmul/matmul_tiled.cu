@@ -3,9 +3,17 @@
 
 namespace {
 
-template <int ROW_WARPS, int TOKEN_WARPS, int WARP_TILES, int RESIDENT, bool USUAL>
+// FP8 has large tiles of its own, since it would make the usual formats spill. Its small ones are the
+// others'.
+enum class Kind { USUAL, FP8, OTHER };
+
+constexpr __host__ __device__ Kind kind_of(uint32_t scaling, uint32_t planes) {
+    return scaling == Fp8::scaling ? Kind::FP8 : (is_usual(scaling, planes) ? Kind::USUAL : Kind::OTHER);
+}
+
+template <int ROW_WARPS, int TOKEN_WARPS, int WARP_TILES, int RESIDENT, Kind KIND>
 struct Shape {
-    static constexpr bool usual = USUAL;
+    static constexpr Kind kind = KIND;
     static constexpr int row_warps = ROW_WARPS, warp_slabs = 2, warp_tiles = WARP_TILES;
     static constexpr int resident = RESIDENT, warps = ROW_WARPS * TOKEN_WARPS;
     static constexpr uint32_t slabs = ROW_WARPS * warp_slabs, tiles = TOKEN_WARPS * WARP_TILES;
@@ -50,7 +58,8 @@ __global__ __launch_bounds__(S::warps * 32,
     wait_for_inputs();
     with_format(product.matrix, [&](auto format) {
         using F = decltype(format);
-        if constexpr (is_usual(F::scaling, F::planes) == S::usual)
+        constexpr Kind kind = kind_of(F::scaling, F::planes);
+        if constexpr (kind == S::kind || (kind == Kind::FP8 && S::kind == Kind::OTHER))
             walk_terms<S, F>(matmul, product.matrix, row_block, shared, sums);
     });
     let_next_kernel_start();
@@ -77,21 +86,20 @@ void launch_shape(const sb_cuda_queue *queue, const sb_cuda_matmul &matmul) {
            matmul);
 }
 
-using Large = Shape<4, 2, 8, 1, true>;
-using Small = Shape<2, 2, 4, 3, true>;
-using Other = Shape<2, 2, 4, 2, false>;
+using Large = Shape<4, 2, 8, 1, Kind::USUAL>;
+using LargeFp8 = Shape<4, 2, 8, 1, Kind::FP8>;
+using Small = Shape<2, 2, 4, 3, Kind::USUAL>;
+using Other = Shape<2, 2, 4, 2, Kind::OTHER>;
 
 } // namespace
 
 void sb_cuda_launch_tiled(const sb_cuda_queue *queue, const sb_cuda_matmul *matmul) {
-    for_each_run(*matmul, is_usual, [&](const sb_cuda_matmul &alike, bool usual) {
+    for_each_run(*matmul, kind_of, [&](const sb_cuda_matmul &alike, Kind kind) {
         const dim3 grid = grid_of<Large>(alike);
-        const bool fills_gpu = grid.x * grid.y >= queue->multiprocessors * 3 / 4;
-        if (!usual)
-            launch_shape<Other>(queue, alike);
-        else if (fills_gpu && can_take<Large>(queue))
-            launch_shape<Large>(queue, alike);
+        const bool is_large = grid.x * grid.y >= queue->multiprocessors * 3 / 4 && can_take<Large>(queue);
+        if (kind == Kind::USUAL)
+            (is_large ? launch_shape<Large> : launch_shape<Small>)(queue, alike);
         else
-            launch_shape<Small>(queue, alike);
+            (is_large && kind == Kind::FP8 ? launch_shape<LargeFp8> : launch_shape<Other>)(queue, alike);
     });
 }

@@ -3,6 +3,8 @@
 
 #include "backend/cuda/kernels/primitives.cuh"
 
+#include <cuda_fp8.h>
+
 // Most files use these formats. The matmuls keep the others in instances of their own, to spare registers.
 constexpr __host__ __device__ bool is_usual(uint32_t scaling, uint32_t planes) {
     return planes >= 4 && !sb_scaling_has(scaling, SB_TABLE_CODES) && !sb_scaling_has(scaling, SB_OFFSETS) &&
@@ -28,6 +30,7 @@ struct Format {
 };
 
 using Wide = Format<SB_LAYOUT_WIDE>;
+using Fp8 = Format<SB_LAYOUT_FP8>;
 
 // Calls `action` with the Format of a matrix.
 #pragma nv_exec_check_disable
@@ -38,7 +41,7 @@ __host__ SB_DEVICE void with_format(const sb_cuda_matrix &matrix, Action action)
         if constexpr (SB_HAS_ONLY(properties, SB_CUDA_PROPERTIES))                                           \
             action(Format<SB_LAYOUT_##name>());                                                              \
         return;
-    switch (matrix.scaling * 16 + matrix.planes) { SB_LAYOUTS(SB_FORMAT_CASE) }
+    switch (matrix.scaling * 16 + matrix.planes) { SB_CUDA_LAYOUTS(SB_FORMAT_CASE) }
 #undef SB_FORMAT_CASE
 }
 
@@ -85,6 +88,34 @@ SB_DEVICE uint32_t odd_scales(sb_layout layout, uint32_t four, Word word) {
     return (word(SB_NIBBLES_AT(layout) + four / 2) >> four % 2 * 4 & 0x0f0f0f0fU) * 2 + 0x01010101U;
 }
 
+// Gives the values of the two bytes of FP8 in one half of a word.
+SB_DEVICE float2 fp8_values(uint32_t word, int half) {
+#if __CUDA_ARCH__ >= 890
+    const __half2 both = load_as<__half2>(&word); // Picking a half this way costs no shift.
+    const __half bytes = half ? __high2half(both) : __low2half(both);
+    return __half22float2(__nv_cvt_fp8x2_to_halfraw2(load_as<uint16_t>(&bytes), __NV_E4M3));
+#else
+    const uint32_t pair = permute(word, 0, half ? 0xb3a2 : 0x9180) << 7 & 0xbf80bf80U;
+    return __half22float2(__hmul2(load_as<__half2>(&pair), __floats2half2_rn(256.0f, 256.0f)));
+#endif
+}
+
+// Gives their wide codes, in SB_FP8_CODE_UNIT, from the row's trailer. Both products round, as on the host.
+SB_DEVICE uint32_t widen_pair(uint32_t word, int half, float2 factors) {
+    const float2 values = fp8_values(word, half);
+    return pack_halves(values.x * factors.x * factors.y, values.y * factors.x * factors.y);
+}
+
+SB_DEVICE uint4 widen_step(uint4 plane, int step, float2 near, float2 far) {
+    return make_uint4(widen_pair(plane.x, step % 2, near), widen_pair(plane.y, step % 2, far),
+                      widen_pair(plane.z, step % 2, near), widen_pair(plane.w, step % 2, far));
+}
+
+// Gives the scale of those codes. The unit passes through the reciprocal exactly.
+SB_DEVICE float fp8_scale(float2 factors) {
+    return sb_reciprocal(factors.y);
+}
+
 // Reads each part from shared memory when it is needed.
 template <class F>
 struct SlabInMemory {
@@ -98,9 +129,21 @@ struct SlabInMemory {
     SB_DEVICE auto words_of(int side) const {
         return [this, side](uint32_t index) { return side ? words(index).y : words(index).x; };
     }
-    SB_DEVICE uint4 plane(int index) const {
+    SB_DEVICE uint4 stored_plane(int index) const {
         const uint8_t *own = start + index * SB_PLANE_BYTES + lane_index() * 16;
         return sb_is_direct(F::scaling) ? load_matrices(own) : load_as<uint4>(own);
+    }
+    SB_DEVICE float2 fp8_factors(int side) const {
+        const float4 both =
+            load_as<float4>(start + sb_trailer_offset(F::scaling, F::planes, lane_index() / 4 * 2));
+        return side ? make_float2(both.z, both.w) : make_float2(both.x, both.y);
+    }
+    // FP8 shows the eight planes of its wide codes.
+    SB_DEVICE uint4 plane(int index) const {
+        if constexpr (F::has(SB_FP8_CODES))
+            return widen_step(stored_plane(index / 2), index, fp8_factors(0), fp8_factors(1));
+        else
+            return stored_plane(index);
     }
     SB_DEVICE const uint8_t *header_start(int side) const {
         return start + F::planes * SB_PLANE_BYTES + (lane_index() / 4 * 2 + side) * 16;
@@ -140,15 +183,22 @@ struct SlabPair {
 // Reads the planes at once, so that the compiler cannot split their loads into words that share banks.
 template <class F>
 struct SlabInRegisters : SlabInMemory<F> {
-    uint4 planes[F::planes];
+    uint4 planes[F::has(SB_FP8_CODES) ? 8 : F::planes];
 
     SB_DEVICE explicit SlabInRegisters(const uint8_t *start, const uint8_t *codebook = nullptr)
         : SlabInMemory<F>{start, codebook} {
-        if constexpr (!F::has(SB_CODEBOOK))
+        if constexpr (F::has(SB_FP8_CODES)) {
+            uint4 bytes[F::planes];
+            SB_EACH (i, int(F::planes))
+                bytes[i] = this->stored_plane(i);
+            SB_EACH (step, 8)
+                planes[step] = widen_step(bytes[step / 2], step, this->fp8_factors(0), this->fp8_factors(1));
+        } else if constexpr (!F::has(SB_CODEBOOK)) {
             SB_EACH (i, int(F::planes))
                 planes[i] = sb_is_direct(F::scaling)
-                                ? SlabInMemory<F>::plane(i)
+                                ? this->stored_plane(i)
                                 : load_shared(start + i * SB_PLANE_BYTES + lane_index() * 16);
+        }
     }
     SB_DEVICE uint4 plane(int index) const {
         return planes[index];
@@ -300,7 +350,9 @@ SB_DEVICE float2 term_halves(const Slab &slab, int side) {
 // Gives, for both sides, the float that multiplies a whole term's dot product.
 template <class F, class Slab>
 SB_DEVICE float2 term_scales(const Slab &slab) {
-    if constexpr (F::has(SB_WIDE_GROUPS))
+    if constexpr (F::has(SB_FP8_CODES))
+        return make_float2(fp8_scale(slab.fp8_factors(0)), fp8_scale(slab.fp8_factors(1)));
+    else if constexpr (F::has(SB_WIDE_GROUPS))
         return make_float2(__uint_as_float(slab.trailer().x), __uint_as_float(slab.trailer().y));
     else if constexpr (F::has(SB_CODEBOOK))
         return make_float2(__uint_as_float(slab.words(SB_FACTOR_AT(F::layout)).x),

@@ -17,7 +17,7 @@ constexpr __host__ __device__ Way way_of(uint32_t scaling, uint32_t planes) {
         return is_usual(scaling, planes) ? Way::BLOCK_SCALED : Way::OTHER_BLOCKS;
     if (!is_usual(scaling, planes))
         return Way::OTHER_SLICES;
-    return planes < 8 ? Way::SLICED : Way::DIRECT;
+    return sb_is_direct(scaling) ? Way::DIRECT : Way::SLICED;
 }
 
 // A K-quant's code times its sub-block's scale is too wide for a byte, so it is upper << SHIFT + lower.
