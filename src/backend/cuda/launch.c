@@ -2,9 +2,9 @@
 #include "backend/cuda/launcher.h"
 #include "program/adapters.h"
 
-/* A matmul widens FP8 anew for each tile of tokens. From so many on, it is faster to do that once in memory.
- */
-#define LEAST_WIDENING_TOKENS 1024
+/* A matmul widens FP8 anew for each tile of tokens. From so many on, or twice as many in Hopper's larger
+ * tiles, doing that once in memory pays. */
+#define LEAST_WIDENING_TOKENS 1024U
 #define MOST_WIDENED_BYTES ((size_t)256 << 20)
 
 static uint32_t operand_rows(const launcher *self, sb_id id) {
@@ -249,7 +249,8 @@ size_t sb_cuda_widened_bytes(const sb_cuda_weights *weights, const sb_matmul_op 
     size_t bytes = 0;
     for (uint32_t i = 0; i < op->count; i++)
         bytes += wide_bytes(fp8_slabs(&weights->items[op->products[i].matrix].matrix));
-    return !op->routes && tokens >= LEAST_WIDENING_TOKENS && bytes <= MOST_WIDENED_BYTES ? bytes : 0;
+    const uint32_t least = LEAST_WIDENING_TOKENS * (weights->queue->warpgroups ? 2 : 1);
+    return !op->routes && tokens >= least && bytes <= MOST_WIDENED_BYTES ? bytes : 0;
 }
 
 static void widen(const launcher *self, sb_cuda_matmul *matmul) {

@@ -75,7 +75,7 @@ static void check_fp8_scales(sb_checker *checker, uint32_t tile_rows, uint32_t t
     enum { HEIGHT = 70, WIDTH = 600 };
     static const float sizes[] = {1e-3f, -1.0f, 3e-4f, 1e-11f, 0.0f, 1e9f, 1e-40f};
     sb_case check;
-    if (!sb_case_begin(&check, checker, 1030, 0, "matmul F8_E4M3 with a scale for each %ux%u", tile_rows,
+    if (!sb_case_begin(&check, checker, 2050, 0, "matmul F8_E4M3 with a scale for each %ux%u", tile_rows,
                        tile_columns))
         return;
     uint8_t *bytes = sb_case_allocate(&check, HEIGHT, WIDTH);
@@ -104,7 +104,7 @@ static void check_fp8_scales(sb_checker *checker, uint32_t tile_rows, uint32_t t
     matrix.scales = &map;
     const sb_product product = {.matrix = sb_case_add_matrix(&check, &matrix, true)};
     sb_linear(&check.builder, (sb_input){.rows = sb_case_rows(&check, WIDTH, SB_ROWS_OUTLIERS)}, product);
-    sb_case_compare_and_end(&check, SB_COUNTS(1, 1030, 9, 40, 130));
+    sb_case_compare_and_end(&check, SB_COUNTS(1, 2050, 9, 40, 130));
 }
 
 /* Checks three products of one input, which have every kind of epilogue between them. */
