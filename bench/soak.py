@@ -25,6 +25,8 @@ from time_server import FILTERS, PASSAGE, PERSON, Request, Server, add_server_fl
 
 PARTS = 10
 TOLERATED_GROWTH = 0.02
+# A crowd is never drafted for, so each cycle ends in a lull in which only a few clients ask.
+CYCLE_SECONDS, LULL_SECONDS, STEADY_CLIENTS = 20, 7, 3
 EXPECTED = "drafted_tokens", "accepted_tokens", "cached_tokens", "evictions", "picture_tiles", "disconnects"
 
 
@@ -99,7 +101,10 @@ def keep_asking(
 ) -> Counter[str]:
     """Only abandoned requests are ever new, so the load keeps changing and yet every answer is checked."""
     draw, counts = random.Random(f"client {client}"), Counter[str]()
-    while time.monotonic() < end:
+    while (left := end - time.monotonic()) > 0:
+        if client >= STEADY_CLIENTS and left % CYCLE_SECONDS < LULL_SECONDS:
+            time.sleep(left % CYCLE_SECONDS)
+            continue
         number = draw.randrange(len(alone))
         if draw.random() < 0.25:
             abandon(server, request_of(draw.choice([number, draw.getrandbits(31)]), options), draw)
@@ -158,14 +163,14 @@ def main() -> None:
     parser.add_argument("--lora", action="append", required=True, help="an adapter; may be repeated")
     parser.add_argument("--common", default="", help="flags for both servers, such as --mmproj")
     parser.add_argument(
-        "--flags", default="--draft 3 --cache-tokens 32768", help="for the loaded server alone"
+        "--flags", default="--draft 3 --cache-tokens 8192", help="for the loaded server alone"
     )
     parser.add_argument("--seconds", type=positive, default=600)
     parser.add_argument("--clients", type=positive, default=64)
     parser.add_argument("--requests", type=positive, default=160, help="whose answers alone are known")
-    parser.add_argument("--words", type=positive, default=2000, help="the most in a shared prefix")
+    parser.add_argument("--words", type=positive, default=800, help="the most in a shared prefix")
     parser.add_argument("--side", type=positive, default=1024, help="the most pixels on a picture's side")
-    parser.add_argument("-n", "--tokens", type=positive, default=128, help="the most in a reply")
+    parser.add_argument("-n", "--tokens", type=positive, default=192, help="the most in a reply")
     options = parser.parse_args()
     common = [*options.common.split(), *(word for path in options.lora for word in ("--lora", path))]
 
