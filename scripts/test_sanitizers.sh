@@ -13,7 +13,11 @@ quick=(fuzz_corpus gguf_files folders tokenizer_errors)
 
 # These cap or measure memory, replace the allocator, link other programs to the library, or have their own build or network.
 impossible=(exhaustion limits memory server_allocations install wheel substitutes module static_page ray)
-measuring="memory_does_not_grow or flat_memory"
+unfit="memory_does_not_grow or flat_memory or may_fail[files"
+
+# These want their own bus errors or preloaded library, or start a browser, which hangs with ASan preloaded.
+unfit+=" or another_mapping or pass_bus_errors_on or passed_over_a_card or a_sandbox_shows or without_a_card"
+unfit+=" or test_python_warns or the_page_attaches"
 
 # Python loads the library in these and with those imports, so it needs ASan preloaded, and its own leaks hide ours.
 in_process=(chat chat_templates encoder_tokenizers jinja llama_cpp_vocabularies tokenizer tokenizer_settings)
@@ -31,7 +35,7 @@ run_python() {
         files+=(tests/*/"test_$name.py")
     done
     [[ $# == 0 ]] || SAMEBITS_BINARY=$build/samebits "$venv/bin/python" -m pytest -q -ra -p no:cacheprovider \
-        --capture=sys -o pythonpath="$build/python tests/support tests/references bench" -k "not ($measuring)" "${files[@]}"
+        --capture=sys -o pythonpath="$build/python tests/support tests/references bench" -k "not ($unfit)" "${files[@]}"
 }
 
 echo "== ASan and UBSan"
