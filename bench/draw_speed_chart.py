@@ -8,7 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PERFORMANCE = Path(__file__).resolve().parent.parent / "docs" / "reference" / "performance.md"
-H100_PARTS = ["prefill 512", "decode", "decode, 32 sequences"]
+GPU_ROWS = {
+    "prefill 512": r"(?s)^\| prefill 512 \| ([\d,]+) .*?prefills 512 tokens of 8B Q4_K_M at ([\d,]+)",
+    "decode": r"(?s)^\| decode \| ([\d,]+) .*?a second, and decodes ([\d,]+)",
+    "decode, 32 sequences": r"^\| decode \| ([\d,]+) \(([\d,]+)\)",
+}
 CPU_PARTS = ["prefill", "decode", "decode, 8 sequences"]
 FIGURE = r"([\d,.]+)"
 
@@ -36,10 +40,8 @@ def read_pair(page: str, part: str, row: str) -> Pair:
 
 def read_groups(page: str) -> dict[str, list[Pair]]:
     return {
-        "H100, 8B Q4_K_M": [
-            read_pair(page, part, rf"^\| {part} \| {FIGURE} \({FIGURE}\)") for part in H100_PARTS
-        ],
-        "Two AVX2 cores, 1B Q4_K_M": [
+        "H200, 8B Q4_K_M": [read_pair(page, part, row) for part, row in GPU_ROWS.items()],
+        "Two AVX-512 cores, 1B Q4_K_M": [
             read_pair(page, part, rf"^\| Q4_K_M \| {part} \| {FIGURE} \| {FIGURE}") for part in CPU_PARTS
         ],
     }
